@@ -1,0 +1,98 @@
+// The one description of a reduction, to which every front end lowers.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "tenfold/expr.hpp"
+#include "tenfold/types.hpp"
+
+namespace tenfold {
+
+/// Operations. Saved accumulators hold these values, so new ones go at the end.
+enum class Op {
+  sum,
+  prod,
+  min,
+  max,
+  mean,
+  argmin,
+  argmax,
+  any,
+  all,
+  count_nonzero,
+  var,
+  std,
+  vector_norm,
+  logsumexp,
+  vecdot,  ///< Two inputs; conjugates the first.
+  // Two outputs each, in the order of the name.
+  minmax,
+  var_mean,
+  min_with_index,
+  max_with_index,
+};
+
+TENFOLD_API std::string_view name(Op op);
+
+enum class Mode {
+  deterministic,  ///< The same bits on one build and device model; batch-invariant.
+  exact,          ///< The true result rounded once: the same bits everywhere.
+};
+
+struct Options {
+  Mode mode = Mode::deterministic;
+  std::optional<ConstView> where{};  ///< Booleans that broadcast; false elements are left out.
+  std::optional<Scalar> initial{};   ///< One more element, for sum, prod, vecdot, min and max.
+  bool skip_nan = false;
+  double correction = 0;  ///< var and std divide by the count less this.
+  double ord = 2;         ///< The order of vector_norm.
+
+  // out = alpha * reduce(op_a(x)) + beta * op_c(addend)
+  Scalar alpha = 1;
+  Scalar beta = 0;  ///< When 0, the addend is not read.
+  Fn op_a = Fn::identity;
+  Fn op_c = Fn::identity;
+  std::optional<ConstView> addend{};  ///< Shaped as the output, which is the default.
+
+  std::optional<DType> compute{};    ///< Accumulate in this type or a wider one.
+  std::vector<Scalar> parameters{};  ///< The values of `Expr::parameter`.
+  std::size_t alignment = 0;         ///< Refuse pointers that are not multiples of this.
+  int blocks = 0;                    ///< A hint: how many CUDA blocks to use. Changes no bit.
+  std::size_t workspace_limit = SIZE_MAX;  ///< Changes no bit.
+
+  void* stream = nullptr;            ///< A `cudaStream_t` of the device's primary context.
+  std::span<std::byte> workspace{};  ///< Device memory with any contents; by default the pool's.
+};
+
+/// The caller's own code in place of inputs: a function from (output index, reduced index) to
+/// `width` values, called exactly once for each pair. Both indices are row-major.
+struct Functor {
+  Dims shape{};  ///< The index space, of which `Problem::axes` are reduced.
+  DType dtype = DType::float32;
+  int width = 1;
+  /// For CPU outputs. Called from several threads at once; writes `width` values of `dtype`.
+  std::function<void(std::int64_t output, std::int64_t index, void* values)> cpu{};
+  /// For CUDA outputs: source that defines `struct Functor`. See docs/fields-and-maps.md.
+  std::string cuda{};
+  std::vector<std::byte> arguments{};  ///< The bytes of that struct, 256 at most.
+  std::size_t shared_bytes = 0;        ///< Shared memory for its own use, 16 KiB at most.
+};
+
+struct Problem {
+  Op op = Op::sum;
+  std::vector<ConstView> inputs{};  ///< They broadcast together.
+  Dims axes{};                      ///< Negative values count from the end; empty reduces nothing.
+  /// Each has the kept axes, with or without 1s for the reduced ones. Its type is the result type.
+  std::vector<View> outputs{};
+  std::vector<Expr> map{};  ///< Reduced in place of the inputs, each to outputs of its own.
+  std::optional<Functor> functor{};
+  bool atomic = false;  ///< Add a sum to the output atomically, as `sum_into` does.
+  Options options{};
+};
+
+/// The types that the outputs have by default. Ignores `problem.outputs`.
+TENFOLD_API std::vector<DType> result_types(const Problem& problem);
+
+}  // namespace tenfold

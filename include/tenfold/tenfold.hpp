@@ -1,0 +1,9 @@
+// tenfold: any reduction of any strided tensor, on CUDA GPUs and CPUs.
+#pragma once
+
+#include "tenfold/accumulator.hpp"
+#include "tenfold/expr.hpp"
+#include "tenfold/plan.hpp"
+#include "tenfold/problem.hpp"
+#include "tenfold/reduce.hpp"
+#include "tenfold/types.hpp"

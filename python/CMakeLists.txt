@@ -1,0 +1,38 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+             OPTIONAL_COMPONENTS Development.SABIModule)
+
+function(find_python_package name variable)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.util as u; print(u.find_spec('${name}').submodule_search_locations[0])"
+    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${variable} "${folder}" PARENT_SCOPE)
+endfunction()
+find_python_package(nanobind nanobind_folder)
+find_python_package(tvm_ffi tvm_ffi_folder) # For its dlpack.h.
+find_package(nanobind CONFIG REQUIRED PATHS "${nanobind_folder}/cmake")
+find_path(DLPACK_INCLUDE dlpack/dlpack.h REQUIRED NO_DEFAULT_PATH
+          PATHS "${tvm_ffi_folder}/include" "${tvm_ffi_folder}/3rdparty/dlpack/include")
+
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_compile_options(_core PRIVATE -O2)
+target_include_directories(_core SYSTEM PRIVATE "${DLPACK_INCLUDE}")
+target_link_libraries(_core PRIVATE tenfold_engine Python::NumPy)
+target_link_options(_core PRIVATE "LINKER:-Bsymbolic")
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION tenfold)
+  install(FILES ${TENFOLD_BUNDLED_HIGHWAY} DESTINATION tenfold)
+else()
+  # The build folder's python/ holds an importable package, whose sources are links.
+  set(package "${CMAKE_CURRENT_BINARY_DIR}/tenfold")
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}" BUILD_RPATH_USE_ORIGIN ON)
+  file(MAKE_DIRECTORY "${package}")
+  file(GLOB modules CONFIGURE_DEPENDS tenfold/*.py)
+  foreach(module IN LISTS modules)
+    cmake_path(GET module FILENAME name)
+    file(RELATIVE_PATH link "${package}" "${module}")
+    file(CREATE_LINK "${link}" "${package}/${name}" SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,21 @@
+// The parts of the extension module `tenfold._core`. The package's own code is its only caller.
+#pragma once
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "convert.hpp"
+
+namespace tenfold::python {
+
+void bind_reduce(nb::module_& module);
+void bind_accumulator(nb::module_& module);
+
+/// An integer, or None for the stream that the library of `source` is using.
+inline void* stream_of(nb::handle stream, nb::handle source, Device device) {
+  return stream.is_none() ? current_stream(source, device) : PyLong_AsVoidPtr(stream.ptr());
+}
+
+}  // namespace tenfold::python

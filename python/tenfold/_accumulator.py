@@ -1,0 +1,81 @@
+"""A reduction carried across chunks, devices and processes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tenfold import _core
+from tenfold._call import Axis, tuning_extras
+from tenfold._libraries import Library, Producer, library_of, scalar
+from tenfold._names import OPS, dtype_code, is_exact, op_name
+
+
+class Accumulator:
+    """Reduces data that comes in chunks, which by default follow along the first reduced axis.
+
+    The keywords are those of the operation's own function. `extents` gives the whole data's
+    extents along the reduced axes; indices need it if chunks are cut along more than the first.
+    In exact mode the result has the same bits for any chunking. One thread may use it at a time.
+    """
+
+    def __init__(self, op: str = "sum", axis: Axis = None, *, dtype: Any = None, initial: Any = None, skip_nan: bool = False,
+                 mode: str = "deterministic", correction: float | None = None, ddof: float | None = None,
+                 ord: float | None = None, extents: Sequence[int] | None = None) -> None:
+        op = op_name(op)
+        tuning = tuning_extras(op, correction, ddof, ord)
+        self._state = _core.Accumulator(
+            OPS[op], axis, is_exact(mode), None if dtype is None else dtype_code(dtype), scalar(initial), bool(skip_nan),
+            tuning.get("correction", 0), tuning.get("ord", 2), extents,
+        )
+        self._like: Any = None  # An empty array of the first chunk's library, type and device.
+
+    def update(self, chunk: Any, offset: int | Sequence[int] | None = None, *, where: Any = None) -> "Accumulator":
+        """Takes in a chunk (for vecdot, a pair) whose origin in the reduced axes is `offset`."""
+        inputs = chunk if isinstance(chunk, tuple) and len(chunk) == 2 and hasattr(chunk[0], "shape") else (chunk,)
+        library = library_of(inputs[0])
+        sources = [library.source(array) for array in inputs]
+        mask = None if where is None else library.source(where)
+        self._state.update(sources, offset, mask, library.stream)
+        library.finish()
+        if self._like is None:
+            name = str(getattr(library.like, "dtype", "uint8")).removeprefix("torch.")
+            self._like = library.like if isinstance(library, Producer) else library.empty((0,), name if name in _core.DTYPES else "uint8")
+        return self
+
+    def merge(self, other: "Accumulator") -> "Accumulator":
+        """Takes in what `other` has seen, which follows ours unless it was placed by offsets."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"other is a {type(other).__name__}; expected an Accumulator")
+        self._state.merge(other._state)
+        if self._like is None:
+            self._like = other._like
+        return self
+
+    def result(self, *, keepdims: bool = False) -> Any:
+        """The result so far, in the first chunk's library; in NumPy after `from_bytes`."""
+        if self._state.lacks_elements():
+            raise ValueError("min or max has had no element, and initial is None; expected either")
+        library = Library(np.empty(0, np.uint8)) if self._like is None else library_of(self._like)
+        results = self._state.result(bool(keepdims), library.allocate, library.stream_handle())
+        library.finish()
+        return library.deliver(results[0]) if len(results) == 1 else tuple(map(library.deliver, results))
+
+    def to_bytes(self) -> bytes:
+        """The state in a documented, versioned format. Pickling uses it too."""
+        return self._state.save()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Accumulator":
+        """Restores a state on the CPU. A damaged one is refused with a ValueError."""
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise TypeError(f"data is a {type(data).__name__}; expected bytes")
+        accumulator = cls()
+        accumulator._state = _core.Accumulator.load(bytes(data))
+        return accumulator
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_bytes, (self.to_bytes(),)
+
+
+Accumulator.__module__ = "tenfold"  # Pickles name the public class.

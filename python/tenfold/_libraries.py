@@ -1,0 +1,216 @@
+"""How each array library lends its arrays, allocates results and orders work.
+
+A library turns an array into a *source*, which `_core` reads in place: a NumPy array, an object
+with DLPack's C exchange API, a DLPack capsule, or a pair of one of those and its true type.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from tenfold import _core
+from tenfold._fields import FieldArray, degree, word_bits
+from tenfold._names import DTYPES, FIRST_FIELD, ML_DTYPES, numpy_dtype
+
+Shape = tuple[int, ...]
+_DLPACK_CUDA = (2, 13)  # Device and managed memory.
+_LEGACY_STREAM = 1  # How DLPack spells CUDA's default stream.
+
+
+class Library:
+    """NumPy, and the defaults of the others. An instance serves one call on `like`'s device."""
+
+    __slots__ = ("like",)
+    #: The CUDA stream to run on, or None to ask the exchange API.
+    stream: int | None = 0
+
+    def __init__(self, like: Any) -> None:
+        self.like = like
+
+    def lend(self, array: Any, writes: bool) -> Any:
+        return _lend_numpy(array, writes)
+
+    def empty(self, shape: Shape, dtype: str) -> Any:
+        return np.empty(shape, numpy_dtype(dtype))
+
+    def deliver(self, result: Any) -> Any:
+        """Turns what `empty` made into what the caller gets, once the work is enqueued."""
+        return result[()] if result.ndim == 0 else result
+
+    def finish(self) -> None:
+        """Runs after the work is enqueued, while the sources are still alive."""
+
+    def source(self, array: Any, writes: bool = False) -> Any:
+        """Lends an array of this library or of any other."""
+        if type(array) is type(self.like):
+            return self.lend(array, writes)
+        if isinstance(array, FieldArray):
+            return self.source(array.words, writes), DTYPES[array.field]
+        owner = library_of(array)
+        if type(owner) is not type(self) and hasattr(array, "__dlpack__") and _on_gpu(array):
+            return _lend_dlpack(array, self.stream_handle())
+        return owner.lend(array, writes)
+
+    def stream_handle(self) -> int:
+        return self.stream or 0
+
+    def allocate(self, shape: Shape, code: int) -> tuple[Any, Any]:
+        if code < FIRST_FIELD:
+            result = self.empty(shape, _core.DTYPES[code])
+            return result, self.source(result, True)
+        signed = "uint" not in str(getattr(self.like, "dtype", "uint"))
+        coefficients = (degree(code),) if degree(code) > 1 else ()
+        words = self.empty(shape + coefficients, f"{'int' if signed else 'uint'}{word_bits(code)}")
+        return words, (self.source(words, True), code)
+
+
+class Torch(Library):
+    __slots__ = ()
+    stream = None
+
+    def lend(self, array: Any, writes: bool) -> Any:
+        torch = sys.modules["torch"]
+        if array.requires_grad and torch.is_grad_enabled():
+            raise ValueError(
+                "a tensor requires grad, and this call has no gradient rule; "
+                "expected a detached tensor, or torch.no_grad()"
+            )
+        if array.layout is not torch.strided or not (array.is_cuda or array.is_cpu):
+            raise TypeError(
+                f"a tensor is {array.layout} on {array.device}; expected strided, on cpu or cuda"
+            )
+        if array.is_neg() or array.is_conj():
+            if writes:
+                raise ValueError("out is a negated or conjugated view; expected a plain tensor")
+            return array.resolve_conj().resolve_neg()
+        return array
+
+    def empty(self, shape: Shape, dtype: str) -> Any:
+        return self.like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
+
+    def deliver(self, result: Any) -> Any:
+        return result
+
+    def stream_handle(self) -> int:
+        cuda = sys.modules["torch"].cuda
+        return int(cuda.current_stream(self.like.device).cuda_stream) if self.like.is_cuda else 0
+
+
+class CuPy(Library):
+    __slots__ = ("stream",)
+
+    def __init__(self, like: Any) -> None:
+        self.like = like
+        self.stream = sys.modules["cupy"].cuda.get_current_stream(like.device.id).ptr
+
+    def lend(self, array: Any, writes: bool) -> Any:
+        with array.device:
+            return array.__dlpack__(stream=-1, max_version=(1, 0))  # -1: order nothing.
+
+    def empty(self, shape: Shape, dtype: str) -> Any:
+        with self.like.device:
+            return sys.modules["cupy"].empty(shape, numpy_dtype(dtype))
+
+    def deliver(self, result: Any) -> Any:
+        return result
+
+
+class Producer(Library):
+    """Any DLPack producer. It shows no stream or allocator, so a GPU call waits for its work:
+    the producer could otherwise reuse the input's memory while a kernel still reads it."""
+
+    __slots__ = ()
+
+    def lend(self, array: Any, writes: bool) -> Any:
+        return _lend_dlpack(array, 0)
+
+    def empty(self, shape: Shape, dtype: str) -> Any:
+        if _on_gpu(self.like):
+            return _core.device_array(self.like.__dlpack_device__()[1], shape, DTYPES[dtype])
+        return super().empty(shape, dtype)
+
+    def finish(self) -> None:
+        if _on_gpu(self.like):
+            _core.wait(self.like.__dlpack_device__()[1])
+
+    def deliver(self, result: Any) -> Any:
+        namespace = getattr(self.like, "__array_namespace__", None)
+        return namespace().from_dlpack(result) if namespace else result
+
+
+class Jax(Producer):
+    __slots__ = ()
+
+    def lend(self, array: Any, writes: bool) -> Any:
+        if writes:
+            raise TypeError("out is a JAX array, which is immutable; expected None")
+        return super().lend(array, writes)
+
+    def empty(self, shape: Shape, dtype: str) -> Any:
+        jax = sys.modules["jax"]
+        return super().empty(shape, jax.dtypes.canonicalize_dtype(numpy_dtype(dtype)).name)
+
+    def deliver(self, result: Any) -> Any:
+        if isinstance(result, np.ndarray):
+            return sys.modules["jax"].device_put(result, self.like.device)
+        return super().deliver(result)
+
+
+def _on_gpu(array: Any) -> bool:
+    return array.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def _lend_dlpack(array: Any, stream: int) -> Any:
+    keywords = {"stream": stream or _LEGACY_STREAM} if _on_gpu(array) else {}
+    try:
+        return array.__dlpack__(max_version=(1, 0), **keywords)
+    except TypeError:  # As the standard prescribes for producers older than DLPack 1.0.
+        return array.__dlpack__(**keywords)
+
+
+def _lend_numpy(value: Any, writes: bool) -> Any:
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError("an array is masked; expected its .data, with where=~numpy.ma.getmask(x)")
+    if writes and not isinstance(value, np.ndarray):
+        raise TypeError(f"out is a {type(value).__name__}; expected an array")
+    array = np.asarray(value)
+    name = array.dtype.name
+    if name not in DTYPES:
+        raise TypeError(f"an array has type {array.dtype}; expected bool, integer, float or complex")
+    strided = all(stride % array.itemsize == 0 for stride in array.strides)
+    if not (array.dtype.isnative and array.flags.aligned and strided):
+        if writes:
+            raise ValueError("out is byte-swapped or unaligned; expected a native, aligned array")
+        array = array.astype(numpy_dtype(name), order="K")
+    return (array.view(f"u{array.itemsize}"), DTYPES[name]) if name in ML_DTYPES else array
+
+
+_libraries: dict[type, type[Library]] = {}
+
+
+def _classify(array: Any) -> type[Library]:
+    for module, name, library in (("torch", "Tensor", Torch), ("cupy", "ndarray", CuPy), ("jax", "Array", Jax)):
+        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+            return library
+    return Producer if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray) else Library
+
+
+def library_of(array: Any) -> Library:
+    library = _libraries.get(type(array))
+    if library is None:
+        if isinstance(array, FieldArray):
+            return library_of(array.words)
+        library = _libraries[type(array)] = _classify(array)
+    return library(array)
+
+
+def scalar(value: Any) -> Any:
+    """A number as `_core` takes it. A field element becomes its type and four words."""
+    if isinstance(value, FieldArray):
+        code = DTYPES[value.field]
+        if value.shape != ():
+            raise ValueError(f"a scalar has shape {value.shape}; expected one element")
+        words = [int(word) % 2 ** word_bits(code) for word in value.words.reshape(-1)]
+        return (code, *words, 0, 0, 0)[:5]
+    return value.item() if getattr(value, "shape", None) == () else value

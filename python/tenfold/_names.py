@@ -1,0 +1,69 @@
+"""The names of operations, types and functions, and the numbers that the engine knows them by."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tenfold import _core
+
+OPS = {name: code for code, name in enumerate(_core.OPS)}
+DTYPES = {name: code for code, name in enumerate(_core.DTYPES)}
+FUNCTIONS = {name: code for code, name in enumerate(_core.FUNCTIONS)}
+MODES = {"deterministic": False, "exact": True}
+
+FIRST_FIELD = DTYPES["koalabear"]
+FIELDS = _core.DTYPES[FIRST_FIELD:]
+ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+PAIRS = ("minmax", "var_mean", "min_with_index", "max_with_index")
+
+_OP_ALIASES = {"add": "sum", "mul": "prod"}
+# cuTENSOR's names, where they differ from NumPy's.
+_FUNCTION_ALIASES = {
+    "abs": "absolute", "neg": "negative", "rcp": "reciprocal", "conj": "conjugate",
+    "soft_plus": "softplus", "soft_sign": "softsign", "asin": "arcsin", "acos": "arccos",
+    "atan": "arctan", "asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh",
+}
+
+
+def refusal(argument: str, value: object, choices: Iterable[str]) -> ValueError:
+    return ValueError(f"{argument} is {value!r}; expected one of {', '.join(choices)}")
+
+
+def op_name(op: object) -> str:
+    if isinstance(op, str) and _OP_ALIASES.get(op, op) in OPS:
+        return _OP_ALIASES.get(op, op)
+    raise refusal("op", op, OPS)
+
+
+def is_exact(mode: object) -> bool:
+    if isinstance(mode, str) and mode in MODES:
+        return MODES[mode]
+    raise refusal("mode", mode, MODES)
+
+
+def function_code(argument: str, name: object) -> int:
+    if isinstance(name, str) and _FUNCTION_ALIASES.get(name, name) in FUNCTIONS:
+        return FUNCTIONS[_FUNCTION_ALIASES.get(name, name)]
+    raise refusal(argument, name, _core.FUNCTIONS[: FUNCTIONS["add"]])
+
+
+def dtype_code(dtype: Any) -> int:
+    """Accepts a name, or a type of NumPy, ml_dtypes, PyTorch, CuPy or JAX."""
+    name = dtype if isinstance(dtype, str) else str(dtype).removeprefix("torch.")
+    if name not in DTYPES:
+        try:
+            name = np.dtype(dtype).name
+        except TypeError:
+            pass
+    if name not in DTYPES:
+        raise TypeError(f"dtype is {dtype!r}; expected one of {', '.join(DTYPES)}")
+    return DTYPES[name]
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name in ML_DTYPES:
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)

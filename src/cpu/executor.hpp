@@ -1,0 +1,10 @@
+// The CPU back end: tiles of positions, folded with SIMD on a pool of threads.
+#pragma once
+
+#include "plan/executor.hpp"
+
+namespace tenfold::cpu {
+
+std::unique_ptr<const Executor> make_executor(const Request& request, const Program& program, const Layout& layout);
+
+}  // namespace tenfold::cpu

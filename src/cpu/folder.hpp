@@ -1,0 +1,77 @@
+// The first stage of the tree on the CPU: a tile's leaves become one state for each position.
+#pragma once
+
+#include "cpu/schedule.hpp"
+
+namespace tenfold::cpu {
+
+/// The states of every channel, each channel's contiguous.
+struct States {
+  const Schedule& schedule;
+  char* memory;
+  i64 capacity;  ///< Of each channel.
+
+  States(const Schedule& schedule, i64 capacity, Carver& carver)
+      : schedule(schedule), memory(carver.take(capacity * schedule.program.width() * schedule.reducer.state_size)), capacity(capacity) {}
+
+  [[nodiscard]] char* at(int channel, i64 state) const {
+    return memory + (channel * capacity + state) * schedule.reducer.state_size;
+  }
+  void clear(i64 first, i64 count) const;
+  void copy_from(const States& source, i64 from, i64 to, i64 count) const;
+  /// Merges [rows][width] states at `first` into their first row, in a binary tree by index.
+  void merge_rows(i64 first, i64 rows, i64 width) const;
+};
+
+class Folder {
+ public:
+  Folder(const Schedule& schedule, const Bindings& bindings, Carver& carver);
+
+  /// Folds an aligned range of leaves. The tile's states are then the first of `states()`.
+  void fold(const Tile& tile, i64 first_leaf, i64 leaves);
+  [[nodiscard]] const States& states() const { return states_; }
+
+ private:
+  /// The addresses of an element of each operand, and its index.
+  struct Cursor {
+    std::array<const char*, kMaxOperands> at;
+    i64 index;
+  };
+  /// One dimension of a block of leaves.
+  struct Span {
+    i64 count;
+    const Axis* axis;  ///< Null where `count` is 1.
+    i64 scale;         ///< Steps of `axis` in one step of the span.
+
+    [[nodiscard]] i64 stride(int operand) const { return axis != nullptr ? axis->strides[operand] * scale : 0; }
+    [[nodiscard]] i64 index_stride() const { return axis != nullptr ? axis->index_stride * scale : 0; }
+  };
+  struct Block {
+    Cursor cursor;
+    Span outer;
+    Span lanes;
+    int slots;
+    i64 state;
+    i64 pitch;
+    const i64* index_per_lane;
+  };
+
+  void move(Cursor& cursor, const Axis* axis, i64 steps) const;
+  void move(Cursor& cursor, std::span<const Axis> axes, i64 index) const;
+  void fold_lines(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf, i64 leaves);
+  void fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf, i64 leaves);
+  void fold_positions(Block block, const Tile& tile, i64 lines, i64 first, i64 end);
+  void fold_block(Block block);
+  void fold_mapped(const Block& block);
+  const char* load(const Block& block, int operand, char* room) const;
+  void call_functor(const Instruction& step, i64 count, char* room);
+
+  const Schedule& s_;
+  const Bindings& bindings_;
+  States states_;
+  Interpreter map_;
+  math::u32* keep_;
+  char* functor_values_;
+};
+
+}  // namespace tenfold::cpu

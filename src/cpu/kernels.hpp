@@ -1,0 +1,57 @@
+// The CPU's inner loops, compiled for each instruction set and chosen at run time. They know
+// types and nothing of shapes; the rest of the back end knows shapes and handles only bytes.
+#pragma once
+
+#include "expr/code.hpp"
+#include "math/reducer.hpp"
+#include "plan/reducers.hpp"
+
+namespace tenfold::cpu {
+
+inline constexpr int kLeaf = 8;
+
+/// `outer` by `width` leaves of `count` values. Values are contiguous along `width`.
+struct Leaves {
+  const char* values;
+  i64 outer;
+  i64 outer_stride;  ///< In bytes, like `slot_stride`.
+  i64 width;
+  int count;
+  i64 slot_stride;
+  const math::u32* keep;  ///< If not null, [outer][width] with a bit for each slot that counts.
+  char* states;
+  i64 states_pitch;  ///< States from one `outer` to the next.
+  i64 index;         ///< Of the first value. The next three give those of the others.
+  i64 index_per_outer;
+  i64 index_per_slot;
+  const i64* index_per_lane;
+  i64 ahead;  ///< Bytes from a value to one that is worth prefetching with it, or 0.
+};
+
+struct ReducerLoops {
+  /// Writes each leaf's state, or adds the leaf to it if the reducer is a running one.
+  void (*fold)(const Leaves& leaves, const math::Arguments& arguments);
+  /// In [2 * pairs][width] states, merges rows 2i and 2i + 1 into row i.
+  void (*halve)(char* states, i64 pairs, i64 width);
+  void (*clear)(char* states, i64 count);
+  void (*shift)(char* states, i64 count, i64 distance);
+  void (*finish)(const char* states, i64 count, const math::Arguments& arguments, char* first, char* second);
+};
+
+/// Applies a function or a conversion to arrays of `count` elements.
+using ElementLoop = void (*)(char* out, const char* a, const char* b, const char* c, i64 count);
+/// Copies `count` elements of `size` bytes between two strided arrays.
+using CopyLoop = void (*)(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count, int size);
+
+/// Each is empty where the other list of the catalogue has the reducer.
+ReducerLoops vector_loops(const ReducerInfo& reducer);
+ReducerLoops plain_loops(const ReducerInfo& reducer);
+ElementLoop element_loop(const Instructions& code, const Instruction& step);
+CopyLoop copy_loop();
+
+/// The instruction sets that this machine runs, best first.
+std::vector<std::string> instruction_sets();
+/// For tests: makes new plans use the named one of those, or the best if the name is empty.
+void choose_instruction_set(std::string_view name);
+
+}  // namespace tenfold::cpu

@@ -1,0 +1,51 @@
+// Cuts a tree into tiles whose states stay in cache. Nothing here depends on the thread count.
+#pragma once
+
+#include "cpu/interpreter.hpp"
+#include "plan/tree.hpp"
+
+namespace tenfold::cpu {
+
+/// Some consecutive lines, or one piece of a line. Its outputs are consecutive too.
+struct Tile {
+  i64 line;
+  i64 lines;
+  i64 position;
+  i64 width;
+  i64 output;
+  i64 outputs;
+};
+
+struct Schedule {
+  const Program& program;
+  const Layout& layout;
+  const ReducerInfo& reducer;
+  ReducerLoops loops;
+  Tree tree;
+  Script map;
+  Script finish;  ///< The program's, then a canonical form of each output.
+  std::vector<int> stored;
+
+  /// SIMD lanes run across lines, because lines are too short. A tile's states are then
+  /// [position][line], and otherwise [line][position].
+  bool across = false;
+  bool direct = false;  ///< Values are read in place, with no map to run.
+  i64 piece = 1;
+  i64 pieces = 1;
+  i64 line_run = 1;  ///< Lines that are one stride apart. No tile spans two such runs.
+  i64 lines_per_tile = 1;
+  i64 together = 1;  ///< Lines that are folded at once.
+  i64 batch = 1;     ///< Leaves that are folded before any are merged.
+  i64 tiles = 1;
+
+  std::vector<i64> kept_positions;     ///< Of the outputs of one group.
+  std::vector<i64> reduced_positions;  ///< Of one output, from its first.
+  std::vector<i64> position_indices;   ///< What each position of a piece adds to an index.
+
+  Schedule(const Program& program, const Layout& layout, const ReducerInfo& reducer);
+  [[nodiscard]] Tile tile(i64 index) const;
+  [[nodiscard]] i64 tile_of(i64 output) const;
+  [[nodiscard]] i64 tile_states() const { return lines_per_tile * piece; }
+};
+
+}  // namespace tenfold::cpu

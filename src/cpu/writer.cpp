@@ -1,0 +1,155 @@
+#include "cpu/writer.hpp"
+
+#include <cmath>
+
+#include "math/atomic.hpp"
+
+namespace tenfold::cpu {
+namespace {
+
+bool carries_states(const Program& program) { return program.targets.back().role >= Target::Role::states; }
+
+void add_atomically(const Target& target, char* address, const char* value) {
+  visit(target.dtype, [&]<class T>(T /*tag*/) {
+    if constexpr (sizeof(T) > 1) {
+      using Term = math::If<math::Small<T>, float, math::If<math::Integer<T>, i64, T>>;
+      math::add_atomically<T>(address, target.word_stride, *reinterpret_cast<const Term*>(value));
+    }
+  });
+}
+
+}  // namespace
+
+Writer::Writer(const Schedule& schedule, const Bindings& bindings, Carver& carver)
+    : s_(schedule), bindings_(bindings), outputs_(schedule, schedule.tile_states(), carver),
+      pairs_(schedule, carries_states(schedule.program) ? 2 * schedule.tile_states() : 0, carver),
+      finish_(schedule.finish, bindings, carver), results_pitch_(std::min(kBlock, schedule.tile_states()) * i64{sizeof(Element)}),
+      results_(carver.take(results_pitch_ * schedule.program.width() * schedule.reducer.result_count)) {}
+
+const States& Writer::regroup(const Tile& tile, const States& positions) const {
+  const std::vector<i64>& kept = s_.kept_positions;
+  const std::vector<i64>& reduced = s_.reduced_positions;
+  const i64 group = std::ssize(kept) * std::ssize(reduced);
+  const int size = s_.reducer.state_size;
+  if (s_.across && tile.outputs == tile.lines) {
+    positions.merge_rows(0, tile.width, tile.lines);
+    return positions;
+  }
+  // While the innermost axis is reduced and even, a level of the tree is one pass over neighbours.
+  i64 merged = 1;
+  const Axis* const innermost = s_.tree.line.empty() ? nullptr : &s_.tree.line.back();
+  for (; !s_.across && group > 1 && innermost->reduced && innermost->extent % (2 * merged) == 0; merged *= 2) {
+    for (int channel = 0; channel < s_.program.width(); ++channel) {
+      s_.loops.halve(positions.at(channel, 0), tile.lines * tile.width / (2 * merged), 1);
+    }
+  }
+  const i64 rows = std::ssize(reduced) / merged;
+  if (rows == 1 && !s_.across) return positions;
+
+  // Otherwise gather into [position of the output][output], and merge whole rows.
+  for (int channel = 0; channel < s_.program.width(); ++channel) {
+    for (i64 row = 0; row < rows; ++row) {
+      for (i64 k = 0; k < std::ssize(kept); ++k) {
+        const i64 position = kept[k] + reduced[row * merged];
+        const i64 to = row * tile.outputs + k;
+        for (i64 g = 0; s_.across && g < tile.width / group; ++g) {
+          s_.map.copy(outputs_.at(channel, to + g * std::ssize(kept)), tile.outputs / tile.lines * size,
+                      positions.at(channel, (g * group + position) * tile.lines), size, tile.lines, size);
+        }
+        if (s_.across) continue;
+        s_.map.copy(outputs_.at(channel, to), std::ssize(kept) * size, positions.at(channel, position / merged),
+                    group / merged * size, tile.outputs / std::ssize(kept), size);
+      }
+    }
+  }
+  outputs_.merge_rows(0, rows, tile.outputs);
+  return outputs_;
+}
+
+template <class Visit>
+void Writer::for_each_run(int target, i64 output, i64 count, Visit visit) const {
+  const Axes& axes = s_.layout.target_axes;
+  if (axes.empty()) return visit(bindings_.targets[target], 0, 0, 1);
+  for (i64 done = 0; done < count;) {
+    char* address = bindings_.targets[target];
+    i64 rest = output + done;
+    const i64 run = std::min(count - done, axes.back().extent - rest % axes.back().extent);
+    for (auto axis = axes.rbegin(); axis != axes.rend(); rest /= axis++->extent) {
+      address += rest % axis->extent * axis->strides[target];
+    }
+    visit(address, axes.back().strides[target], done, run);
+    done += run;
+  }
+}
+
+void Writer::transfer(int target, const Tile& tile, const States& states, i64 first, bool stores) const {
+  const int size = s_.reducer.state_size;
+  for_each_run(target, tile.output, tile.outputs, [&](char* address, i64 stride, i64 done, i64 count) {
+    char* const own = states.at(0, first + done);
+    stores ? s_.map.copy(address, stride, own, size, count, size) : s_.map.copy(own, size, address, stride, count, size);
+  });
+}
+
+/// states = merge(the target's states with their indices moved by `shift`, states)
+void Writer::merge_after(int target, const Tile& tile, const States& states, i64 shift) const {
+  transfer(target, tile, pairs_, 0, false);
+  s_.loops.shift(pairs_.at(0, 0), tile.outputs, shift);
+  pairs_.copy_from(states, 0, tile.outputs, tile.outputs);
+  pairs_.merge_rows(0, 2, tile.outputs);
+  states.copy_from(pairs_, 0, 0, tile.outputs);
+}
+
+void Writer::write(const Tile& tile, const States& positions, const std::function<void(i64)>& undecided) {
+  const Program& program = s_.program;
+  const States& states = regroup(tile, positions);
+  if (const int prior = program.find(Target::Role::prior); prior >= 0) merge_after(prior, tile, states, bindings_.first_index);
+  if (const int kept = program.find(Target::Role::states); kept >= 0) {
+    if (program.sink == Sink::merge) merge_after(kept, tile, states, 0);
+    return transfer(kept, tile, states, 0, true);
+  }
+  for (i64 first = 0; first < tile.outputs; first += kBlock) {
+    finish(states, first, tile.output + first, std::min(kBlock, tile.outputs - first), undecided);
+  }
+}
+
+void Writer::finish(const States& states, i64 first, i64 output, i64 count, const std::function<void(i64)>& undecided) {
+  const Program& program = s_.program;
+  for (int channel = 0; channel < program.width(); ++channel) {
+    char* const results = results_ + i64{channel} * s_.reducer.result_count * results_pitch_;
+    s_.loops.finish(states.at(channel, first), count, bindings_.arguments, results, results + results_pitch_);
+    const i64 parts = info(s_.reducer.results[0]).size / i64{sizeof(double)};
+    for (i64 i = 0; s_.reducer.tentative && i < count * parts; ++i) {
+      if (std::isnan(reinterpret_cast<const double*>(results)[i])) undecided(output + i / parts);
+    }
+  }
+  finish_.run(count, [&](const Instruction& step, char* room) -> const char* {
+    if (step.kind == Instruction::Kind::result) return results_ + step.a * results_pitch_;
+    const DTypeInfo& type = info(step.dtype);
+    for_each_run(step.a, output, count, [&](const char* address, i64 stride, i64 done, i64 run) {
+      for (i64 word = 0; word < type.degree; ++word) {
+        s_.map.copy(room + done * type.size + word * type.unit(), type.size,
+                    address + word * program.targets[step.a].word_stride, stride, run, type.unit());
+      }
+    });
+    return room;
+  });
+  for (int i = 0; i < std::ssize(program.targets) && program.targets[i].role == Target::Role::output; ++i) store(i, output, count);
+}
+
+void Writer::store(int target, i64 output, i64 count) const {
+  const Target& place = s_.program.targets[target];
+  const DTypeInfo& type = info(place.dtype);
+  const int size = s_.finish.code[place.value].size();
+  for_each_run(target, output, count, [&](char* address, i64 stride, i64 done, i64 run) {
+    const char* const values = finish_.value(s_.stored[target]) + done * size;
+    if (s_.program.sink == Sink::add) {
+      for (i64 i = 0; i < run; ++i) add_atomically(place, address + i * stride, values + i * size);
+      return;
+    }
+    for (i64 word = 0; word < type.degree; ++word) {
+      s_.map.copy(address + word * place.word_stride, stride, values + word * type.unit(), size, run, type.unit());
+    }
+  });
+}
+
+}  // namespace tenfold::cpu

@@ -1,0 +1,34 @@
+// The second stage of the tree on the CPU: positions become outputs, and reach their sink.
+#pragma once
+
+#include "cpu/folder.hpp"
+
+namespace tenfold::cpu {
+
+class Writer {
+ public:
+  Writer(const Schedule& schedule, const Bindings& bindings, Carver& carver);
+
+  /// Uses up the states of a tile's positions. Calls `undecided(output)` where that is so.
+  void write(const Tile& tile, const States& positions, const std::function<void(i64)>& undecided);
+
+ private:
+  const States& regroup(const Tile& tile, const States& positions) const;
+  /// Calls `visit(address, stride, done, count)` for each run of outputs that are a stride apart.
+  template <class Visit>
+  void for_each_run(int target, i64 output, i64 count, Visit visit) const;
+  void transfer(int target, const Tile& tile, const States& states, i64 first, bool stores) const;
+  void merge_after(int target, const Tile& tile, const States& states, i64 shift) const;
+  void finish(const States& states, i64 first, i64 output, i64 count, const std::function<void(i64)>& undecided);
+  void store(int target, i64 output, i64 count) const;
+
+  const Schedule& s_;
+  const Bindings& bindings_;
+  States outputs_;
+  States pairs_;
+  Interpreter finish_;
+  i64 results_pitch_;
+  char* results_;
+};
+
+}  // namespace tenfold::cpu

@@ -1,0 +1,87 @@
+// From linear indices to addresses.
+#pragma once
+
+#include "cuda/kernels/intrinsics.hpp"
+
+namespace tenfold::kernels {
+
+TENFOLD_INLINE u32 divide(u32 n, Divisor by) {
+  return (static_cast<u32>((u64{n} * by.multiplier) >> 32) + n) >> by.shift;
+}
+TENFOLD_INLINE u32 divide(u32 n, Divisor by, u64 /*divisor*/) { return divide(n, by); }
+TENFOLD_INLINE u64 divide(u64 n, Divisor /*by*/, u64 divisor) { return n / divisor; }
+
+/// Adds to `offsets` those of element `index` of a table's axes.
+template <int kColumns, class Call, class Index>
+TENFOLD_INLINE void advance(Array<i64, kColumns>& offsets, const Call& call, Table table, Index index) {
+  constexpr int kRow = 2 + kColumns;
+  TENFOLD_NO_UNROLL
+  for (int row = table.first + (table.rank - 1) * kRow; row > table.first; row -= kRow) {
+    const Index outer = divide(index, bit_cast<Divisor>(call.words[row + 1]), call.words[row]);
+    const Index inner = index - outer * static_cast<Index>(call.words[row]);
+    TENFOLD_UNROLL
+    for (int i = 0; i < kColumns; ++i) offsets[i] += static_cast<i64>(inner) * call.words[row + 2 + i];
+    index = outer;
+  }
+  TENFOLD_UNROLL
+  for (int i = 0; i < kColumns; ++i) offsets[i] += static_cast<i64>(index) * call.words[table.first + 2 + i];
+}
+
+/// An element of each operand of the program P, and its row-major reduced index.
+template <class P>
+struct Cursor {
+  static constexpr int kOperands = P::kSlots.operands;
+  using Index = typename P::Index;
+  using Call = typename P::Call;
+
+  Array<i64, kOperands + 1> at;
+
+  TENFOLD_INLINE static i64 field(const Call& call, int operand, Slots::Field which) {
+    constexpr Slots kSlots = P::kSlots;
+    return call.words[kSlots.operand(operand, which)];
+  }
+  TENFOLD_INLINE static i64 index_step(const Call& call) { return call.words[Slots{}.index_step()]; }
+
+  /// The first element of a line.
+  TENFOLD_INLINE static Cursor line(const Call& call, Index line) {
+    Cursor cursor;
+    TENFOLD_UNROLL
+    for (int i = 0; i < kOperands; ++i) cursor.at[i] = field(call, i, Slots::kAddress);
+    cursor.at[kOperands] = call.first_index;
+    advance(cursor.at, call, call.geometry.lines, line);
+    return cursor;
+  }
+
+  [[nodiscard]] TENFOLD_INLINE i64 index() const { return at[kOperands]; }
+
+  TENFOLD_INLINE void move_along_line(const Call& call, i64 positions) {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kOperands; ++i) at[i] += positions * field(call, i, Slots::kPositionStride);
+  }
+  TENFOLD_INLINE void move_along_run(const Call& call, i64 steps) {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kOperands; ++i) at[i] += steps * field(call, i, Slots::kRunStride);
+    at[kOperands] += steps * index_step(call);
+  }
+
+  struct Leaf {
+    int count;  ///< 0 past the last leaf.
+    bool ends_run;
+  };
+  /// Moves from a position's first element to that of one of its leaves.
+  TENFOLD_INLINE Leaf move_to_leaf(const Call& call, Index leaf) {
+    const Geometry& g = call.geometry;
+    const bool exists = leaf < static_cast<Index>(g.leaves);
+    if (g.steps.rank != 0) {
+      const Index run = divide(leaf, g.by_leaves_per_run, g.leaves_per_run);
+      leaf -= run * static_cast<Index>(g.leaves_per_run);
+      advance(at, call, g.steps, run);
+    }
+    move_along_run(call, static_cast<i64>(leaf) * P::kLeaf);
+    const bool last = leaf + 1 == static_cast<Index>(g.leaves_per_run);
+    const int tail = static_cast<int>((static_cast<u32>(g.run) - 1) % P::kLeaf) + 1;
+    return {exists ? (last ? tail : P::kLeaf) : 0, last};
+  }
+};
+
+}  // namespace tenfold::kernels

@@ -1,0 +1,134 @@
+// Merging states across the slices of a block, and across the blocks that share outputs.
+#pragma once
+
+#include "cuda/kernels/thread.hpp"
+
+namespace tenfold::kernels {
+
+template <class State>
+using Words = Array<u32, sizeof(State) / 4>;
+
+/// The library's shared memory, which follows that of the caller's functor.
+template <class P, class T = char>
+TENFOLD_INLINE T* workspace() {
+  return reinterpret_cast<T*>(shared_memory() + P::kFunctorShared);
+}
+
+/// Lets the caller's functor fill its shared memory, if it has a `set_up`.
+template <class Functor>
+TENFOLD_INLINE void set_up(const Functor& functor) {
+  if constexpr (requires { functor.set_up(0, 0); }) {
+    functor.set_up(thread_index(), kThreads);
+    barrier();
+  }
+}
+
+/// A thread's place in a block of `down` slices, each `across` wide. Spare threads have y >= down.
+struct Team {
+  u32 x;
+  u32 y;
+  u32 across;
+  u32 down;
+
+  TENFOLD_INLINE static Team of(const Geometry& g) {
+    const u32 y = divide(thread_index(), g.by_across);
+    return {thread_index() - y * g.across, y, g.across, g.down};
+  }
+};
+
+/// Merges the first `live` slices by index into slice 0. The whole block calls it.
+template <class P, class A>
+TENFOLD_INLINE void merge_slices(typename A::State& state, const Team& team, u32 live) {
+  using State = typename A::State;
+  constexpr int kWords = sizeof(State) / 4;
+  constexpr int kRound = exchange_words(sizeof(State));
+  u32* const own = workspace<P, u32>() + thread_index();
+  TENFOLD_NO_UNROLL
+  for (u32 distance = 1; distance < live; distance *= 2) {
+    const bool gives = team.y % (2 * distance) == distance && team.y < live;
+    const bool takes = team.y % (2 * distance) == 0 && team.y + distance < live;
+    Words<State> words;
+    if (gives) words = bit_cast<Words<State>>(state);
+    for (int first = 0; first < kWords; first += kRound) {
+      TENFOLD_UNROLL
+      for (int i = 0; i < kRound; ++i) {
+        if (gives && first + i < kWords) own[i * kThreads] = words[first + i];
+      }
+      barrier();
+      TENFOLD_UNROLL
+      for (int i = 0; i < kRound; ++i) {
+        if (takes && first + i < kWords) words[first + i] = own[i * kThreads + distance * team.across];
+      }
+      if constexpr (kWords > kRound) barrier();  // Otherwise no thread gives twice.
+    }
+    if (takes) state = A::merge(state, bit_cast<State>(words));
+  }
+  if (live > 1) barrier();
+}
+
+/// Merges slice 0 of the blocks that share `tile`, by index. The last block of each group to
+/// arrive merges that group, level by level, so no block waits. Returns true in the one block
+/// that ends up with the total. The whole block calls it.
+template <class P, class A>
+TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State& state,
+                                 const Team& team, u32 tile, u32 split) {
+  using State = typename A::State;
+  constexpr int kWords = sizeof(State) / 4;
+  constexpr int kEach = partials_per_thread(sizeof(State));
+  const Geometry& g = call.geometry;
+  const u32 fan = kEach * team.down;
+  const u32 pitch = kWords * team.across;
+  u32* partials = call.partials + (tile * g.partials_per_tile * pitch + team.x);
+  u32* tickets = call.tickets + tile * g.tickets_per_tile;
+  TENFOLD_NO_UNROLL
+  for (u32 count = g.splits; count > 1;) {
+    if (team.y == 0) {
+      const auto words = bit_cast<Words<State>>(state);
+      for (int i = 0; i < kWords; ++i) partials[split * pitch + i * team.across] = words[i];
+    }
+    barrier();
+    const u32 group = split / fan;
+    const u32 members = lesser(fan, count - group * fan);
+    bool last = false;
+    if (thread_index() == 0) {
+      fence();  // With the barrier above, publishes the whole block's stores before its ticket.
+      last = increment(tickets + group, members - 1) == members - 1;
+      if (last) fence();
+    }
+    if (!barrier_any(last)) return false;
+
+    state = subtree<A, kEach>([&](int each) TENFOLD_LAMBDA {
+      const u32 member = team.y * kEach + each;
+      auto words = bit_cast<Words<State>>(A::identity());
+      for (int i = 0; i < kWords; ++i) {
+        if (member < members) words[i] = load_fresh(partials + (group * fan + member) * pitch + i * team.across);
+      }
+      return bit_cast<State>(words);
+    });
+    merge_slices<P, A>(state, team, (members + kEach - 1) / kEach);
+    partials += count * pitch;
+    count = (count + fan - 1) / fan;
+    tickets += count;
+    split = group;
+  }
+  return true;
+}
+
+/// The items that one slice of one block takes, out of `total`.
+template <class Index>
+TENFOLD_INLINE Pair<Index> slice_of(const Geometry& g, u64 total, u32 split, u32 slice) {
+  const u64 first = (u64{split} * g.down + slice) << g.slice_shift;
+  const bool any = slice < g.down && first < total;
+  return {static_cast<Index>(first),
+          static_cast<Index>(any ? lesser(u64{1} << g.slice_shift, total - first) : 0)};
+}
+
+}  // namespace tenfold::kernels
+
+namespace tenfold {
+/// For functors: the shared memory that `Functor::shared_bytes` asked for.
+template <class T>
+TENFOLD_INLINE T* shared_memory() {
+  return reinterpret_cast<T*>(kernels::shared_memory());
+}
+}  // namespace tenfold

@@ -1,0 +1,135 @@
+// The one parameter of every kernel. The host fills it, so it compiles there too.
+#pragma once
+
+#include "math/reducer.hpp"
+
+namespace tenfold::kernels {
+
+using namespace math;
+
+inline constexpr int kThreads = 256;
+inline constexpr int kWarp = 32;
+/// Outputs that a fast pass can name for repair. Past that, all of them are redone.
+inline constexpr u32 kMaxUndecided = 8191;
+
+/// Divides numbers below 2^31 by a multiplication and a shift.
+struct Divisor {
+  u32 multiplier;
+  u32 shift;
+};
+
+/// Axes in `Call::words`, outermost first. Each is its extent, its Divisor, then its strides.
+struct Table {
+  int first;
+  int rank;
+};
+
+struct Geometry {
+  u64 outputs;
+  u64 leaves;  ///< At each position.
+  u64 run;     ///< Elements in the axis that leaves are cut from.
+  u64 leaves_per_run;
+  Divisor by_leaves_per_run;
+  Table lines;  ///< Strides of each operand, then of the index; so too `steps`.
+  Table steps;
+  Table targets;
+  Table inner_kept;  ///< Strides in positions, then of the index; so too `inner_reduced`.
+  Table inner_reduced;
+
+  // A block is `down` slices of `across` threads. `splits` blocks share each tile of outputs,
+  // and each slice of each takes 2^slice_shift leaves.
+  u32 across;
+  u32 down;
+  Divisor by_across;
+  u32 splits;
+  u32 slice_shift;
+  u32 partials_per_tile;
+  u32 tickets_per_tile;
+  u64 tiles;
+
+  // A tile is several whole lines, or one piece of a line.
+  u64 line_count;
+  u64 width;
+  u64 ragged;
+  u64 outputs_per_line;
+  u32 pieces_per_line;
+  Divisor by_pieces_per_line;
+  u32 lines_per_tile;
+  u32 piece;  ///< Positions.
+  u32 threads_per_piece;
+  Divisor by_threads_per_piece;
+  u32 outputs_per_piece;
+  Divisor by_outputs_per_piece;
+  u32 positions_per_output;
+};
+
+/// The outputs that exact mode's fast pass could not decide.
+struct Undecided {
+  u32 count;
+  u32 finished_blocks;
+  u64 outputs[kMaxUndecided];
+};
+
+template <int kWords>
+struct Call {
+  Geometry geometry;
+  Arguments arguments;
+  i64 first_index;
+  u32* partials;
+  u32* tickets;  ///< All 0 between kernels.
+  Undecided* undecided;
+  i64 words[kWords];
+};
+
+/// The places in `Call::words` that come before the tables.
+struct Slots {
+  enum Field {
+    kAddress,
+    kLow,  ///< The operand's bytes are those in [low, high). No load may leave them.
+    kHigh,
+    kRunStride,
+    kPositionStride,
+    kFields,
+    // The tile family's further fields.
+    kSharedOffset = kFields,
+    kSharedPitch,
+    kByPitch,
+    kTileFields,
+  };
+  int operands;
+  int fields;
+  int targets;
+  int scalars;
+  int functor_words;
+
+  [[nodiscard]] constexpr int index_step() const { return 0; }
+  [[nodiscard]] constexpr int operand(int i, Field field) const { return 1 + i * fields + field; }
+  [[nodiscard]] constexpr int target(int i) const { return 1 + operands * fields + i; }
+  [[nodiscard]] constexpr int scalar(int i) const { return target(targets) + 2 * i; }
+  [[nodiscard]] constexpr int functor() const { return scalar(scalars); }
+  [[nodiscard]] constexpr int tables() const { return functor() + functor_words; }
+};
+
+/// How a kernel reads consecutive elements of an operand.
+enum class Access {
+  aligned,    ///< Vector loads.
+  shifted,    ///< Vector loads of the bytes around them, moved into place.
+  broadcast,  ///< One load.
+  strided,    ///< A load each.
+  index,      ///< No load: the address is the value.
+  staged,     ///< From a copy of the whole tile in shared memory.
+  padded,     ///< The same, with a gap after each line to spread it over the banks.
+};
+
+/// Partial results that one thread merges when blocks combine; fewer if they take many registers.
+constexpr int partials_per_thread(int state_size) {
+  return state_size <= 32 ? 8 : state_size <= 64 ? 4 : 2;
+}
+/// Words of a state that pass through shared memory at a time.
+constexpr int exchange_words(int state_size) { return lesser((state_size + 3) / 4, 32); }
+/// The distance in states between the column family's vector lanes, which avoids bank conflicts.
+constexpr u32 lane_pitch(u32 across, int vector) {
+  return (across + kWarp - 1) / kWarp * kWarp + kWarp / vector;
+}
+
+}  // namespace tenfold::kernels

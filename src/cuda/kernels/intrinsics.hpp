@@ -1,0 +1,83 @@
+// All that the kernels ask of the hardware. The tests' emulator defines the same names for a CPU.
+#pragma once
+
+#include "cuda/kernels/call.hpp"
+
+#ifndef TENFOLD_EMULATED
+
+#define TENFOLD_KERNEL(blocks_per_sm) extern "C" __global__ __launch_bounds__(kThreads, blocks_per_sm)
+#define TENFOLD_PARAMETER(Type) const __grid_constant__ Type
+
+extern __shared__ __align__(16) char tenfold_shared[];
+
+namespace tenfold::kernels {
+
+TENFOLD_INLINE u32 thread_index() { return threadIdx.x; }
+TENFOLD_INLINE u32 block_index() { return blockIdx.x; }
+TENFOLD_INLINE u32 block_count() { return gridDim.x; }
+TENFOLD_INLINE char* shared_memory() { return tenfold_shared; }
+
+TENFOLD_INLINE void barrier() { __syncthreads(); }
+TENFOLD_INLINE bool barrier_any(bool vote) { return __syncthreads_or(vote); }
+/// The word of lane `lane ^ distance`. Every lane of the warp must call it.
+TENFOLD_INLINE u32 exchange(u32 word, u32 distance) { return __shfl_xor_sync(~0U, word, distance); }
+TENFOLD_INLINE void fence() { __threadfence(); }
+/// Returns the counter's old value, and wraps it to 0 after `last`.
+TENFOLD_INLINE u32 increment(u32* counter, u32 last) { return atomicInc(counter, last); }
+/// Reads what another block of this kernel wrote, past this SM's cache.
+TENFOLD_INLINE u32 load_fresh(const u32* word) { return __ldcg(word); }
+
+/// Loads `kWords` aligned words that no thread writes, if `wanted`. A predicate in place of a
+/// branch lets a thread have all its loads in flight before it waits for the first.
+template <int kWords>
+TENFOLD_INLINE void load_words(u32* w, i64 address, bool wanted) {
+  const int flag = wanted;
+  if constexpr (kWords == 4) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.nc.v4.u32 {%0,%1,%2,%3}, [%4];}"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "l"(address), "r"(flag));
+  } else if constexpr (kWords == 2) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.nc.v2.u32 {%0,%1}, [%2];}"
+                 : "=r"(w[0]), "=r"(w[1])
+                 : "l"(address), "r"(flag));
+  } else {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.nc.u32 %0, [%1];}"
+                 : "=r"(w[0])
+                 : "l"(address), "r"(flag));
+  }
+}
+
+/// Turns an address into a pointer that the compiler knows to be to global memory.
+template <class T>
+TENFOLD_INLINE T* global(i64 address) {
+  return static_cast<T*>(__cvta_global_to_generic(address));
+}
+
+/// The low word of (high:low) >> bits, for `bits` below 32.
+TENFOLD_INLINE u32 funnel(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }
+
+/// Starts a copy of `kBytes` aligned bytes to shared memory.
+template <int kBytes>
+TENFOLD_INLINE void start_copy(char* shared, i64 address) {
+#if __CUDA_ARCH__ >= 800
+  const auto to = static_cast<u32>(__cvta_generic_to_shared(shared));
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(address) : "memory");
+  }
+#else
+  using Chunk = If<kBytes == 16, uint4, u32>;
+  *reinterpret_cast<Chunk*>(shared) = __ldg(global<const Chunk>(address));
+#endif
+}
+/// Waits for this thread's copies.
+TENFOLD_INLINE void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+}  // namespace tenfold::kernels
+
+#endif

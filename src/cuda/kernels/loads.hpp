@@ -1,0 +1,131 @@
+// Loading runs of elements into registers, at any alignment, without leaving a view's bytes.
+#pragma once
+
+#include "cuda/kernels/addressing.hpp"
+
+namespace tenfold::kernels {
+
+template <int kPlace, class T, Access kHow>
+struct Operand {
+  using Type = T;
+  static constexpr int kIndex = kPlace;
+  static constexpr Access kAccess = kHow;
+};
+template <class... Operands>
+struct List {};
+
+template <class O>
+TENFOLD_INLINE typename O::Type load_element(i64 address) {
+  if constexpr (O::kAccess == Access::index) {
+    return address;
+  } else {
+    return *global<const typename O::Type>(address);
+  }
+}
+
+/// Four bytes at any address, with 0 for those outside [low, high). Only the first and last
+/// vectors of a view need it, so it stays out of line.
+__attribute__((noinline)) inline u32 load_clipped(i64 address, i64 low, i64 high) {
+  u32 word = 0;
+  for (int i = 0; i < 4; ++i) {
+    if (address + i >= low && address + i < high) word |= u32{*global<const u8>(address + i)} << (8 * i);
+  }
+  return word;
+}
+
+/// `kCount` consecutive elements of one operand. `fetch` starts the loads and `settle` waits for
+/// them, so that several packs can be in flight at once. Elements past `count` are arbitrary.
+template <class P, class O, int kCount>
+struct Pack {
+  using T = typename O::Type;
+  static constexpr int kLoaded = O::kAccess == Access::broadcast ? 1 : kCount;
+  T elements[kLoaded];
+
+  TENFOLD_INLINE void fetch(const typename P::Call& /*call*/, i64 address, i64 stride, int count) {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kLoaded; ++i) elements[i] = i < count ? load_element<O>(address + i * stride) : T{};
+  }
+  TENFOLD_INLINE void settle(const typename P::Call& /*call*/, i64 /*address*/, int /*count*/) {}
+  [[nodiscard]] TENFOLD_INLINE T get(int i) const { return elements[i % kLoaded]; }
+};
+
+template <class P, class O, int kCount>
+  requires(O::kAccess == Access::aligned || O::kAccess == Access::shifted)
+struct Pack<P, O, kCount> {
+  using T = typename O::Type;
+  static constexpr bool kShifted = O::kAccess == Access::shifted;
+  static constexpr int kSize = sizeof(T);
+  static constexpr int kWords = kCount * kSize / 4;
+  static constexpr int kChunk = lesser(kWords, 4);  // Words in one load.
+  static constexpr int kLoaded = kWords + (kShifted ? kChunk : 0);
+  u32 words[kLoaded];
+
+  TENFOLD_INLINE void fetch(const typename P::Call& call, i64 address, i64 /*stride*/, int count) {
+    const int skipped = kShifted ? misalignment(address) : 0;
+    const int needed = count > 0 && inside(call, address) ? skipped + count * kSize : 0;
+    TENFOLD_UNROLL
+    for (int i = 0; i < kLoaded; i += kChunk) load_words<kChunk>(words + i, address - skipped + 4 * i, 4 * i < needed);
+  }
+
+  TENFOLD_INLINE void settle(const typename P::Call& call, i64 address, int count) {
+    if constexpr (kShifted) {
+      const int skipped = misalignment(address);
+      TENFOLD_UNROLL
+      for (int distance = kChunk / 2; distance >= 1; distance /= 2) {
+        TENFOLD_UNROLL
+        for (int i = 0; i < kWords + distance; ++i) {
+          words[i] = (skipped & (4 * distance)) != 0 ? words[i + distance] : words[i];
+        }
+      }
+      if constexpr (alignof(T) < 4) {
+        TENFOLD_UNROLL
+        for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * (skipped & 3));
+      }
+      if (count > 0 && !inside(call, address)) {
+        TENFOLD_UNROLL
+        for (int i = 0; i < kWords; ++i) words[i] = load_clipped(address + 4 * i, address, address + count * kSize);
+      }
+    }
+  }
+
+  [[nodiscard]] TENFOLD_INLINE T get(int i) const {
+    if constexpr (kSize < 4) {
+      return bit_cast<T>(static_cast<Bits<T>>(words[i * kSize / 4] >> (i * kSize % 4 * 8)));
+    } else {
+      Array<u32, kSize / 4> element;
+      TENFOLD_UNROLL
+      for (int j = 0; j < kSize / 4; ++j) element[j] = words[i * kSize / 4 + j];
+      return bit_cast<T>(element);
+    }
+  }
+
+ private:
+  TENFOLD_INLINE static int misalignment(i64 address) { return static_cast<int>(address) & (4 * kChunk - 1); }
+  TENFOLD_INLINE static bool inside(const typename P::Call& call, i64 address) {
+    if constexpr (!kShifted) return true;
+    const i64 first = address - misalignment(address);
+    return (first >= Cursor<P>::field(call, O::kIndex, Slots::kLow)) &
+           (first <= Cursor<P>::field(call, O::kIndex, Slots::kHigh) - 4 * kLoaded);
+  }
+};
+
+/// A pack of each operand, along the run or along the line.
+template <class P, int kCount, Slots::Field kAlong, class = typename P::Operands>
+struct Packs;
+
+template <class P, int kCount, Slots::Field kAlong, class... O>
+struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
+  using Call = typename P::Call;
+
+  TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count) {
+    (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex], Cursor<P>::field(call, O::kIndex, kAlong), count), ...);
+  }
+  TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, int count) {
+    (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], count), ...);
+  }
+  [[nodiscard]] TENFOLD_INLINE auto map(const Call& call, int i) const {
+    return P::map(call, Pack<P, O, kCount>::get(i)...);
+  }
+};
+
+}  // namespace tenfold::kernels

@@ -1,0 +1,202 @@
+// What one thread does with states: makes them from leaves, merges them, and delivers them.
+#pragma once
+
+#include "cuda/kernels/addressing.hpp"
+
+namespace tenfold::kernels {
+
+/// What a program's `map` gives for one element: a value for each channel, and whether it counts.
+template <class Value, int kWidth>
+struct Mapped {
+  Value values[kWidth];
+  bool keep[kWidth];
+};
+
+/// `kCount` states of the reducer, or of another Several, that merge side by side.
+template <class R, int kCount>
+struct Several {
+  static constexpr bool kOrdered = R::kOrdered;
+  using State = Array<typename R::State, kCount>;
+
+  TENFOLD_INLINE static State identity() {
+    State state;
+    TENFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) state[i] = R::identity();
+    return state;
+  }
+  TENFOLD_INLINE static State merge(State a, const State& b) {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) a[i] = R::merge(a[i], b[i]);
+    return a;
+  }
+  TENFOLD_INLINE static void shift(State& state, i64 distance) {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) R::shift(state[i], distance);
+  }
+};
+
+/// The states of one output of the program P.
+template <class P>
+using Channels = Several<typename P::Reducer, P::kWidth>;
+template <class P>
+using StateOf = typename Channels<P>::State;
+
+/// The state of a leaf's first `count` elements. `element(slot)` is called once for each.
+template <class P, class Element>
+TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i64 index, Element element) {
+  using R = typename P::Reducer;
+  decltype(element(0)) mapped[P::kLeaf];
+  TENFOLD_UNROLL
+  for (int slot = 0; slot < P::kLeaf; ++slot) {
+    mapped[slot] = {};
+    if (slot < count) mapped[slot] = element(slot);
+  }
+  StateOf<P> state;
+  TENFOLD_UNROLL
+  for (int channel = 0; channel < P::kWidth; ++channel) {
+    typename R::Leaf leaf = R::start(call.arguments);
+    if constexpr (R::kScans) {
+      TENFOLD_UNROLL
+      for (const auto& x : mapped) {
+        if (x.keep[channel]) R::scan(leaf, x.values[channel]);
+      }
+    }
+    TENFOLD_UNROLL
+    for (int slot = 0; slot < P::kLeaf; ++slot) {
+      if (mapped[slot].keep[channel]) R::add(leaf, mapped[slot].values[channel], slot);
+    }
+    state[channel] = R::close(leaf, index, Cursor<P>::index_step(call));
+  }
+  return state;
+}
+
+/// The same, with code of its own for a full leaf.
+template <class P, class Element>
+TENFOLD_INLINE StateOf<P> fold_leaf(const typename P::Call& call, int count, i64 index, Element element) {
+  if (count == P::kLeaf) return fold_slots<P>(call, P::kLeaf, index, element);
+  if (count == 0) return Channels<P>::identity();
+  return fold_slots<P>(call, count, index, element);
+}
+
+/// The binary tree over item(first), ..., item(first + kCount - 1).
+template <class A, int kCount, class Item>
+TENFOLD_INLINE typename A::State subtree(Item item, int first = 0) {
+  if constexpr (kCount == 1) {
+    return item(first);
+  } else {
+    const auto left = subtree<A, kCount / 2>(item, first);
+    return A::merge(left, subtree<A, kCount / 2>(item, first + kCount / 2));
+  }
+}
+
+/// The binary tree over item(0), ..., item(count - 1), kept as a binary counter of subtrees.
+template <class A, class Index, class Item>
+TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
+  using State = typename A::State;
+  State state = A::identity();
+  if constexpr (!A::kOrdered) {
+    TENFOLD_NO_UNROLL
+    for (Index i = 0; i < count; ++i) state = A::merge(state, item(i));
+    return state;
+  } else {
+    // Each level is used half as often as the one below. The busiest stay in registers.
+    constexpr int kNear = sizeof(State) <= 16 ? 3 : sizeof(State) <= 32 ? 2 : sizeof(State) <= 64 ? 1 : 0;
+    State near[kNear + 1];
+    Array<u32, (sizeof(State) + 3) / 4> far[8 * sizeof(Index) - 1 - kNear];
+    TENFOLD_NO_UNROLL
+    for (Index i = 0; i < count; ++i) {
+      state = item(i);
+      bool carries = true;
+      TENFOLD_UNROLL
+      for (int level = 0; level < kNear; ++level) {
+        if (carries && ((i >> level) & 1) != 0) {
+          state = A::merge(near[level], state);
+        } else if (carries) {
+          near[level] = state;
+          carries = false;
+        }
+      }
+      if (!carries) continue;
+      int level = 0;
+      TENFOLD_NO_UNROLL
+      for (; ((i >> (kNear + level)) & 1) != 0; ++level) state = A::merge(bit_cast<State>(far[level]), state);
+      if (i + 1 < count) far[level] = bit_cast<Array<u32, sizeof(State) / 4>>(state);
+    }
+    // `state` is the last subtree. Those before it belong to the higher bits of the count.
+    const Index earlier = count & (count - 1);
+    TENFOLD_UNROLL
+    for (int level = 0; level < kNear; ++level) {
+      if (((earlier >> level) & 1) != 0) state = A::merge(near[level], state);
+    }
+    TENFOLD_NO_UNROLL
+    for (int level = 0; (earlier >> (kNear + level)) != 0; ++level) {
+      if (((earlier >> (kNear + level)) & 1) != 0) state = A::merge(bit_cast<State>(far[level]), state);
+    }
+    return state;
+  }
+}
+
+/// A run-time scalar, or the caller's functor.
+template <class T, class Call>
+TENFOLD_INLINE T read_words(const Call& call, int first) {
+  T value;
+  memcpy(&value, call.words + first, sizeof(T));
+  return value;
+}
+
+/// Field elements are only word-aligned, and their words may lie apart.
+template <class T>
+TENFOLD_INLINE T load_target(i64 address, i64 word_stride) {
+  if constexpr (Field<T>) {
+    Array<typename T::Prime, T::kDegree> words;
+    for (int i = 0; i < T::kDegree; ++i) words[i] = *global<typename T::Prime>(address + i * word_stride);
+    return bit_cast<T>(words);
+  } else {
+    return *global<T>(address);
+  }
+}
+template <class T>
+TENFOLD_INLINE void store_target(i64 address, i64 word_stride, T value) {
+  if constexpr (Field<T>) {
+    const auto words = bit_cast<Array<typename T::Prime, T::kDegree>>(value);
+    for (int i = 0; i < T::kDegree; ++i) *global<typename T::Prime>(address + i * word_stride) = words[i];
+  } else {
+    *global<T>(address) = canonical(value);
+  }
+}
+
+/// Hands the final state of one output to the program's sink.
+template <class P>
+TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index output, StateOf<P> state) {
+  using R = typename P::Reducer;
+  constexpr Slots kSlots = P::kSlots;
+  Array<i64, kSlots.targets> at;
+  TENFOLD_UNROLL
+  for (int i = 0; i < kSlots.targets; ++i) at[i] = call.words[kSlots.target(i)];
+  advance(at, call, call.geometry.targets, output);
+
+  if constexpr (P::kPrior >= 0) {
+    StateOf<P> prior = *global<StateOf<P>>(at[P::kPrior]);
+    Channels<P>::shift(prior, call.first_index);
+    state = Channels<P>::merge(prior, state);
+  }
+  if constexpr (P::kStates >= 0) {
+    StateOf<P>& kept = *global<StateOf<P>>(at[P::kStates]);
+    kept = P::kMerges ? Channels<P>::merge(kept, state) : state;
+  } else {
+    Array<decltype(R::finish(state[0], call.arguments)), P::kWidth> results;
+    bool undecided = false;
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kWidth; ++i) {
+      results[i] = R::finish(state[i], call.arguments);
+      if constexpr (R::kTentative) undecided = undecided || !(results[i] == results[i]);
+    }
+    if (undecided && load_fresh(&call.undecided->count) <= kMaxUndecided) {
+      const u32 place = increment(&call.undecided->count, ~0U);
+      if (place < kMaxUndecided) call.undecided->outputs[place] = output;
+    }
+    P::store(call, at, results);
+  }
+}
+
+}  // namespace tenfold::kernels

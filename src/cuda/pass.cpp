@@ -1,0 +1,135 @@
+#include "cuda/pass.hpp"
+
+#include <bit>
+#include <cstring>
+
+#include "cuda/source.hpp"
+#include "plan/error.hpp"
+
+namespace tenfold::cuda {
+namespace {
+
+using kernels::Slots;
+
+/// Sizes of `Call::words`. A launch costs more the larger its parameters, which end at 4 KiB.
+constexpr std::array kCallWords{48, 128, 464};
+using LargestCall = kernels::Call<kCallWords.back()>;
+static_assert(sizeof(LargestCall) <= 4096);
+
+kernels::Divisor divisor(u64 value) {
+  if (value <= 1 || value > INT32_MAX) return {0, value <= 1 ? 0U : 31U};
+  const auto shift = static_cast<unsigned>(std::bit_width(value - 1));
+  return {static_cast<unsigned>((((u64{1} << shift) - value) << 32) / value + 1), shift};
+}
+
+}  // namespace
+
+Pass::Pass(const Request& request, const Program& program, const Layout& layout, const Card& card, bool repairs)
+    : program_(program), schedule_(make_schedule(request, program, layout, card, repairs)) {
+  const Functor* const functor = request.problem.functor ? &*request.problem.functor : nullptr;
+  const auto operands = static_cast<int>(program.operands.size());
+  const auto targets = static_cast<int>(program.targets.size());
+  slots_ = {operands, schedule_.family == Family::tiles ? Slots::kTileFields : Slots::kFields, targets,
+            static_cast<int>(program.scalars.size()),
+            functor != nullptr ? static_cast<int>(functor->arguments.size() / 8 + 1) : 0};
+  words_.resize(slots_.tables());
+  add_operands();
+
+  const Tree& tree = schedule_.tree;
+  kernels::Geometry& g = schedule_.geometry;
+  g.lines = add_table(tree.lines, operands, true);
+  g.steps = add_table(tree.outer_steps(), operands, true, true);
+  g.targets = add_table(layout.target_axes, targets, false);
+  g.inner_kept = add_table(tree.within_line(false), 1, true);
+  g.inner_reduced = add_table(tree.within_line(true), 1, true);
+  g.by_leaves_per_run = divisor(g.leaves_per_run);
+  g.by_across = divisor(g.across);
+  g.by_pieces_per_line = divisor(g.pieces_per_line);
+  g.by_threads_per_piece = divisor(g.threads_per_piece);
+  g.by_outputs_per_piece = divisor(g.outputs_per_piece);
+
+  const auto* const size = std::ranges::lower_bound(kCallWords, std::ssize(words_));
+  if (size == kCallWords.end()) {
+    fail(Code::limit_exceeded, "the problem's axes, operands and scalars take ", words_.size(),
+         " words; expected at most ", kCallWords.back(), ", which a CUDA kernel's parameters hold");
+  }
+  words_.resize(*size);
+  for (const bool aligned : {false, true}) {
+    sources_[aligned ? 1 : 0] = generate_source(program, schedule_, functor, slots_, *size, aligned);
+  }
+}
+
+void Pass::add_operands() {
+  const Tree& tree = schedule_.tree;
+  words_[slots_.index_step()] = tree.run().index_stride;
+  for (int i = 0; i < slots_.operands; ++i) {
+    const auto word = [&](Slots::Field field) -> i64& { return words_[slots_.operand(i, field)]; };
+    word(Slots::kRunStride) = tree.run().strides[i];
+    word(Slots::kPositionStride) = tree.position_stride(i);
+    word(Slots::kHigh) = info(program_.operands[i].dtype).size;
+    const auto reach = [&](i64 distance) { word(distance < 0 ? Slots::kLow : Slots::kHigh) += distance; };
+    for (const Axis& axis : tree.lines) reach(axis.strides[i] * (axis.extent - 1));
+    for (const Axis& axis : tree.steps) reach(axis.strides[i] * (axis.extent - 1));
+    reach(tree.position_stride(i) * ((tree.ragged != 0 ? tree.ragged : tree.width()) - 1));
+    if (schedule_.family == Family::tiles) {
+      word(Slots::kSharedOffset) = schedule_.stages[i].offset;
+      word(Slots::kSharedPitch) = schedule_.stages[i].pitch;
+      word(Slots::kByPitch) = std::bit_cast<i64>(divisor(schedule_.stages[i].pitch));
+    }
+  }
+}
+
+kernels::Table Pass::add_table(std::span<const Axis> axes, int columns, bool indexed, bool optional) {
+  const Axis unit{1, std::vector<i64>(columns)};
+  if (axes.empty() && !optional) axes = {&unit, 1};
+  const kernels::Table table{static_cast<int>(words_.size()), static_cast<int>(axes.size())};
+  for (const Axis& axis : axes) {
+    words_.insert(words_.end(), {axis.extent, std::bit_cast<i64>(divisor(axis.extent))});
+    words_.insert(words_.end(), axis.strides.begin(), axis.strides.end());
+    if (indexed) words_.push_back(axis.index_stride);
+  }
+  return table;
+}
+
+bool Pass::aligned(const Bindings& bindings) const {
+  std::uintptr_t stray = 0;
+  for (int i = 0; i < slots_.operands; ++i) {
+    stray |= reinterpret_cast<std::uintptr_t>(bindings.operands[i]) & (schedule_.alignments[i] - 1);
+  }
+  return stray == 0;
+}
+
+CUfunction Pass::kernel(Context& context, const Bindings& bindings) const {
+  const int variant = aligned(bindings) ? 1 : 0;
+  CUfunction kernel = kernels_[variant].load(std::memory_order_acquire);
+  if (kernel == nullptr) {
+    kernel = context.kernel(sources_[variant]);
+    kernels_[variant].store(kernel, std::memory_order_release);
+  }
+  return kernel;
+}
+
+void Pass::launch(CUfunction kernel, const Bindings& bindings, const Scratch& scratch) const {
+  LargestCall call;
+  call.geometry = schedule_.geometry;
+  call.arguments = bindings.arguments;
+  call.first_index = bindings.first_index;
+  call.partials = scratch.partials;
+  call.tickets = scratch.tickets;
+  call.undecided = scratch.undecided;
+  std::ranges::copy(words_, call.words);
+  for (int i = 0; i < slots_.operands; ++i) {
+    for (const auto field : {Slots::kAddress, Slots::kLow, Slots::kHigh}) {
+      call.words[slots_.operand(i, field)] += reinterpret_cast<i64>(bindings.operands[i]);
+    }
+  }
+  std::memcpy(call.words + slots_.target(0), bindings.targets.data(), slots_.targets * sizeof(char*));
+  std::memcpy(call.words + slots_.scalar(0), bindings.scalars.data(), slots_.scalars * sizeof(Element));
+  std::ranges::copy(bindings.functor_arguments, reinterpret_cast<std::byte*>(call.words + slots_.functor()));
+
+  void* parameter = &call;
+  check(driver().cuLaunchKernel(kernel, schedule_.blocks, 1, 1, kernels::kThreads, 1, 1, schedule_.shared_bytes,
+                                bindings.launch.stream, &parameter, nullptr), "launching a kernel");
+}
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,41 @@
+// Scratch memory for split reductions. Each stream has its own, and so has each captured graph.
+#pragma once
+
+#include <mutex>
+
+#include "cuda/kernels/call.hpp"
+#include "cuda/runtime/driver.hpp"
+#include "plan/lru_cache.hpp"
+#include "tenfold/plan.hpp"
+
+namespace tenfold::cuda {
+
+struct Arena;
+
+/// Held while a run's kernels are enqueued, so that no other thread's can come between them.
+struct Scratch {
+  std::shared_ptr<Arena> arena;
+  std::unique_lock<std::mutex> lock;
+  unsigned* partials = nullptr;
+  unsigned* tickets = nullptr;
+  kernels::Undecided* undecided = nullptr;
+};
+
+/// Its device's context must be current in every call.
+class ScratchPool {
+ public:
+  /// Zeroed tickets, and `bytes` of the launch's workspace or else of the pool's.
+  Scratch acquire(const Launch& launch, std::size_t bytes);
+
+ private:
+  std::shared_ptr<Arena> lend();
+  std::shared_ptr<Arena> for_graph(CUgraph graph);
+
+  std::mutex mutex_;
+  std::vector<Arena*> idle_;  ///< Their last stream or graph is gone, but its work may not be.
+  CUstream setup_stream_ = nullptr;
+  LruCache<Arena> streams_{256};
+  LruCache<std::weak_ptr<Arena>> captures_{256};
+};
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,157 @@
+#include "cuda/source.hpp"
+
+#include "plan/error.hpp"
+
+namespace tenfold::cuda {
+namespace {
+
+using Step = Instruction::Kind;
+
+std::string_view spelling(DType dtype) { return info(dtype).spelling; }
+
+std::string_view header_of(Family family) {
+  constexpr std::array kHeaders{"", "rows", "columns", "tiles", "general"};
+  return kHeaders[static_cast<int>(family)];
+}
+
+class Writer {
+ public:
+  Writer(const Program& program, const Schedule& schedule, const Functor* functor, kernels::Slots slots)
+      : program_(program), schedule_(schedule), functor_(functor), slots_(slots) {
+    out_ << std::boolalpha;
+  }
+
+  std::string write(int words, bool aligned) {
+    out_ << "#include \"cuda/kernels/" << header_of(schedule_.family) << ".hpp\"\n"
+         << "#include \"math/atomic.hpp\"\n#include \"math/reducers.hpp\"\n\n";
+    if (functor_ != nullptr) {
+      out_ << "using namespace tenfold::fields;\n#line 1 \"functor\"\n" << functor_->cuda
+           << "\n#line 1 \"kernel\"\nstatic_assert(__is_empty(Functor) || sizeof(Functor) == "
+           << functor_->arguments.size() << ", \"functor.arguments must hold one Functor\");\n\n";
+    }
+    out_ << "namespace tenfold::kernels {\n\nstruct Program {\n";
+    write_constants(words, aligned);
+    write_map();
+    write_store();
+    // Two blocks to an SM allow 128 registers. Programs with many channels need all 255.
+    const bool heavy = program_.width() > 2 || schedule_.reducer->state_size > 32 || program_.operands.size() > 2;
+    out_ << "};\n\nTENFOLD_KERNEL(" << (heavy ? 1 : 2) << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n";
+    if (functor_ != nullptr) {
+      out_ << "  set_up(read_words<::Functor>(call, " << slots_.functor() << "));\n";
+    }
+    out_ << "  " << schedule_.entry << "<Program>(call);\n}\n\n}  // namespace tenfold::kernels\n";
+    return out_.str();
+  }
+
+ private:
+  template <class T>
+  void constant(std::string_view name, T value) {
+    out_ << "  static constexpr auto " << name << " = " << value << ";\n";
+  }
+
+  void write_constants(int words, bool aligned) {
+    constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided", "index", "staged", "padded"};
+    out_ << "  using Call = kernels::Call<" << words << ">;\n  using Reducer = " << schedule_.reducer->name
+         << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32") << ";\n  using Operands = List<";
+    for (std::size_t i = 0; i < program_.operands.size(); ++i) {
+      kernels::Access access = schedule_.access[i];
+      if (access == kernels::Access::aligned && !aligned) access = kernels::Access::shifted;
+      out_ << (i == 0 ? "" : ", ") << "Operand<" << i << ", " << spelling(program_.operands[i].dtype)
+           << ", Access::" << kAccess[static_cast<int>(access)] << '>';
+    }
+    out_ << ">;\n";
+    constant("kSlots", join("Slots{", slots_.operands, ", ", slots_.fields, ", ", slots_.targets, ", ",
+                            slots_.scalars, ", ", slots_.functor_words, '}'));
+    constant("kWidth", program_.width());
+    constant("kLeaf", schedule_.tree.leaf);
+    constant("kVector", schedule_.vector);
+    constant("kBatch", schedule_.batch);
+    constant("kPrior", program_.find(Target::Role::prior));
+    constant("kStates", program_.find(Target::Role::states));
+    constant("kMerges", program_.sink == Sink::merge);
+    constant("kRepairs", schedule_.repairs);
+    constant("kPure", functor_ == nullptr);
+    constant("kFunctorShared", functor_ != nullptr ? (functor_->shared_bytes + 15) / 16 * 16 : 0);
+  }
+
+  void write_map() {
+    out_ << "\n  TENFOLD_INLINE static auto map(const Call& call";
+    for (std::size_t i = 0; i < program_.operands.size(); ++i) {
+      out_ << ", " << spelling(program_.operands[i].dtype) << " x" << i;
+    }
+    out_ << ") {\n";
+    if (functor_ != nullptr) {
+      out_ << "    " << spelling(functor_->dtype) << " values[kWidth];\n    read_words<::Functor>(call, "
+           << slots_.functor() << ")(x0, x1, values);\n";
+    }
+    write_code(program_.map, false);
+    std::string values;
+    std::string keep;
+    for (const Channel& channel : program_.channels) {
+      values += join(values.empty() ? "" : ", ", "bit_cast<Reducer::Value>(v", channel.value, ')');
+      keep += join(keep.empty() ? "" : ", ", channel.keep < 0 ? "true" : join("is_true(v", channel.keep, ')'));
+    }
+    out_ << "    return Mapped<Reducer::Value, kWidth>{{" << values << "}, {" << keep << "}};\n  }\n";
+  }
+
+  void write_store() {
+    out_ << "\n  TENFOLD_INLINE static void store(const Call& call, const auto& at, const auto& results) {\n";
+    write_code(program_.finish, true);
+    for (std::size_t i = 0; i < program_.targets.size(); ++i) {
+      const Target& target = program_.targets[i];
+      if (target.role != Target::Role::output) continue;
+      out_ << "    "
+           << (program_.sink == Sink::add ? join("add_atomically<", spelling(target.dtype), ">(global<char>(at[", i, "])")
+                                          : join("store_target(at[", i, ']'))
+           << ", " << target.word_stride << ", v" << target.value << ");\n";
+    }
+    out_ << "  }\n";
+  }
+
+  void write_code(const Instructions& code, bool finishes) {
+    for (std::size_t id = 0; id < code.size(); ++id) {
+      out_ << "    const auto v" << id << " = " << expression(code, code[id], finishes) << ";\n";
+    }
+  }
+
+  std::string expression(const Instructions& code, const Instruction& step, bool finishes) const {
+    const auto type_of = [](const Instruction& value) {
+      return value.copies == 1 ? join(spelling(value.dtype)) : join("Array<", spelling(value.dtype), ", ", value.copies, '>');
+    };
+    const std::string type = type_of(step);
+    switch (step.kind) {
+      case Step::operand:
+        if (!finishes) return join('x', step.a);
+        return join("load_target<", type, ">(at[", step.a, "], ", program_.targets[step.a].word_stride, ')');
+      case Step::scalar:
+        return join("read_words<", type, ">(call, ", slots_.scalar(step.a), ')');
+      case Step::result:
+        if (schedule_.reducer->result_count == 1) return join("results[", step.a, ']');
+        return join("results[", step.a / 2, step.a % 2 == 0 ? "].first" : "].second");
+      case Step::functor:
+        return join("values[", step.c, ']');
+      case Step::convert:
+        return join("convert<", type, ">(v", step.a, ')');
+      case Step::concat:
+        return join("bit_cast<", type, ">(Pair<", type_of(code[step.a]), ", ", type_of(code[step.b]), ">{v", step.a, ", v", step.b, "})");
+      default:
+        return join("fn::", info(step.fn).name, "(v", step.a, step.b < 0 ? "" : join(", v", step.b),
+                    step.c < 0 ? "" : join(", v", step.c), ')');
+    }
+  }
+
+  const Program& program_;
+  const Schedule& schedule_;
+  const Functor* functor_;
+  kernels::Slots slots_;
+  std::ostringstream out_;
+};
+
+}  // namespace
+
+std::string generate_source(const Program& program, const Schedule& schedule, const Functor* functor,
+                            kernels::Slots slots, int words, bool aligned) {
+  return Writer(program, schedule, functor, slots).write(words, aligned);
+}
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,12 @@
+// Writes the few lines of CUDA that instantiate the kernel headers for one program.
+#pragma once
+
+#include "cuda/schedule.hpp"
+
+namespace tenfold::cuda {
+
+/// `aligned` says whether the pointers allow `Access::aligned`; `words` is the size of the Call.
+std::string generate_source(const Program& program, const Schedule& schedule, const Functor* functor,
+                            kernels::Slots slots, int words, bool aligned);
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,54 @@
+// Every tuned number of the CUDA back end, with its reason. Measured on an H100 80GB HBM3, and
+// scaled to other cards by their SM count and shared memory.
+#pragma once
+
+#include <cstddef>
+
+namespace tenfold::cuda {
+
+/// What scheduling needs to know of a card.
+struct Card {
+  int architecture;  ///< 90 for sm_90.
+  int sm_count;
+  int shared_per_sm;
+};
+
+/// These fix the order of merges. Changing one changes the bits of results.
+namespace tree_rules {
+/// A lane's leaf of a row is one memory sector, so a warp's first load asks for whole lines.
+inline constexpr int kRowLeafBytes = 32;
+/// Eight rows of 16-byte vectors are the 128 bytes that a thread keeps in flight.
+inline constexpr int kColumnLeaf = 8;
+/// A line of one cache line or more keeps every load fully coalesced.
+inline constexpr int kLineBytes = 128;
+/// Shorter inner runs waste too many of the row family's lanes on their ragged ends.
+inline constexpr int kLongRun = 256;
+/// Up to here a tile holds enough outputs for a thread each.
+inline constexpr int kShortRun = 256;
+/// Bytes of states that a thread of the column family holds; more would spill.
+inline constexpr int kStateBytes = 128;
+}  // namespace tree_rules
+
+/// These change speed alone.
+namespace tuning {
+/// With two to four blocks resident, this keeps 64 KB or more in flight on each SM.
+inline constexpr int kBytesInFlight = 128;
+/// Enough work to pay for a block's final merge, and little enough to even out the last wave.
+inline constexpr int kRowBlockBytes = 128 << 10;
+inline constexpr int kColumnBlockBytes = 512 << 10;
+/// Small problems are cut finer, until each SM has about this many blocks.
+inline constexpr int kMinBlocksPerSm = 8;
+/// Threads across a tile of columns that is sliced: 512 contiguous bytes of each row.
+inline constexpr int kColumnThreads = 32;
+/// Tiles resident on each SM. Some compute while the others load, so there is no pipeline.
+inline constexpr int kTilesPerSm = 8;
+/// The grid of the general family, which an idle repair pass must get through quickly.
+inline constexpr int kGeneralBlocksPerSm = 4;
+
+inline constexpr std::size_t kMaxWorkspace = 8 << 20;
+inline constexpr int kMaxTickets = 16 << 10;
+/// What a block may have on every card without opting in.
+inline constexpr int kMaxShared = 48 << 10;
+}  // namespace tuning
+
+}  // namespace tenfold::cuda

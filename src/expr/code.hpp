@@ -1,0 +1,90 @@
+// Typed straight-line code: what expressions become, and what both back ends execute.
+#pragma once
+
+#include "expr/functions.hpp"
+
+namespace tenfold {
+
+/// One value of the code. `a`, `b` and `c` are earlier values, except where noted.
+struct Instruction {
+  enum class Kind {
+    operand,  ///< The element of operand `a`.
+    scalar,   ///< Run-time scalar `a`.
+    result,   ///< Result `a` of the reducers.
+    functor,  ///< Value `c` of the caller's functor at the indices in `a` and `b`.
+    convert,
+    apply,
+    concat,  ///< The bytes of `a`, then those of `b`.
+  };
+  Kind kind;
+  DType dtype;
+  int a = -1;
+  int b = -1;
+  int c = -1;
+  Fn fn = Fn::identity;
+  int copies = 1;  ///< A `concat` may be several `dtype`s long.
+
+  [[nodiscard]] int size() const { return copies * info(dtype).size; }
+  bool operator==(const Instruction&) const = default;
+};
+using Instructions = std::vector<Instruction>;
+
+/// Where a run-time scalar comes from, and the type that it is converted to.
+struct ScalarSlot {
+  enum class Source { parameter, constant, alpha, beta, initial, count, fixed };
+  Source source;
+  int index = 0;  ///< Of a parameter, or of a constant's node.
+  DType dtype = DType::float32;
+  Scalar fixed = 0;
+};
+
+/// A value with the type that NumPy would give it. It is held in that type or a wider one.
+struct Value {
+  int id = -1;
+  DType dtype = DType::boolean;
+  /// A plain number is weak: it takes the type of what it meets, and has no `id` until then.
+  bool weak = false;
+  ScalarSlot slot{};
+};
+
+/// Appends instructions, applying NumPy's typing rules and sharing repeated work.
+class Builder {
+ public:
+  Builder(Instructions& code, std::vector<ScalarSlot>& scalars) : code_(code), scalars_(scalars) {}
+
+  Value emit(const Instruction& instruction);
+  /// `example` gives the scalar's kind alone.
+  static Value scalar(ScalarSlot::Source source, int index, const Scalar& example);
+  static Value fixed(const Scalar& value);
+  Value apply(Fn fn, std::span<const Value> arguments);
+  Value apply(Fn fn, std::initializer_list<Value> arguments) {
+    return apply(fn, std::span(arguments));
+  }
+  /// Rounds or wraps to `dtype`, and is held in exactly that type.
+  Value cast(const Value& value, DType dtype);
+  /// Joins the bytes of two values into `copies` of `dtype`.
+  Value concat(const Value& a, const Value& b, DType dtype, int copies);
+
+ private:
+  static DType common_type(std::span<const Value> values);
+  int convert(int id, DType dtype);
+
+  Instructions& code_;
+  std::vector<ScalarSlot>& scalars_;
+};
+
+/// Whether code converts between two types in one step. Other pairs take two.
+constexpr bool converts_directly(const DTypeInfo& from, DType source, const DTypeInfo& to,
+                                 DType target) {
+  const auto is_hub = [](DType dtype) {
+    return dtype == DType::int64 || dtype == DType::uint64 || dtype == DType::float32 ||
+           dtype == DType::float64;
+  };
+  if (from.kind == Kind::field) return from.prime == to.prime && from.degree < to.degree;
+  if (to.kind == Kind::field) return source == DType::int64 || source == DType::uint64;
+  if (from.kind == Kind::complex) return to.kind == Kind::complex || to.kind == Kind::boolean;
+  return is_hub(source) || is_hub(target) ||
+         (from.kind <= Kind::signed_int && (target == DType::int32 || target == DType::boolean));
+}
+
+}  // namespace tenfold

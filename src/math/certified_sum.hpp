@@ -1,0 +1,195 @@
+// Exact mode's fast pass: a sum in f64 with bounds that prove its rounding, or admit they cannot.
+#pragma once
+
+#include "math/superaccumulator.hpp"
+
+namespace tenfold::math {
+
+/// What a tentative reducer gives in place of a result. Its results are never NaN.
+TENFOLD_INLINE f64 undecided() { return quiet_nan<f64>(); }
+template <class T>
+TENFOLD_INLINE bool is_undecided(T result) {
+  return !(result == result);
+}
+
+/// Rounds `nearest + error` up or down, where only the sign of `error` counts.
+template <bool kUp>
+TENFOLD_INLINE f64 round_toward(f64 nearest, f64 error) {
+  const f64 next = bit_cast<f64>(bits(nearest) + ((nearest > 0) == kUp ? 1 : ~u64{0}));
+  const f64 moved = nearest == 0 ? (kUp ? 0x1p-1074 : -0x1p-1074) : next;
+  return (kUp ? error > 0 : error < 0) ? moved : nearest;
+}
+template <bool kUp>
+TENFOLD_INLINE f64 directed_sum(f64 a, f64 b) {
+#ifdef __CUDA_ARCH__
+  return kUp ? __dadd_ru(a, b) : __dadd_rd(a, b);
+#else
+  const Pair<f64> sum = two_sum(a, b);
+  return round_toward<kUp>(sum.first, sum.second);
+#endif
+}
+/// `count` is a whole number, so the remainder is exact.
+template <bool kUp>
+TENFOLD_INLINE f64 directed_quotient(f64 x, f64 count) {
+  const f64 quotient = x / count;
+  return round_toward<kUp>(quotient, fused(-quotient, count, x));
+}
+
+/// An interval that holds a true sum, and is a single point while no addition has rounded.
+struct Enclosure {
+#ifdef __CUDA_ARCH__
+  f64 low = -0.0;
+  f64 high = -0.0;
+
+  TENFOLD_INLINE void add(f64 x) { add(Enclosure{x, x}); }
+  TENFOLD_INLINE void add(Enclosure other) {
+    low = directed_sum<false>(low, other.low);
+    high = directed_sum<true>(high, other.high);
+  }
+  TENFOLD_INLINE void widen(f64 distance) { add(Enclosure{-distance, distance}); }
+  template <bool kUp>
+  TENFOLD_INLINE f64 bound() const {
+    return kUp ? high : low;
+  }
+#else
+  // A CPU cannot round both ways in one loop, so it sums the sizes of its rounding errors.
+  f64 middle = -0.0;
+  f64 radius = 0;
+
+  TENFOLD_INLINE void add(f64 x) {
+    const Pair<f64> sum = two_sum(middle, x);
+    middle = sum.first;
+    radius += magnitude(sum.second);
+  }
+  TENFOLD_INLINE void add(Enclosure other) {
+    add(other.middle);
+    radius += other.radius;
+  }
+  TENFOLD_INLINE void widen(f64 distance) { radius += distance; }
+  /// The radius is itself a rounded sum, short by far less than the factor here.
+  template <bool kUp>
+  [[nodiscard]] TENFOLD_INLINE f64 bound() const {
+    return radius == 0 ? middle : directed_sum<kUp>(middle, (kUp ? 1.001 : -1.001) * radius);
+  }
+#endif
+};
+
+/// Rounds to a format of at most 24 bits, by adding a number whose ulp is the format's.
+TENFOLD_INLINE f64 round_to_format(f64 x, Format format) {
+  const i64 ulp = larger<i64>(exponent_of(x) + 1 - format.precision, format.min_exponent);
+  const f64 rounder = power_of_two(lesser<i64>(ulp, 900) + 52);
+  return TENFOLD_LIBM(copysign)((magnitude(x) + rounder) - rounder, x);
+}
+
+/// The result, given the two ends rounded; `upper` is the unrounded upper end.
+TENFOLD_INLINE f64 verdict(f64 low, f64 high, bool is_zero, f64 upper) {
+  // Rounding down turns x - x into -0, so the upper end has the true zero. It is -0 only if every
+  // term is, or there are none; the second pass tells those apart.
+  if (is_zero) return bits(upper) == 0 ? 0.0 : undecided();
+  return (bits(low) == bits(high)) & is_finite(high) ? high : undecided();
+}
+
+/// Takes the same terms as ExactSum.
+template <class T>
+struct CertifiedSum : Reducer {
+  static constexpr bool kTentative = true;
+  using Value = T;
+  /// The sum is `head` plus a number inside `tail`.
+  struct State {
+    f64 head = -0.0;
+    Enclosure tail;
+  };
+  using Leaf = State;
+
+  TENFOLD_INLINE static State identity() { return {}; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
+  TENFOLD_INLINE static void add(Leaf& sum, T x, int /*slot*/) {
+    if constexpr (Real<T>) {
+      add_to_head(sum, x);
+    } else {
+      const f64 product = x.first * x.second;
+      add_to_head(sum, product);
+      sum.tail.add(fused(x.first, x.second, -product));
+      // Near the subnormals the product's error term is rounded too.
+      const bool tiny = (magnitude(product) < 0x1p-960) & (x.first != 0) & (x.second != 0);
+      sum.tail.widen(tiny ? 0x1p-1022 : 0.0);
+    }
+  }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
+  TENFOLD_INLINE static State merge(State a, State b) {
+    add_to_head(a, b.head);
+    a.tail.add(b.tail);
+    return a;
+  }
+  TENFOLD_INLINE static f64 finish(State sum, const Arguments& arguments) {
+    if (arguments.has_initial) add_to_head(sum, arguments.initial.re);
+    const Pair<f64> low = two_sum(sum.head, sum.tail.template bound<false>());
+    const Pair<f64> high = two_sum(sum.head, sum.tail.template bound<true>());
+    if (arguments.averages && (arguments.count == 0 || arguments.count >> 50 != 0)) {
+      return undecided();
+    }
+    return verdict(round<false>(low, arguments), round<true>(high, arguments),
+                   (low.first == 0) & (high.first == 0), sum.head == 0 ? sum.head : 0.0);
+  }
+
+ private:
+  TENFOLD_INLINE static void add_to_head(State& sum, f64 x) {
+    const Pair<f64> added = two_sum(sum.head, x);
+    sum.head = added.first;
+    sum.tail.add(added.second);
+  }
+  /// Rounds one end, given as a rounded value and its error, or a number a little beyond it.
+  template <bool kUp>
+  TENFOLD_INLINE static f64 round(Pair<f64> end, const Arguments& arguments) {
+    if (arguments.averages) {
+      const auto count = static_cast<f64>(arguments.count);
+      const f64 quotient = end.first / count;
+      if (magnitude(quotient) < 0x1p-900) return undecided();
+      const f64 rest = directed_sum<kUp>(fused(-quotient, count, end.first), end.second);
+      end = two_sum(quotient, directed_quotient<kUp>(rest, count));
+    }
+    if (arguments.format.precision == 53) return end.first;
+    return round_to_format(round_to_odd(end.first, end.second), arguments.format);
+  }
+};
+
+/// Terms and results of at most 24 bits leave f64 enough room without a head.
+template <>
+struct CertifiedSum<f32> : Reducer {
+  static constexpr bool kTentative = true;
+  using Value = f32;
+  using Leaf = Enclosure;
+  using State = Enclosure;
+
+  TENFOLD_INLINE static State identity() { return {}; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
+  TENFOLD_INLINE static void add(Leaf& sum, f32 x, int /*slot*/) { sum.add(f64{x}); }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
+  TENFOLD_INLINE static State merge(State a, State b) {
+    a.add(b);
+    return a;
+  }
+  TENFOLD_INLINE static f64 finish(State sum, const Arguments& arguments) {
+    if (arguments.has_initial) sum.add(arguments.initial.re);
+    f64 low = sum.bound<false>();
+    f64 high = sum.bound<true>();
+    if (arguments.averages) {
+      if (arguments.count == 0 || arguments.count >> 50 != 0) return undecided();
+      low = directed_quotient<false>(low, static_cast<f64>(arguments.count));
+      high = directed_quotient<true>(high, static_cast<f64>(arguments.count));
+    }
+    return verdict(round_to_format(low, arguments.format), round_to_format(high, arguments.format),
+                   (low == 0) & (high == 0), high);
+  }
+};
+
+template <IsComplex T>
+struct CertifiedSum<T> : ExactByParts<CertifiedSum<typename T::Part>, T> {};
+template <>
+struct CertifiedSum<Pair<c128>> : ExactByParts<CertifiedSum<Pair<f64>>, Pair<c128>> {};
+
+/// For means under a mask.
+template <class T>
+using CountedCertifiedSum = Counted<CertifiedSum<T>>;
+
+}  // namespace tenfold::math

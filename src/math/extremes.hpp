@@ -1,0 +1,74 @@
+// The smallest and largest elements, and where they are.
+#pragma once
+
+#include "math/reducer.hpp"
+
+namespace tenfold::math {
+
+template <class T, bool kLargest>
+struct Extreme : Monoid<Extreme<T, kLargest>, T> {
+  static constexpr bool kOrdered = false;
+
+  TENFOLD_INLINE static T identity() { return kLargest ? lowest<T>() : highest<T>(); }
+  TENFOLD_INLINE static T merge(T a, T b) { return extreme<kLargest>(a, b); }
+};
+
+/// The first index of the extreme, or of a NaN; -1 over no elements.
+template <class T, bool kLargest>
+struct Position : Reducer {
+  static constexpr bool kOrdered = false;
+  static constexpr bool kIndexed = true;
+  static constexpr u64 kNowhere = ~u64{0};
+  using Value = T;
+  struct Leaf {
+    T best;
+    If<sizeof(T) == 8, i64, i32> slot;
+  };
+  struct State {
+    T best;
+    u64 index;
+  };
+
+  TENFOLD_INLINE static State identity() { return {Extreme<T, kLargest>::identity(), kNowhere}; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {identity().best, -1}; }
+  /// Adding 0 makes -0 tie with +0, and `extreme` has one NaN, so new bits mean a new winner.
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int slot) {
+    const T best = extreme<kLargest>(leaf.best, x + T{0});
+    leaf = {best, (bits(best) != bits(leaf.best)) | (leaf.slot < 0) ? slot : leaf.slot};
+  }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 index, i64 step) {
+    return {leaf.best, leaf.slot < 0 ? kNowhere : static_cast<u64>(index + leaf.slot * step)};
+  }
+  TENFOLD_INLINE static State merge(State a, State b) {
+    const T best = extreme<kLargest>(a.best, b.best);
+    return {best, lesser(ties(a.best, best) ? a.index : kNowhere,
+                         ties(b.best, best) ? b.index : kNowhere)};
+  }
+  TENFOLD_INLINE static void shift(State& state, i64 distance) {
+    state.index += state.index == kNowhere ? 0 : distance;
+  }
+  TENFOLD_INLINE static i64 finish(State state, const Arguments& /*arguments*/) {
+    return static_cast<i64>(state.index);
+  }
+
+ private:
+  // Not by bits: a state from another device may hold another NaN.
+  TENFOLD_INLINE static bool ties(T x, T best) { return (x == best) | (x != x); }
+};
+
+template <class T>
+using Min = Extreme<T, false>;
+template <class T>
+using Max = Extreme<T, true>;
+template <class T>
+using ArgMin = Position<T, false>;
+template <class T>
+using ArgMax = Position<T, true>;
+template <class T>
+using MinMax = Both<Min<T>, Max<T>>;
+template <class T>
+using MinWithIndex = Both<Min<T>, ArgMin<T>>;
+template <class T>
+using MaxWithIndex = Both<Max<T>, ArgMax<T>>;
+
+}  // namespace tenfold::math

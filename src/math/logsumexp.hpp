@@ -1,0 +1,62 @@
+// log(sum(exp(x))) in one pass, with one exponential for each element.
+#pragma once
+
+#include "math/functions.hpp"
+#include "math/reducer.hpp"
+
+namespace tenfold::math {
+
+/// The sum is exp(largest) * (1 + rest). Keeping the 1 apart lets a tiny rest reach `log1p`.
+template <Real T, bool kCoarse = false>
+struct LogSumExp : Reducer {
+  static constexpr bool kScans = true;
+  using Value = T;
+  struct Leaf {
+    T largest;
+    T below;
+    T ties;
+  };
+  struct State {
+    T largest;
+    T rest;
+  };
+
+  TENFOLD_INLINE static State identity() { return {lowest<T>(), 0}; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {lowest<T>(), 0, 0}; }
+  TENFOLD_INLINE static void scan(Leaf& leaf, T x) { leaf.largest = extreme<true>(leaf.largest, x); }
+  /// Elements equal to the largest are counted, which also keeps inf - inf out of the sum.
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
+    const T term = exp(x - leaf.largest);
+    const bool below = x < leaf.largest;
+    leaf.below = below ? leaf.below + term : leaf.below;
+    leaf.ties = below ? leaf.ties : leaf.ties + 1;
+  }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
+    return {leaf.largest, leaf.below + larger(leaf.ties - 1, T{0})};
+  }
+  TENFOLD_INLINE static State merge(State a, State b) {
+    const bool swap = a.largest < b.largest;
+    const T gap = -magnitude(a.largest - b.largest);
+    const T weight = gap == gap ? exp(gap) : 0;
+    return {extreme<true>(a.largest, b.largest),
+            fused(1 + (swap ? a.rest : b.rest), weight, swap ? b.rest : a.rest)};
+  }
+  TENFOLD_INLINE static T finish(State state, const Arguments& /*arguments*/) {
+    return state.largest + fn::log1p(state.rest);
+  }
+
+ private:
+  TENFOLD_INLINE static T exp(T x) {
+    if constexpr (kCoarse) {
+      return coarse_exponential(x);
+    } else {
+      return exponential(x);
+    }
+  }
+};
+
+/// For results of 16 bits or fewer.
+template <Real T>
+using CoarseLogSumExp = LogSumExp<T, true>;
+
+}  // namespace tenfold::math

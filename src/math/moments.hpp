@@ -1,0 +1,157 @@
+// Variance and mean. Deviations are taken from a pivot that is one of the elements, so the
+// error does not grow with the data's offset and constant data gives exactly 0.
+#pragma once
+
+#include "math/functions.hpp"
+#include "math/reducer.hpp"
+
+namespace tenfold::math {
+
+/// A variance from a sum of squared deviations; NaN unless the count exceeds the correction.
+TENFOLD_INLINE f64 variance(f64 squares, f64 count, const Arguments& arguments) {
+  const bool defined = (count > arguments.parameter) & (count > 0);
+  return defined ? larger(0.0, squares) / (count - arguments.parameter) : quiet_nan<f64>();
+}
+
+/// Finishes as (variance or standard deviation, mean).
+template <class T>
+struct Moments;
+
+/// Plain sums in f64. Its range holds any square of an f32, and its 29 spare bits absorb the
+/// final cancellation, which is at most a factor of the count. Merging needs no division.
+template <>
+struct Moments<f32> : Reducer {
+  static constexpr bool kScans = true;
+  using Value = f32;
+  struct Leaf {
+    f32 pivot;
+    i32 count;
+    f64 sum;
+    f64 squares;
+  };
+  struct State {
+    f64 pivot;
+    f64 count;
+    f64 sum;
+    f64 squares;
+  };
+
+  TENFOLD_INLINE static State identity() { return {}; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
+  /// The pivot is the last element, or 0 if that is not finite: an infinity must reach the mean.
+  TENFOLD_INLINE static void scan(Leaf& leaf, f32 x) {
+    leaf.pivot = x;
+    ++leaf.count;
+  }
+  TENFOLD_INLINE static void add(Leaf& leaf, f32 x, int /*slot*/) {
+    const f64 deviation = f64{x} - finite_pivot(leaf);
+    leaf.sum += deviation;
+    leaf.squares = fused(deviation, deviation, leaf.squares);
+  }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
+    return {finite_pivot(leaf), static_cast<f64>(leaf.count), leaf.sum, leaf.squares};
+  }
+  TENFOLD_INLINE static State merge(State a, State b) {
+    const f64 pivot = a.count == 0 ? b.pivot : a.pivot;
+    const f64 gap = b.pivot - pivot;
+    const f64 moved = fused(b.count, gap, b.sum);
+    return {pivot, a.count + b.count, a.sum + moved,
+            a.squares + fused(gap, b.sum + moved, b.squares)};
+  }
+  TENFOLD_INLINE static Pair<f64> finish(State state, const Arguments& arguments) {
+    const f64 offset = state.sum / state.count;
+    const f64 result = variance(fused(-offset, state.sum, state.squares), state.count, arguments);
+    return {arguments.roots ? fn::sqrt(result) : result, state.pivot + offset};
+  }
+
+ private:
+  TENFOLD_INLINE static f64 finite_pivot(const Leaf& leaf) {
+    return is_finite(leaf.pivot) ? leaf.pivot : 0.0F;
+  }
+};
+
+/// Chan's merge of means and squared deviations, in units of a power of two near the largest
+/// element so that no square overflows or underflows.
+template <>
+struct Moments<f64> : Reducer {
+  static constexpr bool kScans = true;
+  using Value = f64;
+  struct Leaf {
+    f64 largest;
+    f64 pivot;
+    f64 count;
+    f64 sum;
+    f64 squares;
+  };
+  struct State {
+    i64 exponent;
+    f64 pivot;
+    f64 count;
+    f64 offset;  ///< The mean less the pivot.
+    f64 squares;
+  };
+
+  TENFOLD_INLINE static State identity() { return {-1023, 0, 0, 0, 0}; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
+  TENFOLD_INLINE static void scan(Leaf& leaf, f64 x) {
+    leaf.largest = larger(magnitude(x), leaf.largest);
+    leaf.pivot = is_finite(x) ? x : leaf.pivot;
+    leaf.count += 1;
+  }
+  TENFOLD_INLINE static void add(Leaf& leaf, f64 x, int /*slot*/) {
+    const f64 unit = power_of_two(-exponent(leaf));
+    const f64 deviation = fused(x, unit, -leaf.pivot * unit);
+    leaf.sum += deviation;
+    leaf.squares = fused(deviation, deviation, leaf.squares);
+  }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
+    const f64 offset = leaf.sum / larger(leaf.count, 1.0);
+    return {exponent(leaf), leaf.pivot * power_of_two(-exponent(leaf)), leaf.count, offset,
+            fused(-offset, leaf.sum, leaf.squares)};
+  }
+  TENFOLD_INLINE static State merge(State a, State b) {
+    const i64 common = larger(a.exponent, b.exponent);
+    a = rescale(a, common);
+    b = rescale(b, common);
+    const f64 pivot = a.count == 0 ? b.pivot : a.pivot;
+    const f64 count = a.count + b.count;
+    const f64 share = b.count / larger(count, 1.0);
+    const f64 gap = (b.pivot - pivot) + (b.offset - a.offset);
+    const f64 offset = is_finite(gap) ? fused(gap, share, a.offset) : a.offset + b.offset;
+    return {common, pivot, count, offset,
+            fused(gap * gap, a.count * share, a.squares + b.squares)};
+  }
+  TENFOLD_INLINE static Pair<f64> finish(State state, const Arguments& arguments) {
+    const f64 result = variance(state.squares, state.count, arguments);
+    const f64 mean = state.count == 0 ? quiet_nan<f64>() : state.pivot + state.offset;
+    return {arguments.roots ? scale(fn::sqrt(result), state.exponent)
+                            : scale(result, 2 * state.exponent),
+            scale(mean, state.exponent)};
+  }
+
+ private:
+  TENFOLD_INLINE static i64 exponent(const Leaf& leaf) {
+    return lesser<i64>(exponent_of(leaf.largest), 1022);
+  }
+  TENFOLD_INLINE static State rescale(State state, i64 common) {
+    const f64 factor = power_of_two(state.exponent - common);
+    return {common, state.pivot * factor, state.count, state.offset * factor,
+            state.squares * factor * factor};
+  }
+};
+
+template <IsComplex T>
+struct Moments<T> : ByParts<Moments<typename T::Part>, T> {
+  using Part = Moments<typename T::Part>;
+
+  TENFOLD_INLINE static Pair<f64, c128> finish(const Pair<typename Part::State>& state,
+                                               const Arguments& arguments) {
+    const Pair<f64> re = Part::finish(state.first, arguments);
+    const Pair<f64> im = Part::finish(state.second, arguments);
+    const f64 sum = re.first + im.first;
+    return {arguments.roots && sum == sum ? fn::hypot(re.first, im.first) : sum,
+            {re.second, im.second}};
+  }
+};
+
+}  // namespace tenfold::math

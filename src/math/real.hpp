@@ -1,0 +1,154 @@
+// Arithmetic on f32 and f64 that reducers share. The portable forms have no branches or library
+// calls, so that CPU loops over them vectorise.
+#pragma once
+
+#include "math/basics.hpp"
+
+namespace tenfold::math {
+
+template <Real T>
+inline constexpr int kFractionBits = sizeof(T) == 4 ? 23 : 52;
+template <Real T>
+inline constexpr int kBias = sizeof(T) == 4 ? 127 : 1023;
+
+template <Real T>
+TENFOLD_INLINE T infinity() {
+  return bit_cast<T>(Bits<T>{2 * kBias<T> + 1} << kFractionBits<T>);
+}
+/// The one NaN that results hold.
+template <Real T>
+TENFOLD_INLINE T quiet_nan() {
+  return bit_cast<T>(Bits<T>{4 * kBias<T> + 3} << (kFractionBits<T> - 1));
+}
+
+TENFOLD_INLINE f32 magnitude(f32 x) { return TENFOLD_LIBM(fabsf)(x); }
+TENFOLD_INLINE f64 magnitude(f64 x) { return TENFOLD_LIBM(fabs)(x); }
+TENFOLD_INLINE f32 fused(f32 a, f32 b, f32 c) { return TENFOLD_LIBM(fmaf)(a, b, c); }
+TENFOLD_INLINE f64 fused(f64 a, f64 b, f64 c) { return TENFOLD_LIBM(fma)(a, b, c); }
+
+template <Real T>
+TENFOLD_INLINE bool is_finite(T x) {
+  return magnitude(x) < infinity<T>();
+}
+
+/// 2^exponent for a normal result, and 0 for any exponent below those.
+template <Real T = f64>
+TENFOLD_INLINE T power_of_two(If<sizeof(T) == 4, i32, i64> exponent) {
+  const auto biased = exponent + kBias<T>;
+  return bit_cast<T>(static_cast<Bits<T>>(biased < 0 ? 0 : biased) << kFractionBits<T>);
+}
+
+/// floor(log2 |x|) of a normal number; -1023 for zero and subnormals, 1024 if not finite.
+TENFOLD_INLINE i64 exponent_of(f64 x) { return static_cast<i64>((bits(x) >> 52) & 0x7ff) - 1023; }
+
+/// x * 2^exponent for any exponent.
+TENFOLD_INLINE f64 scale(f64 x, i64 exponent) {
+  return TENFOLD_LIBM(ldexp)(x, static_cast<int>(larger<i64>(-4096, lesser<i64>(exponent, 4096))));
+}
+
+/// A number with an exponent of its own: fraction * 2^exponent.
+struct Scaled {
+  f64 fraction;
+  i64 exponent;
+};
+
+/// Brings the fraction into [1, 2). Zero, the infinities and NaN stay, with exponent 0.
+TENFOLD_INLINE Scaled split(f64 x) {
+  const bool subnormal = magnitude(x) < 0x1p-1022;
+  const f64 normal = x * (subnormal ? 0x1p64 : 1.0);
+  const bool ordinary = (x != 0) & is_finite(x);
+  const f64 fraction = bit_cast<f64>((bits(normal) & 0x800fffffffffffff) | 0x3ff0000000000000);
+  return {ordinary ? fraction : x, ordinary ? exponent_of(normal) - (subnormal ? 64 : 0) : 0};
+}
+
+/// The larger or smaller of two. For floats -0 is below +0, and a NaN gives one fixed NaN.
+template <bool kLargest, class T>
+TENFOLD_INLINE T extreme(T a, T b) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if constexpr (kSame<T, f32>) {
+    f32 result;
+    if constexpr (kLargest) {
+      asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    } else {
+      asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    }
+    return result;
+  }
+#endif
+  if constexpr (Real<T>) {
+    // The two orders of comparison disagree only on zeros of opposite sign, and on NaN.
+    const Bits<T> ordered = kLargest ? bits(larger(a, b)) & bits(larger(b, a))
+                                     : bits(lesser(a, b)) | bits(lesser(b, a));
+    return bit_cast<T>(ordered | (((a != a) | (b != b)) ? ~Bits<T>{0} : 0));
+  } else {
+    return kLargest ? larger(a, b) : lesser(a, b);
+  }
+}
+
+/// e^x within about an ulp, subnormal results included.
+template <Real T>
+TENFOLD_INLINE T exponential(T x) {
+  constexpr bool kSingle = sizeof(T) == 4;
+#ifdef __CUDA_ARCH__
+  return kSingle ? ::expf(x) : ::exp(x);
+#else
+  constexpr T kLimit = kSingle ? 110 : 760;
+  constexpr T kRounder = kSingle ? 0x1.8p23 : 0x1.8p52;
+  constexpr T kLn2High = kSingle ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+  constexpr T kLn2Low = kSingle ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33;
+  constexpr int kDegree = kSingle ? 7 : 13;
+  constexpr auto kTaylor = [] {
+    Array<f64, 14> terms{{1}};
+    for (int i = 1; i < 14; ++i) terms[i] = terms[i - 1] / i;
+    return terms;
+  }();
+  const T clamped = larger(-kLimit, lesser(kLimit, x));  // This order lets NaN through.
+  const T shifted = fused(clamped, static_cast<T>(0x1.71547652b82fep0), kRounder);
+  const T n = shifted - kRounder;
+  const T r = fused(n, -kLn2Low, fused(n, -kLn2High, clamped));
+  auto series = static_cast<T>(kTaylor[kDegree]);
+#pragma GCC unroll 16
+  for (int i = kDegree - 1; i >= 0; --i) series = fused(series, r, static_cast<T>(kTaylor[i]));
+  // 2^n as two normal factors, so that the result rounds once on its way to zero or infinity.
+  const Bits<T> biased = bits(shifted) - bits(kRounder) + 2 * kBias<T>;
+  const Bits<T> half = biased >> 1;
+  return series * bit_cast<T>(half << kFractionBits<T>) *
+         bit_cast<T>((biased - half) << kFractionBits<T>);
+#endif
+}
+
+/// e^x to about 2^-17 of its value: enough for a result of 16 bits or fewer.
+TENFOLD_INLINE f32 coarse_exponential(f32 x) {
+  const f32 power = x * 0x1.715476p0F;
+#ifdef __CUDA_ARCH__
+  f32 result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(power));
+  return result;
+#else
+  constexpr f32 kRounder = 0x1.8p23F + 127;  // Leaves the biased exponent in the low bits.
+  const f32 clamped = larger(power, -127.0F);
+  const f32 shifted = clamped + kRounder;
+  const f32 r = clamped - (shifted - kRounder);
+  f32 series = fused(0.00133335581F, r, 0.00961812911F);
+  series = fused(fused(series, r, 0.0555041087F), r, 0.240226507F);
+  series = fused(fused(series, r, 0.693147181F), r, 1.0F);
+  return series * bit_cast<f32>(bits(shifted) << 23);
+#endif
+}
+
+/// a + b as the rounded sum and its exact error.
+TENFOLD_INLINE Pair<f64> two_sum(f64 a, f64 b) {
+  const f64 sum = a + b;
+  const f64 from_b = sum - a;
+  return {sum, (a - (sum - from_b)) + (b - from_b)};
+}
+
+/// Rounds `nearest + error` to odd, so that a later rounding to fewer bits is correct.
+template <Real T>
+TENFOLD_INLINE T round_to_odd(T nearest, f64 error) {
+  const bool overshot = (error < 0) != (bits(nearest) >> (8 * sizeof(T) - 1) != 0);
+  const T odd = bit_cast<T>(static_cast<Bits<T>>((bits(nearest) - (overshot ? 1 : 0)) | 1));
+  return magnitude(error) > 0 ? odd : nearest;
+}
+
+}  // namespace tenfold::math

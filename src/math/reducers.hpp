@@ -1,0 +1,10 @@
+// Every reducer.
+#pragma once
+
+#include "math/certified_sum.hpp"
+#include "math/extremes.hpp"
+#include "math/logsumexp.hpp"
+#include "math/moments.hpp"
+#include "math/norms.hpp"
+#include "math/product.hpp"
+#include "math/sum.hpp"

@@ -1,0 +1,70 @@
+// Sums of floats, integers and field elements.
+#pragma once
+
+#include "math/reducer.hpp"
+
+namespace tenfold::math {
+
+/// Starting each leaf from +0 keeps -0 out of every state, so trailing zeros change no bit.
+template <class T>
+struct Sum : Monoid<Sum<T>, T> {
+  TENFOLD_INLINE static T identity() { return {}; }
+  TENFOLD_INLINE static T merge(T a, T b) { return a + b; }
+};
+
+/// Wraps at 64 bits. A leaf of narrow integers fits a narrower, faster sum.
+template <Integer T>
+struct Sum<T> : Reducer {
+  static constexpr bool kOrdered = false;
+  using Value = T;
+  using Leaf = If<sizeof(T) <= 2, i32, u64>;
+  using State = u64;
+
+  TENFOLD_INLINE static State identity() { return 0; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return 0; }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) { leaf += static_cast<Leaf>(x); }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
+    return static_cast<State>(leaf);
+  }
+  TENFOLD_INLINE static State merge(State a, State b) { return a + b; }
+  TENFOLD_INLINE static auto finish(State state, const Arguments& /*arguments*/) {
+    return static_cast<If<Signed<T>, i64, u64>>(state);
+  }
+};
+
+/// Adds the stored words of a leaf as plain integers, 32 bits at a time, and reduces them once.
+template <Field T>
+struct Sum<T> : Reducer {
+  static constexpr bool kOrdered = false;
+  static constexpr int kWords = sizeof(T) / 4;
+  using Prime = typename T::Prime;
+  using Value = T;
+  using Leaf = Array<u64, kWords>;
+  using State = T;
+
+  TENFOLD_INLINE static State identity() { return {}; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
+    const auto words = bit_cast<Array<u32, kWords>>(x);
+    for (int i = 0; i < kWords; ++i) leaf[i] += words[i];
+  }
+  TENFOLD_INLINE static State close(const Leaf& leaf, i64 /*index*/, i64 /*step*/) {
+    Array<Prime, T::kDegree> terms;
+    for (int i = 0; i < T::kDegree; ++i) {
+      if constexpr (sizeof(Prime) == 4) {
+        terms[i] = Prime::from_sum(leaf[i]);
+      } else {
+        const u64 upper = leaf[2 * i + 1] + (leaf[2 * i] >> 32);
+        terms[i] = Prime::from_sum((upper << 32) | (leaf[2 * i] & 0xffffffff), upper >> 32);
+      }
+    }
+    return bit_cast<T>(terms);
+  }
+  TENFOLD_INLINE static State merge(State a, State b) { return a + b; }
+  TENFOLD_INLINE static T finish(State state, const Arguments& /*arguments*/) { return state; }
+};
+
+template <class T>
+using SumAndCount = Both<Sum<T>, Count<T>>;
+
+}  // namespace tenfold::math

@@ -1,0 +1,202 @@
+// Exact sums: a fixed-point integer that spans every finite term. Always right, and what merges.
+#pragma once
+
+#include "math/reducer.hpp"
+
+namespace tenfold::math {
+
+/// Sums terms of type T: f32, f64, or a Pair<f64> to be multiplied.
+template <class T>
+struct ExactSum : Reducer {
+  static constexpr bool kOrdered = false;
+  static constexpr bool kRunning = true;
+  /// The exponent of the lowest bit that a term can have.
+  static constexpr int kLowest = kSame<T, f32> ? -149 : kSame<T, f64> ? -1074 : -2148;
+  /// Limbs carry 32 bits each, and the top one has room for the carries of 2^63 terms.
+  static constexpr int kLimbs = kSame<T, f32> ? 10 : kSame<T, f64> ? 67 : 133;
+  enum Flag : u32 { kNan = 1, kPlusInfinity = 2, kMinusInfinity = 4, kNotMinusZero = 8 };
+
+  using Value = T;
+  struct State {
+    i64 limbs[kLimbs];
+    i64 count;
+    u32 flags;
+    u32 pending;  ///< Terms since the last carry; each moves a limb by less than 2^34.
+  };
+  using Leaf = State;
+
+  TENFOLD_INLINE static State identity() { return {}; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
+  TENFOLD_INLINE static void add(Leaf& sum, T x, int /*slot*/) {
+    ++sum.count;
+    if constexpr (Real<T>) {
+      const Term term = decode(x);
+      if (note(sum, x, term.negative && x == 0)) deposit<sizeof(T) / 4 + 1>(sum, term);
+    } else {
+      add_product(sum, x.first, x.second);
+    }
+    if (++sum.pending == kMaxPending) carry(sum);
+  }
+  TENFOLD_INLINE static State close(const Leaf& leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
+  static State merge(State a, const State& b) {
+    TENFOLD_NO_UNROLL
+    for (int i = 0; i < kLimbs; ++i) a.limbs[i] += b.limbs[i];
+    a.count += b.count;
+    a.flags |= b.flags;
+    carry(a);
+    return a;
+  }
+
+  /// The result as an f64 that is exactly a value of `arguments.format`, or beyond its range.
+  static f64 finish(State sum, const Arguments& arguments) {
+    const i64 count = sum.count;
+    if (arguments.has_initial) add(sum, as_term(arguments.initial.re), 0);
+    const u32 infinities = sum.flags & (kPlusInfinity | kMinusInfinity);
+    if ((sum.flags & kNan) != 0 || infinities == (kPlusInfinity | kMinusInfinity) ||
+        (arguments.averages && count <= 0)) {
+      return quiet_nan<f64>();
+    }
+    if (infinities != 0) return infinities == kPlusInfinity ? infinity<f64>() : -infinity<f64>();
+    if (sum.count != 0 && (sum.flags & kNotMinusZero) == 0) return -0.0;
+
+    carry(sum);
+    const bool negative = sum.limbs[kLimbs - 1] < 0;
+    if (negative) {
+      TENFOLD_NO_UNROLL
+      for (int i = 0; i < kLimbs; ++i) sum.limbs[i] = -sum.limbs[i];
+      carry(sum);
+    }
+    const f64 size = round(sum, arguments.averages ? count : 1, arguments.format);
+    return negative ? -size : size;
+  }
+
+ private:
+  static constexpr u32 kMaxPending = 1U << 27;
+  static constexpr u64 kLow = 0xffffffff;
+
+  /// (-1)^negative * digits * 2^position, counted from the lowest bit of the term's own type.
+  struct Term {
+    u64 digits;
+    int position;
+    bool negative;
+  };
+
+  TENFOLD_INLINE static T as_term(f64 x) {
+    if constexpr (Real<T>) {
+      return static_cast<T>(x);
+    } else {
+      return {x, 1.0};
+    }
+  }
+  template <Real U>
+  TENFOLD_INLINE static Term decode(U x) {
+    constexpr Bits<U> kHidden = Bits<U>{1} << kFractionBits<U>;
+    const int biased = static_cast<int>(bits(magnitude(x)) >> kFractionBits<U>);
+    return {(bits(x) & (kHidden - 1)) | (biased != 0 ? kHidden : 0), larger(biased - 1, 0),
+            bits(x) != bits(magnitude(x))};
+  }
+  /// Records what the limbs cannot, and returns whether `x` is finite.
+  template <Real U>
+  TENFOLD_INLINE static bool note(State& sum, U x, bool minus_zero) {
+    if (!minus_zero) sum.flags |= kNotMinusZero;
+    if (is_finite(x)) return true;
+    sum.flags |= x != x ? kNan : x > 0 ? kPlusInfinity : kMinusInfinity;
+    return false;
+  }
+  /// Adds a term whose shifted digits reach into `kSpan` limbs.
+  template <int kSpan>
+  TENFOLD_INLINE static void deposit(State& sum, Term term) {
+    const int shift = term.position & 31;
+    const u64 upper = term.digits >> (32 - shift);
+    const u64 pieces[3] = {(term.digits << shift) & kLow, upper & kLow, upper >> 32};
+    i64* limbs = sum.limbs + (term.position >> 5);
+    for (int i = 0; i < kSpan; ++i) {
+      limbs[i] += term.negative ? -static_cast<i64>(pieces[i]) : static_cast<i64>(pieces[i]);
+    }
+  }
+  TENFOLD_INLINE static void add_product(State& sum, f64 a, f64 b) {
+    const Term x = decode(a);
+    const Term y = decode(b);
+    const bool negative = x.negative != y.negative;
+    const bool finite = is_finite(a) && is_finite(b);
+    if (!note(sum, finite ? 0.0 : a * b, negative && (a == 0 || b == 0))) return;
+    const u64 x_low = x.digits & kLow;
+    const u64 y_low = y.digits & kLow;
+    const int position = x.position + y.position;
+    deposit<3>(sum, {x_low * y_low, position, negative});
+    deposit<3>(sum, {x_low * (y.digits >> 32) + (x.digits >> 32) * y_low, position + 32, negative});
+    deposit<3>(sum, {(x.digits >> 32) * (y.digits >> 32), position + 64, negative});
+  }
+  /// Leaves every limb but the top one in [0, 2^32).
+  static void carry(State& sum) {
+    TENFOLD_NO_UNROLL
+    for (int i = 0; i + 1 < kLimbs; ++i) {
+      sum.limbs[i + 1] += sum.limbs[i] >> 32;
+      sum.limbs[i] &= kLow;
+    }
+    sum.pending = 0;
+  }
+
+  /// Long division of a carried, non-negative sum, from its top bit down to the rounding bit.
+  static f64 round(const State& sum, u64 divisor, Format format) {
+    int top = kLimbs - 1;
+    while (top >= 0 && sum.limbs[top] == 0) --top;
+    if (top < 0) return 0;
+    const auto limb_of = [](int position) { return lesser(position >> 5, kLimbs - 1); };
+    int position = 32 * top + static_cast<int>(exponent_of(static_cast<f64>(sum.limbs[top]))) + 1;
+    if (top < kLimbs - 1) position = lesser(position, 32 * top + 31);
+    const int last = format.min_exponent - 1 - kLowest;
+    if (position < last) return 0;
+
+    u64 quotient = 0;
+    u64 remainder = 0;
+    for (;; --position) {
+      const int limb = limb_of(position);
+      const u64 bit = position < 0 ? 0 : (sum.limbs[limb] >> (position - 32 * limb)) & 1;
+      remainder = 2 * remainder + bit;
+      const bool fits = remainder >= divisor;
+      remainder -= fits ? divisor : 0;
+      quotient = 2 * quotient + (fits ? 1 : 0);
+      if (position == last || (quotient >> format.precision) != 0) break;
+    }
+    bool inexact = remainder != 0;
+    if (position > 0) {
+      const int limb = limb_of(position);
+      inexact = inexact || (sum.limbs[limb] & ((u64{1} << (position - 32 * limb)) - 1)) != 0;
+      for (int i = 0; i < limb; ++i) inexact = inexact || sum.limbs[i] != 0;
+    }
+    const bool up = (quotient & 1) != 0 && (inexact || (quotient & 2) != 0);
+    return scale(static_cast<f64>((quotient >> 1) + (up ? 1 : 0)), position + 1 + kLowest);
+  }
+};
+
+/// An exact real sum `R` for each part of complex terms, or of products of a Pair of them.
+template <class R, class Term>
+struct ExactByParts : ByParts<R, Term> {
+  using typename ByParts<R, Term>::Leaf;
+  using typename ByParts<R, Term>::State;
+
+  TENFOLD_INLINE static void scan(Leaf& /*leaf*/, Term /*x*/) {}
+  TENFOLD_INLINE static void add(Leaf& leaf, Term x, int slot) {
+    if constexpr (IsComplex<Term>) {
+      ByParts<R, Term>::add(leaf, x, slot);
+    } else {
+      R::add(leaf.first, {x.first.re, x.second.re}, slot);
+      R::add(leaf.first, {-x.first.im, x.second.im}, slot);
+      R::add(leaf.second, {x.first.re, x.second.im}, slot);
+      R::add(leaf.second, {x.first.im, x.second.re}, slot);
+    }
+  }
+  TENFOLD_INLINE static c128 finish(const State& state, Arguments arguments) {
+    const f64 re = R::finish(state.first, arguments);
+    arguments.initial.re = arguments.initial.im;
+    return {re, R::finish(state.second, arguments)};
+  }
+};
+
+template <IsComplex T>
+struct ExactSum<T> : ExactByParts<ExactSum<typename T::Part>, T> {};
+template <>
+struct ExactSum<Pair<c128>> : ExactByParts<ExactSum<Pair<f64>>, Pair<c128>> {};
+
+}  // namespace tenfold::math

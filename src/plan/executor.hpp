@@ -1,0 +1,35 @@
+// What a back end gives the planner: something that runs one scheduled problem.
+#pragma once
+
+#include "plan/layout.hpp"
+#include "tenfold/plan.hpp"
+
+namespace tenfold {
+
+/// The addresses and values of one run. Only the entries that the program uses are set.
+struct Bindings {
+  std::array<const char*, kMaxOperands> operands;  ///< At the first element visited.
+  std::array<char*, kMaxTargets> targets;
+  std::array<Element, kMaxScalars> scalars;
+  math::Arguments arguments;
+  i64 first_index;
+  const Functor* functor;
+  std::span<const std::byte> functor_arguments;
+  Launch launch;
+};
+
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  /// Throws if the device could not reach the memory. `run` calls it before anything else.
+  virtual void check(const Bindings& /*bindings*/) const {}
+  virtual void run(const Bindings& bindings) const = 0;
+  [[nodiscard]] virtual Family family() const = 0;
+  [[nodiscard]] virtual std::size_t workspace_size() const { return 0; }
+  [[nodiscard]] virtual std::string describe() const = 0;
+};
+
+constexpr i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
+
+}  // namespace tenfold

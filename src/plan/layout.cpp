@@ -1,0 +1,157 @@
+#include "plan/layout.hpp"
+
+#include <bit>
+#include <numeric>
+
+#include "plan/error.hpp"
+#include "plan/view.hpp"
+
+namespace tenfold {
+namespace {
+
+/// Byte strides of a view broadcast to `shape`.
+Dims broadcast_strides(const ConstView& view, const Dims& shape) {
+  const Dims own = strides_of(view);
+  const bool empty = element_count(view.shape, "a view") == 0;
+  Dims strides;
+  for (int axis = view.shape.size() - shape.size(); axis < view.shape.size(); ++axis) {
+    const bool moves = !empty && axis >= 0 && view.shape[axis] > 1;
+    strides.push_back(moves ? own[axis] * info(view.dtype).unit() : 0);
+  }
+  return strides;
+}
+
+/// Row-major strides over the reduced axes alone, or over the kept ones.
+Dims index_strides(const Request& request, bool reduced, i64 unit) {
+  const bool whole = reduced && request.carry != nullptr && !request.carry->extents.empty();
+  int remaining = whole ? request.carry->extents.size() : 0;
+  Dims strides = request.shape;
+  for (int axis = strides.size() - 1; axis >= 0; --axis) {
+    strides[axis] = request.reduces(axis) == reduced ? unit : 0;
+    if (request.reduces(axis) != reduced) continue;
+    unit *= whole ? request.carry->extents[--remaining] : request.shape[axis];
+  }
+  return strides;
+}
+
+Dims strides_of(const Request& request, const Operand& operand) {
+  const Problem& problem = request.problem;
+  if (operand.is_index()) {
+    return index_strides(request, operand.source == Operand::Source::reduced_index, 1);
+  }
+  const bool masks = operand.source == Operand::Source::where;
+  return broadcast_strides(masks ? problem.options.where.value() : problem.inputs[operand.input],
+                           request.shape);
+}
+
+Dims strides_of(const Request& request, const Target& target, int state_size) {
+  if (target.role >= Target::Role::states) return index_strides(request, false, state_size);
+  const ConstView output = request.problem.outputs[target.output];
+  const ConstView view =
+      target.role == Target::Role::addend ? request.problem.options.addend.value_or(output) : output;
+  const Dims own = broadcast_strides(view, view.shape);
+  if (own.size() == request.shape.size()) return own;
+  Dims strides;
+  for (int axis = 0, next = 0; axis < request.shape.size(); ++axis) {
+    strides.push_back(request.reduces(axis) ? 0 : own[next++]);
+  }
+  return strides;
+}
+
+/// The axes that an operand does not move along, from the outermost reduced one inward: leaving
+/// out the others keeps the order of merges the same for every batch size.
+int still_axes(const Request& request, const Dims& strides) {
+  int count = 0;
+  for (int axis = std::countr_zero(request.reduced); axis < strides.size(); ++axis) {
+    count += strides[axis] == 0 ? 1 : 0;
+  }
+  return count;
+}
+
+void append(Axes& axes, Axis axis) {
+  if (!axes.empty() && axes.back().reduced == axis.reduced && continues(axes.back(), axis) &&
+      axes.back().index_stride == axis.index_stride * axis.extent) {
+    axis.extent *= axes.back().extent;
+    axes.pop_back();
+  }
+  axes.push_back(std::move(axis));
+}
+
+Axis gather(std::span<const Dims> strides, int axis, i64 extent, bool flip, std::span<i64> offsets) {
+  Axis result{extent, {}};
+  for (std::size_t i = 0; i < strides.size(); ++i) {
+    if (flip) offsets[i] += strides[i][axis] * (extent - 1);
+    result.strides.push_back(flip ? -strides[i][axis] : strides[i][axis]);
+  }
+  return result;
+}
+
+}  // namespace
+
+i64 volume(std::span<const Axis> axes) {
+  i64 product = 1;
+  for (const Axis& axis : axes) product *= axis.extent;
+  return product;
+}
+
+bool continues(const Axis& outer, const Axis& inner) {
+  return std::ranges::equal(outer.strides, inner.strides,
+                            [&](i64 a, i64 b) { return a == b * inner.extent; });
+}
+
+Layout make_layout(const Request& request, const Program& program) {
+  Layout layout{.axes = {}, .target_axes = {}, .operand_offsets = {}, .target_offsets = {},
+                .outputs = request.outputs, .count = request.count};
+  std::vector<Dims> operands;
+  for (const Operand& operand : program.operands) {
+    operands.push_back(strides_of(request, operand));
+    const i64 planes = operand.plane == 0 ? 0 : request.problem.inputs[operand.input].coefficient_stride;
+    layout.operand_offsets.push_back(operand.plane * planes * info(operand.dtype).size);
+  }
+  std::vector<Dims> targets;
+  for (const Target& target : program.targets) {
+    targets.push_back(strides_of(request, target, program.state_size()));
+    layout.target_offsets.push_back(0);
+  }
+  const Dims indices = index_strides(request, true, program.reducer->indexed ? 1 : 0);
+
+  // The least broadcast input gives the order. A functor's axes keep theirs.
+  std::size_t leader = 0;
+  for (std::size_t i = 1; i < operands.size(); ++i) {
+    const bool is_input = program.operands[i].source == Operand::Source::input;
+    if (is_input && still_axes(request, operands[i]) < still_axes(request, operands[leader])) leader = i;
+  }
+  const auto leading_stride = [&](int axis) {
+    return program.operands[leader].is_index() ? 0 : operands[leader][axis];
+  };
+  std::vector<int> order(request.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](int axis) {
+    return leading_stride(axis) == 0 ? INT64_MAX : std::abs(leading_stride(axis));
+  });
+
+  for (const int index : order) {
+    const i64 extent = request.shape[index];
+    const bool reduced = request.reduces(index);
+    if (extent == 1 || request.outputs == 0 || (reduced && request.count == 0)) continue;
+    // Walk memory upward, except where the first of equal elements must be met first.
+    const bool flip = leading_stride(index) < 0 && indices[index] == 0;
+    Axis axis = gather(operands, index, extent, flip, layout.operand_offsets);
+    axis.index_stride = indices[index];
+    axis.reduced = reduced;
+    append(layout.axes, std::move(axis));
+    if (!reduced) append(layout.target_axes, gather(targets, index, extent, flip, layout.target_offsets));
+  }
+  return layout;
+}
+
+std::string describe(std::span<const Axis> axes) {
+  std::string text;
+  for (const Axis& axis : axes) {
+    text += join(text.empty() ? "" : " x ", axis.reduced ? "reduce " : "keep ", axis.extent, " @",
+                 axis.strides[0], 'B');
+  }
+  return text.empty() ? "scalar" : text;
+}
+
+}  // namespace tenfold

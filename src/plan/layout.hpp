@@ -1,0 +1,32 @@
+// A problem's axes, sorted into memory order and merged. Needs no device.
+#pragma once
+
+#include "plan/program.hpp"
+
+namespace tenfold {
+
+struct Axis {
+  i64 extent = 1;
+  std::vector<i64> strides;  ///< In bytes, for each operand or for each target.
+  i64 index_stride = 0;      ///< Of the row-major reduced index, where the reducer wants it.
+  bool reduced = false;
+};
+using Axes = std::vector<Axis>;
+
+i64 volume(std::span<const Axis> axes);
+/// Whether a step of `outer` is a whole run of `inner`, for every operand.
+bool continues(const Axis& outer, const Axis& inner);
+
+struct Layout {
+  Axes axes;         ///< Outermost first, with none of extent 1.
+  Axes target_axes;  ///< The kept axes in the same order, merged as the targets allow.
+  std::vector<i64> operand_offsets;  ///< From each view's pointer to the first element visited.
+  std::vector<i64> target_offsets;
+  i64 outputs;
+  i64 count;
+};
+
+Layout make_layout(const Request& request, const Program& program);
+std::string describe(std::span<const Axis> axes);
+
+}  // namespace tenfold

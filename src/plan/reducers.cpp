@@ -1,0 +1,42 @@
+#include "plan/reducers.hpp"
+
+#include <vector>
+
+#include "math/reducers.hpp"
+#include "plan/error.hpp"
+
+namespace tenfold {
+namespace {
+
+using namespace math;
+
+template <class R>
+void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
+  using Result = decltype(R::finish(R::identity(), Arguments{}));
+  ReducerInfo entry{name, static_cast<int>(catalogue.size()), sizeof(typename R::Value),
+                    sizeof(typename R::State), 1, {kDTypeOf<Result>},
+                    R::kIndexed, R::kOrdered, R::kRunning, R::kTentative};
+  if constexpr (requires { Result::second; }) {
+    entry.result_count = 2;
+    entry.results = {kDTypeOf<decltype(Result::first)>, kDTypeOf<decltype(Result::second)>};
+  }
+  catalogue.push_back(entry);
+}
+
+}  // namespace
+
+const ReducerInfo& find_reducer(std::string_view name) {
+  static const std::vector<ReducerInfo> catalogue = [] {
+    std::vector<ReducerInfo> entries;
+#define TENFOLD_X(R) enter<R>(entries, #R);
+    TENFOLD_VECTOR_REDUCERS(TENFOLD_X)
+    TENFOLD_PLAIN_REDUCERS(TENFOLD_X)
+#undef TENFOLD_X
+    return entries;
+  }();
+  const auto found = std::ranges::find(catalogue, name, &ReducerInfo::name);
+  if (found == catalogue.end()) fail(Code::internal, "there is no reducer ", name);
+  return *found;
+}
+
+}  // namespace tenfold

@@ -1,0 +1,19 @@
+# With this build folder first on LD_LIBRARY_PATH, tenfold finds an emulated GPU.
+add_library(emulator SHARED libraries.cpp machine.cpp)
+set_target_properties(emulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default)
+file(CREATE_LINK libcuda.so.1 "${CMAKE_CURRENT_BINARY_DIR}/libnvrtc.so.13" SYMBOLIC)
+
+# Each kernel compiles in about a second, given a precompiled header.
+set(flags -std=c++20 -O0 -fPIC -ffp-contract=off -fsanitize=address --param=asan-stack=0 -w
+    "-I${PROJECT_SOURCE_DIR}/src" "-I${PROJECT_SOURCE_DIR}/include" "-I${CMAKE_CURRENT_SOURCE_DIR}")
+set(header "${CMAKE_CURRENT_BINARY_DIR}/prelude.hpp")
+file(CONFIGURE OUTPUT "${header}" CONTENT "#include \"intrinsics.hpp\"\n")
+list(TRANSFORM embedded PREPEND "${PROJECT_SOURCE_DIR}/")
+add_custom_command(
+  OUTPUT "${header}.gch"
+  COMMAND g++ ${flags} -x c++-header "${header}" -o "${header}.gch"
+  DEPENDS ${embedded} intrinsics.hpp machine.hpp)
+target_sources(emulator PRIVATE "${header}.gch")
+list(JOIN flags " " flags)
+target_compile_definitions(emulator PRIVATE
+  "EMULATOR_COMPILE=\"g++ ${flags} -include ${header} ${CMAKE_CURRENT_BINARY_DIR}/libcuda.so.1\"")

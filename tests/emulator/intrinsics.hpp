@@ -1,0 +1,60 @@
+// The kernels' intrinsics on a CPU. Emulated kernels are compiled with this header first.
+#pragma once
+
+#define TENFOLD_EMULATED
+#define TENFOLD_KERNEL(blocks_per_sm) extern "C"
+#define TENFOLD_PARAMETER(Type) const Type&
+#define __device__  // NOLINT(bugprone-reserved-identifier): CUDA's keyword, for functors.
+
+#include <cstdlib>
+#include <cstring>
+
+#include "cuda/kernels/call.hpp"
+#include "machine.hpp"
+
+namespace tenfold::kernels {
+
+using emulator::barrier_any;
+using emulator::block_count;
+using emulator::block_index;
+using emulator::exchange;
+using emulator::shared_memory;
+using emulator::thread_index;
+
+inline void barrier() { barrier_any(false); }
+inline void fence() {}
+inline u32 increment(u32* counter, u32 last) {
+  const u32 old = *counter;
+  *counter = old >= last ? 0 : old + 1;
+  return old;
+}
+inline u32 load_fresh(const u32* word) { return *word; }
+inline u32 funnel(u32 low, u32 high, u32 bits) { return static_cast<u32>(((u64{high} << 32) | low) >> bits); }
+
+template <class T>
+T* global(i64 address) {
+  if (address % alignof(T) != 0) std::abort();
+  return reinterpret_cast<T*>(address);
+}
+
+template <int kWords>
+void load_words(u32* words, i64 address, bool wanted) {
+  if (wanted && address % (4 * kWords) != 0) std::abort();
+  for (int i = 0; i < kWords; ++i) words[i] = wanted ? global<u32>(address)[i] : 0xffc0dead;
+}
+
+template <int kBytes>
+void start_copy(char* shared, i64 address) {
+  if ((shared - shared_memory()) % kBytes != 0) std::abort();
+  load_words<kBytes / 4>(reinterpret_cast<u32*>(shared), address, true);
+}
+inline void finish_copies() {}
+
+}  // namespace tenfold::kernels
+
+#include "cuda/kernels/columns.hpp"
+#include "cuda/kernels/general.hpp"
+#include "cuda/kernels/rows.hpp"
+#include "cuda/kernels/tiles.hpp"
+#include "math/atomic.hpp"
+#include "math/reducers.hpp"

@@ -1,0 +1,168 @@
+// Stands in for both libcuda and libnvrtc, so that the whole CUDA back end runs on a CPU.
+// "Device" memory is the heap, a "cubin" is a shared library built with AddressSanitizer, and all
+// work is done by the time its call returns. Setting EMULATOR_FAULT to a function's name makes
+// that function report that it is out of memory.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <sstream>
+
+#include "machine.hpp"
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kInvalidValue = 1;
+constexpr int kOutOfMemory = 2;
+
+struct Program {
+  std::string source;
+  std::string log;
+  std::string cubin;  // Its size as 16 digits, then the library.
+};
+
+std::mutex mutex;
+std::map<const char*, std::size_t> allocations;
+thread_local void* current_context = nullptr;
+
+bool faulty(std::string_view function) {
+  const char* const fault = std::getenv("EMULATOR_FAULT");
+  return fault != nullptr && function == fault;
+}
+
+std::string read(const fs::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path, std::ios::binary).rdbuf();
+  return text.str();
+}
+
+struct Folder {
+  fs::path path;
+  Folder() {
+    std::string pattern = fs::temp_directory_path() / "emulator-XXXXXX";
+    path = mkdtemp(pattern.data());
+  }
+  Folder(const Folder&) = delete;
+  ~Folder() { fs::remove_all(path); }
+};
+
+template <class T, class Value>
+int give(T* place, Value value) {
+  *place = static_cast<T>(value);
+  return 0;
+}
+
+int copy_text(const std::string& text, char* out, std::size_t terminator) {
+  std::memcpy(out, text.c_str(), text.size() + terminator);
+  return 0;
+}
+
+}  // namespace
+
+extern "C" {
+
+int nvrtcVersion(int* major, int* minor) { return give(major, 13) + give(minor, 0); }
+int nvrtcCreateProgram(Program** program, const char* source) { return give(program, new Program{source, {}, {}}); }
+int nvrtcDestroyProgram(Program** program) {
+  delete *program;
+  return 0;
+}
+int nvrtcCompileProgram(Program* program) {
+  if (faulty(__func__)) return kOutOfMemory;
+  const Folder folder;
+  std::ofstream(folder.path / "kernel.cpp") << program->source;
+  const std::string command = "cd " + folder.path.string() + " && env -u LD_PRELOAD " EMULATOR_COMPILE " -shared kernel.cpp -o kernel.so 2> log";
+  const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
+  program->log = read(folder.path / "log");
+  const std::string library = read(folder.path / "kernel.so");
+  const std::string size = std::to_string(library.size());
+  program->cubin = std::string(16 - size.size(), '0') + size + library;
+  return status;
+}
+int nvrtcGetProgramLogSize(Program* program, std::size_t* size) { return give(size, program->log.size() + 1); }
+int nvrtcGetProgramLog(Program* program, char* out) { return copy_text(program->log, out, 1); }
+int nvrtcGetCUBINSize(Program* program, std::size_t* size) { return give(size, program->cubin.size()); }
+int nvrtcGetCUBIN(Program* program, char* out) { return copy_text(program->cubin, out, 0); }
+
+int cuModuleLoadData(void** module, const char* cubin) {
+  const Folder folder;
+  std::ofstream(folder.path / "kernel.so", std::ios::binary).write(cubin + 16, std::stol(std::string(cubin, 16)));
+  *module = dlopen((folder.path / "kernel.so").c_str(), RTLD_NOW);
+  return *module == nullptr ? kInvalidValue : 0;
+}
+int cuModuleGetFunction(void** function, void* module, const char* name) { return give(function, dlsym(module, name)); }
+int cuLaunchKernel(void* function, unsigned blocks, unsigned /*y*/, unsigned /*z*/, unsigned /*threads*/, unsigned /*ty*/,
+                   unsigned /*tz*/, unsigned shared_bytes, void* /*stream*/, void** parameters) {
+  if (blocks == 0 || shared_bytes > (64 << 10) || current_context == nullptr) return kInvalidValue;
+  emulator::launch(reinterpret_cast<void (*)(const void*)>(function), parameters[0], blocks, shared_bytes);
+  return 0;
+}
+
+int cuMemAlloc_v2(void** memory, std::size_t bytes) {
+  if (faulty(__func__) || posix_memalign(memory, 256, bytes) != 0) return kOutOfMemory;
+  std::memset(*memory, 0xfe, bytes);
+  const std::scoped_lock lock(mutex);
+  allocations[static_cast<char*>(*memory)] = bytes;
+  return 0;
+}
+int cuMemFree_v2(char* memory) {
+  const std::scoped_lock lock(mutex);
+  allocations.erase(memory);
+  std::free(memory);
+  return 0;
+}
+int cuPointerGetAttributes(unsigned /*count*/, const int* /*which*/, unsigned** answers, const char* pointer) {
+  const std::scoped_lock lock(mutex);
+  auto found = allocations.upper_bound(pointer);
+  const bool known = found != allocations.begin() && (--found, pointer < found->first + found->second);
+  return give(answers[0], known ? 2 : 0);
+}
+int cuMemsetD8Async(void* memory, unsigned char byte, std::size_t bytes) {
+  std::memset(memory, byte, bytes);
+  return 0;
+}
+int cuMemcpyAsync(void* to, const void* from, std::size_t bytes) {
+  std::memcpy(to, from, bytes);
+  return 0;
+}
+
+int cuInit() { return faulty(__func__) ? kOutOfMemory : 0; }
+int cuGetErrorString(int /*code*/, const char** text) { return give(text, "emulated error"); }
+int cuDeviceGetCount(int* count) { return give(count, 1); }
+int cuDeviceGetName(char* name) { return copy_text("emulator", name, 1); }
+int cuDeviceGetAttribute(int* value, int which) {
+  const std::map<int, int> card{{16, 2}, {75, 9}, {76, 0}, {81, 228 << 10}};  // An sm_90 with two SMs.
+  return give(value, card.at(which));
+}
+int cuDevicePrimaryCtxRetain(void** context) { return give(context, &mutex); }
+int cuCtxGetCurrent(void** context) { return give(context, current_context); }
+int cuCtxPushCurrent_v2(void* context) { return give(&current_context, context); }
+int cuCtxPopCurrent_v2(void** context) { return give(context, current_context) + give(&current_context, nullptr); }
+int cuStreamCreate(void** stream) {
+  static std::size_t streams = 16;
+  const std::scoped_lock lock(mutex);
+  return give(stream, reinterpret_cast<void*>(++streams));
+}
+int cuStreamGetId(void* stream, std::size_t* id) { return give(id, reinterpret_cast<std::size_t>(stream)); }
+int cuStreamGetCaptureInfo_v2(void* /*stream*/, int* status) { return give(status, 0); }
+
+int cuCtxSynchronize() { return 0; }
+int cuFuncSetAttribute() { return 0; }
+int cuStreamSynchronize() { return 0; }
+int cuStreamWaitEvent() { return 0; }
+int cuThreadExchangeStreamCaptureMode() { return 0; }
+int cuEventCreate() { return 0; }
+int cuEventRecord() { return 0; }
+int cuEventSynchronize() { return faulty(__func__) ? kOutOfMemory : 0; }
+int cuEventDestroy_v2() { return 0; }
+int cuUserObjectCreate() { return kInvalidValue; }  // Graphs are tested on a GPU only.
+int cuGraphRetainUserObject() { return kInvalidValue; }
+
+}  // extern "C"

@@ -1,0 +1,154 @@
+#include "machine.hpp"
+
+#include <ucontext.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <mutex>
+#include <numeric>
+#include <random>
+#include <utility>
+#include <vector>
+
+namespace emulator {
+namespace {
+
+constexpr unsigned kThreads = 256;
+constexpr unsigned kWarp = 32;
+constexpr std::size_t kStackBytes = 1 << 20;
+
+enum class Wait { nothing, warp, block, exited };
+using Jump = std::array<void*, 5>;
+
+struct Fiber {
+  Jump jump{};
+  Wait wait = Wait::exited;
+  unsigned offered = 0;
+  unsigned published = 0;
+};
+
+struct Machine {
+  std::array<Fiber, kThreads> fibers;
+  Jump scheduler{};
+  void (*kernel)(const void*) = nullptr;
+  const void* parameter = nullptr;
+  unsigned thread = 0;
+  unsigned block = 0;
+  unsigned blocks = 0;
+  char* shared = nullptr;
+  bool votes = false;
+  bool verdict = false;
+} machine;
+
+// The builtin jumps are far cheaper than swapcontext, and AddressSanitizer leaves them alone.
+[[gnu::noinline]] void jump_to(Jump& to) { __builtin_longjmp(to.data(), 1); }
+[[gnu::noinline]] void transfer(Jump& from, Jump& to) {
+  if (__builtin_setjmp(from.data()) == 0) jump_to(to);
+}
+
+void suspend(Wait wait) {
+  Fiber& fiber = machine.fibers[machine.thread];
+  fiber.wait = wait;
+  transfer(fiber.jump, machine.scheduler);
+}
+
+void fiber_main() {
+  for (;;) {
+    suspend(Wait::exited);
+    machine.kernel(machine.parameter);
+  }
+}
+
+[[gnu::noinline]] void start_fiber(ucontext_t& context) {
+  if (__builtin_setjmp(machine.scheduler.data()) == 0) setcontext(&context);
+}
+
+void create_fibers() {
+  static auto* const stacks = new char[kThreads * kStackBytes];
+  for (machine.thread = 0; machine.thread < kThreads; ++machine.thread) {
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {stacks + machine.thread * kStackBytes, 0, kStackBytes};
+    makecontext(&context, fiber_main, 0);
+    start_fiber(context);
+  }
+}
+
+/// Runs one warp until it exits or reaches the block's barrier.
+void run_warp(unsigned first) {
+  for (;;) {
+    unsigned exchanging = 0;
+    for (unsigned thread = first; thread < first + kWarp; ++thread) {
+      machine.thread = thread;
+      if (machine.fibers[thread].wait == Wait::nothing) transfer(machine.scheduler, machine.fibers[thread].jump);
+      exchanging += machine.fibers[thread].wait == Wait::warp ? 1 : 0;
+    }
+    if (exchanging == 0) return;
+    if (exchanging != kWarp) {
+      std::fputs("emulator: only part of a warp reached a shuffle\n", stderr);
+      std::abort();
+    }
+    for (unsigned thread = first; thread < first + kWarp; ++thread) {
+      machine.fibers[thread].published = machine.fibers[thread].offered;
+      machine.fibers[thread].wait = Wait::nothing;
+    }
+  }
+}
+
+void run_block(std::mt19937& random) {
+  std::array<unsigned, kThreads / kWarp> warps{};
+  std::iota(warps.begin(), warps.end(), 0);
+  for (;;) {
+    for (Fiber& fiber : machine.fibers) fiber.wait = Wait::nothing;
+    machine.verdict = std::exchange(machine.votes, false);
+    std::ranges::shuffle(warps, random);
+    for (const unsigned warp : warps) run_warp(warp * kWarp);
+    const auto waiting = std::ranges::count(machine.fibers, Wait::block, &Fiber::wait);
+    if (waiting == 0) return;
+    if (waiting != kThreads) {
+      std::fputs("emulator: only part of a block reached a barrier\n", stderr);
+      std::abort();
+    }
+  }
+}
+
+}  // namespace
+
+unsigned thread_index() { return machine.thread; }
+unsigned block_index() { return machine.block; }
+unsigned block_count() { return machine.blocks; }
+char* shared_memory() { return machine.shared; }
+
+bool barrier_any(bool vote) {
+  machine.votes = machine.votes || vote;
+  suspend(Wait::block);
+  return machine.verdict;
+}
+
+unsigned exchange(unsigned word, unsigned distance) {
+  machine.fibers[machine.thread].offered = word;
+  suspend(Wait::warp);
+  return machine.fibers[machine.thread ^ distance].published;
+}
+
+void launch(void (*kernel)(const void*), const void* parameter, unsigned blocks, unsigned shared_bytes) {
+  static std::mutex mutex;
+  static std::mt19937 random(1);
+  const std::scoped_lock lock(mutex);
+  if (machine.kernel == nullptr) create_fibers();
+  machine.kernel = kernel;
+  machine.parameter = parameter;
+  machine.blocks = blocks;
+  std::vector<unsigned> order(blocks);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, random);
+  for (const unsigned block : order) {
+    std::vector<char> shared(shared_bytes, '\xfe');
+    machine.shared = shared.data();
+    machine.block = block;
+    run_block(random);
+  }
+}
+
+}  // namespace emulator

@@ -1,0 +1,95 @@
+"""Any view, in every family and split, against the reference and with equal bits."""
+
+import numpy as np
+import pytest
+from devices import forced
+from reference import FLOATS, OPS, draw, misaligned, random_view, run, same_bits
+
+# One of each way that a schedule can go: (shape, axes).
+LAYOUTS = [
+    ((70001,), (0,)), ((3, 9000), (1,)), ((37, 1001), (1,)), ((300, 8), (1,)), ((300, 16), (1,)), ((67, 128), (1,)),
+    ((700, 3), (1,)), ((300, 33), (1,)), ((301, 200), (0,)), ((100, 1001), (0,)), ((9001, 3), (0,)), ((4, 3000), (0,)),
+    ((90, 8, 17), (1,)), ((70, 32, 2), (1,)), ((5, 700, 3), (1,)), ((9, 5, 392), (0, 2)), ((33, 20, 49), (0, 2)),
+    ((5, 5, 5, 5, 5, 5), (1, 3, 5)), ((2, 4) * 5, (0, 2, 4, 6, 8, 9)), ((40, 30), ()),
+]
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("sum", "float32"), ("argmax", "uint8"), ("var", "float16")])
+@pytest.mark.parametrize(("shape", "axes"), LAYOUTS, ids=str)
+def test_every_schedule_gives_the_same_right_bits(device, shape, axes, op, dtype):
+    x = draw(np.random.default_rng(1), shape, dtype)
+    first = run(device, op, misaligned(x, 0), axes)
+    # Each new kernel costs the emulator a second, so it forces schedules for sums alone.
+    for i, schedule in enumerate(device.schedules() if op == "sum" or not device.emulated else []):
+        with forced(**schedule):
+            assert same_bits(getattr(device, op)(misaligned(x, i % 2), axis=axes), first), schedule
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("op", ["sum", "prod", "min", "max", "mean"])
+def test_random_views(hardware, op, dtype):
+    rng = np.random.default_rng([len(op), len(dtype), ord(op[1])])
+    for _ in range(60 if hardware.name == "cpu" else 12):
+        run(hardware, op, *random_view(rng, dtype, op, size=60000))
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("sum", "float32"), ("sum", "bfloat16"), ("argmin", "int8")])
+def test_random_views_in_random_schedules(device, op, dtype):
+    rng = np.random.default_rng(len(dtype))
+    schedules = device.schedules()
+    for _ in range(15 if device.emulated else 60 if device.name == "cuda" else 400):
+        x, axes = random_view(rng, dtype)
+        first = run(device, op, x, axes)
+        with forced(**schedules[rng.integers(len(schedules))], wide_indices=rng.random() < 0.1):
+            assert same_bits(getattr(device, op)(x, axis=axes), first)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("length", [1, 3, 33, 128, 1001, 4096, 20011])
+def test_a_rows_sum_has_the_same_bits_anywhere(device, length, dtype):
+    if device.emulated and dtype != "float32":
+        pytest.skip("the emulator takes float32 alone, for time")
+    rng = np.random.default_rng(length)
+    row = draw(rng, length, dtype)
+    wide = {"axis": -1, "dtype": "float64" if dtype == "float64" else "float32"}  # Hides no bit.
+    alone = device.sum(row, **wide)
+    for batch in (2, 3, 31, 257, 4097):
+        if batch * length < (100_000 if device.emulated else 90_000_000):
+            rows = np.tile(draw(rng, length, dtype), (batch, 1))
+            rows[[0, batch // 2, -1]] = row
+            assert all(same_bits(got, alone) for got in device.sum(rows, **wide)[[0, batch // 2, -1]])
+    for offset in range(1, 16):
+        assert same_bits(device.sum(misaligned(row, offset), **wide), alone)
+    for padding in (1, 7, 100, 5000):
+        padded = np.concatenate([row, np.zeros(padding, row.dtype)])
+        assert same_bits(device.sum(padded, **wide), alone)
+        padded[length:] = 3
+        assert same_bits(device.sum(padded, where=np.arange(padded.size) < length, **wide), alone)
+    for schedule in device.schedules():
+        with forced(**schedule):
+            assert same_bits(device.sum(np.tile(row, (2, 1)), **wide)[1], alone), schedule
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_every_operation_is_batch_invariant(hardware, op):
+    for inner in [(7,), (37,), (1001,), (9001,), (45, 3), (301, 70)]:
+        x = draw(np.random.default_rng(2), (67, *inner), "float32", op)
+        operands = (x, x * x) if op == "vecdot" else (x,)
+        whole = getattr(hardware, op)(*operands, axis=1)
+        for rows in (slice(5, 6), slice(5, 8), 5):
+            part = getattr(hardware, op)(*(a[rows] for a in operands), axis=0 if rows == 5 else 1)
+            assert same_bits(part, tuple(w[rows] for w in whole) if isinstance(whole, tuple) else whole[rows])
+
+
+def test_rank_64(device):
+    x = draw(np.random.default_rng(3), (2,) * 12 + (1,) * 52, "float32").transpose(np.random.default_rng(4).permutation(64))
+    axes = tuple(range(0, 64, 2))
+    np.testing.assert_allclose(device.sum(x, axis=axes), x.sum(axes, np.float64), atol=1e-4)
+
+
+def test_strided_and_reversed_out(device):
+    x = draw(np.random.default_rng(5), (6, 50, 7), "float32")
+    whole = np.zeros((14, 12), np.float32)
+    device.max(x, axis=1, out=whole[::-2, ::2].T)
+    np.testing.assert_array_equal(whole[::-2, ::2].T, x.max(1))
+    assert np.count_nonzero(whole) == 42

@@ -1,0 +1,136 @@
+"""Every operation, type and option, against the reference and against NumPy's conventions."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from devices import Device, forced
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reference import COMPLEX, FLOATS, OPS, ORDERING, TYPES, draw, random_view, run, same_bits
+
+import tenfold
+
+WITH_INITIAL = ("sum", "prod", "min", "max", "minmax", "vecdot")
+
+
+def defined(op, dtype):
+    return dtype not in COMPLEX or op not in (*ORDERING, "logsumexp")
+
+
+def random_case(device, rng, op, dtype):
+    x, axes = random_view(rng, dtype, op, size=3000)
+    options = {}
+    if rng.random() < 0.3:
+        options["where"] = np.asarray(rng.random([n if rng.random() < 0.7 else 1 for n in x.shape]) < 0.8)
+    if op in WITH_INITIAL and (rng.random() < 0.3 or "where" in options):
+        options["initial"] = 1
+    if x.dtype.kind not in "biu" and rng.random() < 0.3:
+        x = np.where(rng.random(x.shape) < 0.02, x.dtype.type(np.nan), x)
+        options["skip_nan"] = bool(rng.random() < 0.7)
+    if op in ("var", "std", "var_mean"):
+        options["correction"] = rng.choice([0, 1, 2.5])
+    if op == "vector_norm":
+        options["ord"] = rng.choice([2, 2, 1, 0, np.inf, -np.inf, 3, 0.5, -1.5])
+    run(device, op, x, axes, **options)
+
+
+@pytest.mark.parametrize("op", OPS)
+@settings(max_examples=250)
+@given(dtype=st.sampled_from(TYPES), seed=st.integers(0, 2**32))
+def test_types_views_and_options(op, dtype, seed):
+    if defined(op, dtype):
+        random_case(Device("cpu"), np.random.default_rng(seed), op, dtype)
+    else:
+        with pytest.raises(TypeError, match=dtype):
+            getattr(tenfold, op)(np.zeros(3, dtype))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("op", OPS)
+def test_types_views_and_options_on_cuda(op):
+    device, rng = Device("cuda"), np.random.default_rng(OPS.index(op))
+    dtypes = [dtype for dtype in rng.permutation(TYPES) if defined(op, dtype)]
+    for i, dtype in enumerate(dtypes[:4] if device.emulated else dtypes * 2):
+        with forced(**device.schedules((3,))[i % 4]):
+            random_case(device, rng, op, str(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "uint64", "float16", "float64", "complex64"])
+@pytest.mark.parametrize("op", ["sum", "prod", "min", "max", "mean", "argmax", "any", "all", "var", "std"])
+def test_result_types_and_shapes_are_numpys(op, dtype):
+    x = np.ones((2, 3, 4), dtype)
+    for axis in (None, 1, -1) if defined(op, dtype) else ():
+        for keepdims in (False, True):
+            got, want = (getattr(library, op)(x, axis=axis, keepdims=keepdims) for library in (tenfold, np))
+            assert (type(got), got.dtype, got.shape) == (type(want), want.dtype, want.shape)
+    if not defined(op, dtype):
+        pytest.raises(TypeError, getattr(tenfold, op), x)
+
+
+def test_empty(device):
+    x = np.empty((0, 3), np.float32)
+    for op, value in [("sum", 0), ("prod", 1), ("mean", np.nan), ("var", np.nan), ("logsumexp", -np.inf), ("all", True), ("vector_norm", 0)]:
+        np.testing.assert_array_equal(getattr(device, op)(x, axis=0), [value] * 3)
+    assert device.sum(x, axis=1).shape == (0,)
+    assert device.max(x, axis=0, initial=-7).tolist() == [-7] * 3
+    for op in ("min", "max", "argmin", "max_with_index"):
+        pytest.raises(ValueError, getattr(device, op), x, axis=0).match("no element")
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_nan_propagates_from_any_position_with_one_pattern(hardware, dtype):
+    x = np.ones((70, 70), ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
+    x.view(f"i{x.itemsize}")[np.diag_indices(70)] = -1  # A negative NaN with a payload.
+    for op in ("sum", "prod", "min", "max", "mean", "var", "std", "vector_norm", "logsumexp"):
+        for axis in (0, 1):
+            assert same_bits(getattr(hardware, op)(x, axis=axis), np.full(70, np.nan).astype(x.dtype)), op
+    assert hardware.argmax(x, axis=0).tolist() == hardware.argmin(x, axis=1).tolist() == list(range(70))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_narrow_floats_convert_exactly(hardware, dtype):
+    kind = np.dtype(getattr(ml_dtypes, dtype, dtype))
+    every = np.arange(2 ** (8 * kind.itemsize)).astype(f"u{kind.itemsize}").view(kind)
+    with np.errstate(all="ignore"):
+        wide = every.astype(np.float32)
+        np.testing.assert_array_equal(hardware.max(every, axis=(), dtype="float32"), wide)
+        steps = np.unique(wide[np.isfinite(wide)]).astype(np.float64)
+        ties = (steps[1:] + steps[:-1]) / 2
+        tried = np.concatenate([steps, ties, steps * 1.07, [np.inf]]).astype(np.float32)
+        np.testing.assert_array_equal(hardware.max(tried, axis=(), dtype=kind).astype(np.float32), tried.astype(kind).astype(np.float32))
+    # Just above a tie in f64, which rounding through f32 would miss.
+    np.testing.assert_array_equal(hardware.max(np.nextafter(ties, np.inf), axis=(), dtype=kind).astype(np.float64), steps[1:])
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [("float32", 1e6), ("float64", 1e14), ("complex64", 1e6)])
+def test_variance_ignores_the_offset(hardware, dtype, offset):
+    x = (draw(np.random.default_rng(1), (3000, 40), dtype) + offset).astype(dtype)
+    for axes in [(0,), (1,), (0, 1)]:
+        run(hardware, "var", x, axes)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_no_avoidable_overflow_or_underflow(hardware, dtype):
+    limits = np.finfo(dtype)
+    base = draw(np.random.default_rng(2), (3, 200), dtype)
+    for factor in (limits.max / 1e4, limits.tiny * 1e3):
+        x = base * factor
+        run(hardware, "std", x, (1,))
+        for ord in (2, 3, -2, 7.5):
+            run(hardware, "vector_norm", x, (1,), ord=ord)
+    assert hardware.prod(np.tile(np.array([2, 0.5], dtype), 50_000)) == 1
+    assert hardware.prod(np.repeat(np.array([2.0**100, 2.0**-100], dtype), 500)) == 1
+    assert hardware.logsumexp(np.array([0, -40], dtype)) == pytest.approx(np.exp(-40), rel=4 * limits.eps, abs=0)
+    assert hardware.var_mean(np.array([1, np.inf, 2], dtype))[1] == np.inf
+
+
+def test_integers_wrap_but_their_means_do_not(hardware):
+    x = np.full(6, 2**62, np.int64)
+    assert hardware.sum(x) == x.sum()
+    assert hardware.mean(x) == 2.0**62
+    assert hardware.sum(np.full(300, 255, np.uint8), dtype="uint8") == 300 * 255 % 256
+
+
+def test_dtype_widens_without_a_copy(device):
+    x = np.full(5000, 1 + 2**-7, ml_dtypes.bfloat16)
+    assert same_bits(device.sum(x, dtype="float32"), np.float32(5000 * (1 + 2**-7)))
