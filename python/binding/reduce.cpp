@@ -127,7 +127,7 @@ nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb:
     return nb::cast(Plan(problem, architecture));
   }
   const std::shared_ptr<const Prepared> prepared = prepare(problem);
-  check_has_elements(problem, *prepared);
+  if (!extras.form) check_has_elements(problem, *prepared);
   std::optional<nb::gil_scoped_release> unlocked;
   if (device.kind == Device::Kind::cuda || prepared->layout.count * prepared->layout.outputs >= kElementsWorthUnlocking) unlocked.emplace();
   execute(*prepared, problem);

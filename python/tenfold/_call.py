@@ -35,9 +35,9 @@ def call(
             from tenfold._dask import reduce_lazily
 
             return reduce_lazily(op, inputs, **keywords)
-        from tenfold.torch import _differentiable
+        from tenfold.torch import _through_operator
 
-        return _differentiable(op, inputs, **keywords)
+        return _through_operator(op, inputs, **keywords)
 
     library = library_of(x)
     outs = out if out is None or isinstance(out, tuple) else (out,)

@@ -75,6 +75,9 @@ class Scheduler {
       case Family::tiles: schedule_tiles(); break;
       default: schedule_general();
     }
+    const bool serial = s_.family == Family::general && s_.geometry.positions_per_output > 1;
+    const i64 per_thread = std::max(i64{1} << s_.geometry.slice_shift, serial ? tree.leaves() : 0);
+    if (s_.reducer->ordered && per_thread > i64{1} << kernels::kNarrowLevels) s_.wide_indices = true;
     s_.shared_bytes += functor_shared_;
     return std::move(s_);
   }

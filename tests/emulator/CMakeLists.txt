@@ -1,6 +1,7 @@
 # With this build folder first on LD_LIBRARY_PATH, tenfold finds an emulated GPU.
 add_library(emulator SHARED libraries.cpp machine.cpp)
 set_target_properties(emulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default)
+target_compile_options(emulator PRIVATE -O1) # At -O2, GCC keeps registers live across fiber switches.
 file(CREATE_LINK libcuda.so.1 "${CMAKE_CURRENT_BINARY_DIR}/libnvrtc.so.13" SYMBOLIC)
 
 # Each kernel compiles in about a second, given a precompiled header.

@@ -5,6 +5,10 @@ from hypothesis import HealthCheck, settings
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("quick")
 
+# Importing PyTorch would load the real NVRTC in the emulator's place.
+if gpu_name() == "emulator":
+    collect_ignore = ["test_libraries.py", "test_torch.py", "test_clusters.py", "test_onnx.py"]
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: runs CUDA kernels, on a GPU or on the emulator")
@@ -30,3 +34,7 @@ def device(request):
 def hardware(request):
     """For tests too large, or with too many kernels, for the emulator."""
     return Device(request.param)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run what takes minutes on a CPU")

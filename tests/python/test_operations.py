@@ -120,7 +120,7 @@ def test_no_avoidable_overflow_or_underflow(hardware, dtype):
             run(hardware, "vector_norm", x, (1,), ord=ord)
     assert hardware.prod(np.tile(np.array([2, 0.5], dtype), 50_000)) == 1
     assert hardware.prod(np.repeat(np.array([2.0**100, 2.0**-100], dtype), 500)) == 1
-    assert hardware.logsumexp(np.array([0, -40], dtype)) == pytest.approx(np.exp(-40), rel=4 * limits.eps, abs=0)
+    assert hardware.logsumexp(np.array([0, -40], dtype)) == pytest.approx(np.exp(-40), rel=4 * float(limits.eps), abs=0)
     assert hardware.var_mean(np.array([1, np.inf, 2], dtype))[1] == np.inf
 
 

@@ -12,6 +12,11 @@ inline constexpr int kWarp = 32;
 /// Outputs that a fast pass can name for repair. Past that, all of them are redone.
 inline constexpr u32 kMaxUndecided = 8191;
 
+/// Levels of tree that one thread can hold, with 32-bit and with 64-bit indices. The driver
+/// reserves that stack for every thread that the card can run, so the usual one is kept short.
+inline constexpr int kNarrowLevels = 12;
+inline constexpr int kWideLevels = 48;
+
 /// Divides numbers below 2^31 by a multiplication and a shift.
 struct Divisor {
   u32 multiplier;

@@ -102,7 +102,7 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
     // Each level is used half as often as the one below. The busiest stay in registers.
     constexpr int kNear = sizeof(State) <= 16 ? 3 : sizeof(State) <= 32 ? 2 : sizeof(State) <= 64 ? 1 : 0;
     State near[kNear + 1];
-    Array<u32, (sizeof(State) + 3) / 4> far[8 * sizeof(Index) - 1 - kNear];
+    Array<u32, sizeof(State) / 4> far[(sizeof(Index) == 4 ? kNarrowLevels : kWideLevels) - kNear];
     TENFOLD_NO_UNROLL
     for (Index i = 0; i < count; ++i) {
       state = item(i);

@@ -1,0 +1,80 @@
+"""Timing, and the ceilings that times are compared with."""
+
+import ctypes
+import functools
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import tenfold
+
+Function = Callable[[Any], Any]
+ROUNDS = 5
+
+
+def _elapsed(function: Function, inputs: Sequence[Any], calls: int, device: str) -> float:
+    start = time.perf_counter()
+    for i in range(calls):
+        result = function(inputs[i % 2])
+    if hasattr(result, "block_until_ready"):
+        result.block_until_ready()
+    elif device == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def seconds(function: Function, inputs: Sequence[Any], device: str, budget: float = 0.005) -> float:
+    """The median time of a call, in a queue of calls that alternate between two inputs.
+
+    On a GPU it is the difference between a long queue and a short one, which leaves out the
+    first launch and the final wait, and treats every library's stream alike.
+    """
+    _elapsed(function, inputs, 1, device)
+    once = _elapsed(function, inputs[::-1], 1, device)
+    calls = 2 * max(1, min(500, round(budget / once / 2)))
+    if once > 0.5:
+        return once
+    if device == "cpu":
+        return statistics.median(_elapsed(function, inputs, calls, device) / calls for _ in range(3))
+    return statistics.median((_elapsed(function, inputs, calls + 2, device) - _elapsed(function, inputs, 2, device)) / calls for _ in range(ROUNDS))
+
+
+def graph_seconds(function: Function, inputs: Sequence[Any]) -> float:
+    """The time of a call inside a replayed CUDA graph."""
+    calls, graph = 50, torch.cuda.CUDAGraph()
+    function(inputs[0])
+    with torch.cuda.graph(graph):
+        for i in range(calls):
+            function(inputs[i % 2])
+    return seconds(lambda _: graph.replay(), inputs, "cuda") / calls
+
+
+@functools.cache
+def native(device: str) -> ctypes.CDLL:
+    """The streaming kernels and CUB, which `make bench` compiles."""
+    return ctypes.CDLL(str(Path(__file__).parents[1] / f"build/bench/native-{device}.so"))
+
+
+def pointer(tensor: Any) -> ctypes.c_void_p:
+    return ctypes.c_void_p(tensor.data_ptr())
+
+
+def stream() -> ctypes.c_void_p:
+    return ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+
+
+@functools.cache
+def ceiling_seconds(read: int, written: int, device: str) -> float:
+    """The fastest of several plain streaming kernels that move as many bytes."""
+    inputs = [torch.randint(1, 256, (read + 64,), dtype=torch.uint8, device=device) for _ in range(2)]
+    out = torch.zeros(written + 64, dtype=torch.uint8, device=device)
+    where = stream() if device == "cuda" else tenfold.get_num_threads()
+
+    def variant(number: int) -> Function:
+        return lambda x: native(device).stream(pointer(x), ctypes.c_int64(read), pointer(out), ctypes.c_int64(written), number, where)
+
+    return min(seconds(variant(number), inputs, device) for number in range(native(device).variants()))

@@ -1,0 +1,143 @@
+"""The `tenfold` command."""
+
+import argparse
+import math
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from tqdm import tqdm
+
+import tenfold
+from tenfold import _core, _forms
+from tenfold._names import FIRST_FIELD, numpy_dtype
+
+_CHUNK_BYTES = 256 << 20
+_PTX = 1
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"tenfold: {message}\n")
+
+
+def integers(text: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in text.split(",") if part)
+
+
+def _reduce_file(x: Any, op: str, axis: tuple[int, ...] | None, **keywords: Any) -> Any:
+    """Goes through a memory map in its own order, a chunk at a time."""
+    axes = sorted(normalize_axis_tuple(tuple(range(x.ndim)) if axis is None else axis, x.ndim))
+    outer = max(range(x.ndim), key=lambda a: (x.shape[a] > 1, abs(x.strides[a])), default=0)
+    if x.nbytes <= _CHUNK_BYTES:
+        return tenfold.reduce(x, op, axis, **keywords)
+    step = max(1, _CHUNK_BYTES * x.shape[outer] // x.nbytes)
+    total = tenfold.Accumulator(op, axes, extents=[x.shape[a] for a in axes], **keywords)
+    parts = []
+    with tqdm(total=x.nbytes, unit="B", unit_scale=True, delay=1, disable=None, leave=False) as progress:
+        for start in range(0, x.shape[outer], step):
+            chunk = x[(slice(None),) * outer + (slice(start, start + step),)]
+            if outer in axes:
+                total.update(chunk, [start if a == outer else 0 for a in axes])
+            else:
+                parts.append(tenfold.reduce(chunk, op, axes, **keywords))
+            progress.update(chunk.nbytes)
+    if outer in axes:
+        return total.result()
+    place = outer - sum(a < outer for a in axes)
+    if isinstance(parts[0], tuple):
+        return tuple(np.concatenate(each, place) for each in zip(*parts, strict=True))
+    return np.concatenate(parts, place)
+
+
+def _reduce(arguments: argparse.Namespace) -> None:
+    try:
+        x = np.lib.format.open_memmap(arguments.file, mode="r")
+    except ValueError as error:
+        raise ValueError(f"{arguments.file} is not a .npy file of numbers: {error}") from error
+    if arguments.output and arguments.output.exists() and arguments.output.samefile(arguments.file):
+        raise ValueError(f"-o is {arguments.output}, the input; expected another file")
+    result = _reduce_file(x, arguments.op, arguments.axis, mode=arguments.mode, skip_nan=arguments.skip_nan)
+    if arguments.output is None:
+        print(*(result if isinstance(result, tuple) else [result]), sep="\n")
+        return
+    with arguments.output.open("wb") as file:
+        if isinstance(result, tuple):
+            np.savez(file, *result)
+        else:
+            np.save(file, result)
+
+
+def _plan(arguments: argparse.Namespace) -> _core.Plan:
+    """Plans for an array of the given layout, whose memory is never touched."""
+    dtype, shape = numpy_dtype(arguments.dtype), arguments.shape
+    strides = arguments.strides or [math.prod(shape[a + 1 :]) for a in range(len(shape))]
+    storage = np.empty(1, "c16" if dtype.itemsize == 16 else f"u{dtype.itemsize}")
+    x = np.lib.stride_tricks.as_strided(storage, shape, [s * dtype.itemsize for s in strides], writeable=False).view(dtype)
+    operands = (x, x) if arguments.op == "vecdot" else x
+    return _forms.plan(operands, arguments.op, arguments.axis, arguments.arch, mode=arguments.mode, skip_nan=arguments.skip_nan)
+
+
+def _compile(arguments: argparse.Namespace) -> None:
+    if arguments.ptx:
+        sys.stdout.write(_plan(arguments).compile(_PTX).decode())
+    else:
+        _plan(arguments).precompile(arguments.cache)
+
+
+def _info(_: argparse.Namespace) -> None:
+    try:
+        devices = ", ".join(f"cuda:{i} {name}" for i, name in enumerate(_core.device_names()))
+    except RuntimeError as error:
+        devices = f"none ({error})"
+    nvrtc = _core.nvrtc_version()
+    print(f"tenfold {tenfold.__version__}")
+    print(f"cpu:    {_core.instruction_sets()[0]}, {tenfold.get_num_threads()} threads")
+    print(f"gpus:   {devices}")
+    print(f"nvrtc:  {'not found' if nvrtc is None else f'{nvrtc // 100}.{nvrtc % 100}'}")
+    print(f"cache:  {_core.cache_folder() or 'off'}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="tenfold", description=tenfold.__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    reduce = commands.add_parser("reduce", help="reduce a .npy file of any size")
+    explain = commands.add_parser("explain", help="show the plan for a shape")
+    build = commands.add_parser("compile", help="compile the kernels for a shape, with no GPU")
+    commands.add_parser("info", help="show devices, instruction set and cache").set_defaults(run=_info)
+
+    reduce.set_defaults(run=_reduce)
+    reduce.add_argument("file", type=Path)
+    reduce.add_argument("-o", "--output", type=Path, help="a .npy file, or .npz for two results; by default it is printed")
+    explain.set_defaults(run=lambda arguments: print(_plan(arguments).describe()))
+    build.set_defaults(run=_compile)
+    for command in (explain, build):
+        command.add_argument("shape", type=integers, help="such as 64,1024")
+        command.add_argument("--strides", type=integers, help="in elements; row-major by default")
+        command.add_argument("--dtype", default="float32", choices=_core.DTYPES[:FIRST_FIELD], metavar="TYPE")
+        command.add_argument("--arch", required=command is build, help="a GPU architecture, such as sm_90")
+    for command in (reduce, explain, build):
+        ops = [op for op in _core.OPS if op != "vecdot" or command is not reduce]
+        command.add_argument("--op", default="sum", choices=ops, metavar="OP", help=", ".join(ops))
+        command.add_argument("--axis", type=integers, help="such as 0,2; all by default")
+        command.add_argument("--exact", dest="mode", action="store_const", const="exact", default="deterministic")
+        command.add_argument("--skip-nan", action="store_true")
+    destination = build.add_mutually_exclusive_group(required=True)
+    destination.add_argument("--cache", type=Path, help="a folder to use as TENFOLD_CACHE_DIR")
+    destination.add_argument("--ptx", action="store_true", help="print PTX")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (OSError, ValueError, TypeError, RuntimeError, OverflowError, MemoryError) as error:
+        sys.exit(f"tenfold: {' '.join(str(error).split())}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+// C descriptors as C++ values, and exceptions as statuses.
+#pragma once
+
+#include <cstring>
+
+#include "plan/error.hpp"
+#include "tenfold/tenfold.h"
+#include "tenfold/tenfold.hpp"
+
+struct tenfold_expr {
+  tenfold::Expr value;
+};
+
+namespace tenfold::c {
+
+/// Records the message of the exception being handled, and returns its status.
+tenfold_status current_status() noexcept;
+
+template <class Body>
+tenfold_status guarded(Body&& body) noexcept {
+  try {
+    body();
+    return TENFOLD_OK;
+  } catch (...) {
+    return current_status();
+  }
+}
+
+template <class T>
+T& required(T* pointer, std::string_view what) {
+  if (pointer == nullptr) fail(Code::invalid_argument, what, " is NULL; expected a pointer");
+  return *pointer;
+}
+
+template <class T>
+std::span<T> array_of(T* items, std::size_t count, std::string_view what) {
+  constexpr std::size_t kMost = 1024;  // Above every limit of the library's own.
+  if (count > kMost) {
+    fail(Code::limit_exceeded, what, " has ", static_cast<std::int64_t>(count), " entries; expected 0 to ", kMost);
+  }
+  return {count == 0 ? items : &required(items, what), count};
+}
+
+/// A copy of a struct from any version of the header. A newer one may use only our fields.
+template <class T>
+T read(const T* given, std::string_view what) {
+  const std::size_t size = required(given, what).size;
+  if (size < sizeof(std::size_t) || size > 4096) {
+    fail(Code::invalid_argument, what, ".size is ", size, "; expected its sizeof, such as ", sizeof(T));
+  }
+  const auto* const bytes = reinterpret_cast<const char*>(given);
+  if (size > sizeof(T) && std::any_of(bytes + sizeof(T), bytes + size, [](char byte) { return byte != 0; })) {
+    fail(Code::unsupported, what, " sets a field past byte ", sizeof(T), "; expected a newer tenfold for that");
+  }
+  T copy{};
+  std::memcpy(&copy, given, std::min(size, sizeof(T)));
+  return copy;
+}
+
+inline tenfold_options read_options(const tenfold_options* options) {
+  return options == nullptr ? tenfold_options{} : read(options, "options");
+}
+
+Dims dims_of(const std::int64_t* values, std::int32_t count, std::string_view what);
+View view_of(const tenfold_view* view, std::string_view what);
+Scalar scalar_of(const tenfold_scalar& scalar);
+Options options_of(const tenfold_options* options);
+Problem problem_of(const tenfold_problem* problem);
+
+/// The first view, and the second unless it is NULL.
+template <class V>
+std::vector<V> views_of(const tenfold_view* first, const tenfold_view* second, std::string_view what) {
+  std::vector<V> views{view_of(first, what)};
+  if (second != nullptr) views.push_back(view_of(second, what));
+  return views;
+}
+
+}  // namespace tenfold::c
