@@ -89,6 +89,12 @@ class Torch(Library):
     def empty(self, shape: Shape, dtype: str) -> Any:
         return self.like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
 
+    def allocate(self, shape: Shape, code: int) -> tuple[Any, Any]:
+        if code >= FIRST_FIELD:
+            return super().allocate(shape, code)
+        result = self.empty(shape, _core.DTYPES[code])
+        return result, result
+
     def deliver(self, result: Any) -> Any:
         return result
 

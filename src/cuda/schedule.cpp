@@ -45,8 +45,11 @@ class Scheduler {
     size_ = program.element_size();
     for (const Operand& operand : program.operands) loaded_ += operand.is_index() ? 0 : info(operand.dtype).size;
     loaded_ = std::max(loaded_, size_);
+    // Ordered states go through a stack at every leaf, so many leaves call for narrow, deep ones.
+    const bool stacked = s_.reducer->ordered && layout.count > tree_rules::kColumnLeaf;
+    const int widest = std::max(4 / size_, static_cast<int>(knob(Knob::stacked_bytes, tree_rules::kStackedBytes)) / state_);
     s_.vector = static_cast<int>(floor_pow2(std::min({kVectorBytes / size_, tree_rules::kStateBytes / state_,
-                                                      2 * kVectorBytes / held()})));
+                                                      2 * kVectorBytes / held(), stacked ? widest : kVectorBytes})));
     s_.tree = make_tree(layout, rules());
   }
 
@@ -78,6 +81,9 @@ class Scheduler {
     const bool serial = s_.family == Family::general && s_.geometry.positions_per_output > 1;
     const i64 per_thread = std::max(i64{1} << s_.geometry.slice_shift, serial ? tree.leaves() : 0);
     if (s_.reducer->ordered && per_thread > i64{1} << kernels::kNarrowLevels) s_.wide_indices = true;
+    // Two blocks to an SM allow 128 registers. Programs with many channels or operands need all 255.
+    const bool heavy = program_.width() > 2 || s_.reducer->state_size > 32 || program_.operands.size() > 2;
+    s_.blocks_per_sm = static_cast<int>(knob(Knob::blocks_per_sm, heavy ? 1 : 2));
     s_.shared_bytes += functor_shared_;
     return std::move(s_);
   }
@@ -87,8 +93,14 @@ class Scheduler {
   [[nodiscard]] int held() const {
     return program_.width() == 1 ? loaded_ : std::max(loaded_, program_.width() * s_.reducer->value_size / 2);
   }
-  [[nodiscard]] i64 knob(int which, i64 standard) const {
-    return forced_.knobs[which] != 0 ? forced_.knobs[which] : standard;
+  [[nodiscard]] i64 knob(Knob which, i64 standard) const {
+    const int forced = forced_.knobs[static_cast<int>(which)];
+    return forced != 0 ? forced : standard;
+  }
+
+  /// Rows that a thread of the column family loads at once: more where its vectors are narrow.
+  [[nodiscard]] int column_rows() const {
+    return std::min(math::kMaxLeaf, tree_rules::kColumnLeaf * static_cast<int>(floor_pow2(kVectorBytes / (s_.vector * held()))));
   }
 
   [[nodiscard]] TreeRules rules() const {
@@ -97,7 +109,7 @@ class Scheduler {
     const bool flat = s_.reducer->running;
     return {.element_size = size_,
             .row_leaf = std::min(tree_rules::kRowLeafBytes / size_, flat ? 8 : most),
-            .column_leaf = std::min(tree_rules::kColumnLeaf, most_rows),
+            .column_leaf = std::min(flat ? tree_rules::kColumnLeaf : column_rows(), most_rows),
             .line_bytes = tree_rules::kLineBytes,
             .long_run = flat ? 0 : tree_rules::kLongRun,
             .short_run = tree_rules::kShortRun,
@@ -146,10 +158,10 @@ class Scheduler {
   [[nodiscard]] i64 leaves_per_block(i64 leaves, i64 tiles, i64 leaf_bytes, i64 block_bytes) const {
     if (forced_.splits != 0) return ceil_pow2(ceil_div(leaves, forced_.splits));
     if (block_hint_ != 0) return ceil_pow2(ceil_div(leaves, ceil_div(block_hint_, tiles)));
-    const i64 blocks = card_.sm_count * knob(1, tuning::kMinBlocksPerSm);
+    const i64 blocks = card_.sm_count * knob(Knob::min_blocks, tuning::kMinBlocksPerSm);
     // With tiles enough to even out the last wave, a split would only add work.
     if (tiles >= 8 * blocks) return ceil_pow2(leaves);
-    return floor_pow2(std::min(knob(0, block_bytes) / leaf_bytes, 2 * ceil_div(leaves, ceil_div(blocks, tiles))));
+    return floor_pow2(std::min(knob(Knob::block_bytes, block_bytes) / leaf_bytes, 2 * ceil_div(leaves, ceil_div(blocks, tiles))));
   }
 
   /// Cuts `items` into slices of at least `slice`, longer if the workspace or the tickets need it.
@@ -184,8 +196,8 @@ class Scheduler {
     kernels::Geometry& g = s_.geometry;
     const i64 leaves = s_.tree.leaves();
     const i64 leaf_bytes = i64{s_.tree.leaf} * held();
-    s_.batch = static_cast<int>(std::min({floor_pow2(knob(2, tuning::kBytesInFlight) / leaf_bytes),
-                                          floor_pow2(2 * tree_rules::kStateBytes / state_), knob(3, 4)}));
+    s_.batch = static_cast<int>(std::min({floor_pow2(tuning::kBytesInFlight / leaf_bytes),
+                                          floor_pow2(2 * tree_rules::kStateBytes / state_), knob(Knob::row_batch, 4)}));
     choose_access(s_.tree.leaf, true);
     const i64 sweep = i64{s_.batch} * kWarp;
     if (leaves <= sweep) {
@@ -198,10 +210,12 @@ class Scheduler {
     }
     s_.entry = "reduce_long_rows";
     s_.vector = 1;
+    s_.prefetches = knob(Knob::prefetch, 2) == 2;
     const i64 per_block = leaves_per_block(leaves, layout_.outputs, leaf_bytes, tuning::kRowBlockBytes);
     // A block reads whole sweeps of one stretch of memory: all of a row, or part of one.
     const bool whole = per_block >= leaves && forced_.splits <= 1;
-    const i64 slice = std::max(sweep, std::min(per_block, ceil_pow2(leaves)) / kWarps);
+    const i64 roomy = layout_.outputs >= i64{card_.sm_count} * tuning::kRowsPerSm ? floor_pow2(tuning::kRowBlockBytes / kWarps / leaf_bytes) : 0;
+    const i64 slice = std::max({sweep, forced_.splits == 0 ? roomy : 0, std::min(per_block, ceil_pow2(leaves)) / kWarps});
     g.down = whole || leaves <= slice * kWarps ? std::min<i64>(kWarps, ceil_pow2(ceil_div(leaves, slice))) : kWarps;
     g.across = kWarps / g.down;
     g.tiles = ceil_div(layout_.outputs, g.across);
@@ -220,7 +234,7 @@ class Scheduler {
       if (std::lcm(tree.group(), multiple) <= most) unit = std::lcm(tree.group(), multiple);
     }
     const i64 limit = std::max(unit, threads * s_.vector / unit * unit);
-    const i64 pieces = width <= std::min(most, limit * 3 / 2) ? 1 : ceil_div(width, limit);
+    const i64 pieces = width <= std::min(most, 2 * limit) ? 1 : ceil_div(width, limit);
     g.piece = pieces == 1 ? width : std::min(limit, round_up(ceil_div(width, pieces), std::lcm(unit, 128 / size_)));
     g.pieces_per_line = ceil_div(width, g.piece);
     g.threads_per_piece = ceil_div(g.piece, s_.vector);
@@ -238,18 +252,20 @@ class Scheduler {
     const i64 leaves = tree.leaves();
     s_.entry = "reduce_columns";
     s_.batch = static_cast<int>(std::min(floor_pow2(tuning::kBytesInFlight / (i64{tree.leaf} * s_.vector * held())),
-                                         leaves == 1 ? 1 : std::max<i64>(1, tree_rules::kColumnLeaf / tree.leaf)));
+                                         leaves == 1 ? 1 : std::clamp<i64>(column_rows() / tree.leaf, 1, 4)));
     // Slice only as far as it takes to get small enough blocks, and enough of them.
     const i64 vectors = volume(tree.lines) * ceil_div(tree.width(), s_.vector);
     const i64 leaf_bytes = i64{tree.leaf} * s_.vector * held();
     const i64 per_thread = leaves_per_block(leaves, ceil_div(vectors, kThreads), leaf_bytes * kThreads, tuning::kColumnBlockBytes);
     const i64 wanted = std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, s_.batch)));
-    const i64 narrowest = std::min(knob(2, tuning::kColumnThreads), floor_pow2(vectors));
+    const i64 narrowest = std::min(std::clamp<i64>(knob(Knob::column_bytes, tuning::kColumnBytes) / (s_.vector * size_), kWarp, kThreads / 2), floor_pow2(vectors));
     cut_lines(std::max(narrowest, kThreads / wanted));
     choose_access(s_.vector, false);
     const i64 per_block = leaves_per_block(leaves, static_cast<i64>(g.tiles), leaf_bytes * g.across, tuning::kColumnBlockBytes);
     const i64 slice = std::max<i64>(s_.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
     split(leaves, slice, s_.vector * state_, g.across, g.down);
+    if (leaves <= s_.batch && g.down == 1) s_.entry = "reduce_short_columns";
+    s_.prefetches = knob(Knob::prefetch, 2) == 2 && leaves > s_.batch;
     s_.shared_bytes = std::max(s_.shared_bytes, static_cast<int>(kernels::lane_pitch(g.across, s_.vector)) * s_.vector * state_);
   }
 
@@ -262,7 +278,7 @@ class Scheduler {
   }
   [[nodiscard]] i64 slab() const { return s_.tree.run().extent * s_.tree.width(); }
   [[nodiscard]] i64 tile_bytes() const {
-    return std::min<i64>(knob(3, card_.shared_per_sm / tuning::kTilesPerSm - 2048), tuning::kMaxShared * 3 / 4 - functor_shared_);
+    return std::min<i64>(knob(Knob::tile_bytes, card_.shared_per_sm / tuning::kTilesPerSm - 2048), tuning::kMaxShared * 3 / 4 - functor_shared_);
   }
   [[nodiscard]] bool can_tile() const {
     const Tree& tree = s_.tree;

@@ -22,6 +22,8 @@ struct Schedule {
   // What the kernel is compiled for. No extent is among these.
   int vector = 1;
   int batch = 1;
+  int blocks_per_sm = 1;  ///< That its registers must allow.
+  bool prefetches = false;
   bool wide_indices = false;
   std::vector<kernels::Access> access;  ///< Of each operand, where its pointer is aligned.
 

@@ -33,9 +33,10 @@ class Writer {
     write_constants(words, aligned);
     write_map();
     write_store();
-    // Two blocks to an SM allow 128 registers. Programs with many channels need all 255.
-    const bool heavy = program_.width() > 2 || schedule_.reducer->state_size > 32 || program_.operands.size() > 2;
-    out_ << "};\n\nTENFOLD_KERNEL(" << (heavy ? 1 : 2) << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n";
+    // Shifted loads hold twice the registers.
+    const bool shifts = (!aligned && std::ranges::count(schedule_.access, kernels::Access::aligned) != 0) || std::ranges::count(schedule_.access, kernels::Access::shifted) != 0;
+    out_ << "};\n\nTENFOLD_KERNEL(" << std::min(schedule_.blocks_per_sm, shifts ? 2 : 8)
+         << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n";
     if (functor_ != nullptr) {
       out_ << "  set_up(read_words<::Functor>(call, " << slots_.functor() << "));\n";
     }
@@ -66,6 +67,7 @@ class Writer {
     constant("kLeaf", schedule_.tree.leaf);
     constant("kVector", schedule_.vector);
     constant("kBatch", schedule_.batch);
+    constant("kPrefetches", schedule_.prefetches);
     constant("kPrior", program_.find(Target::Role::prior));
     constant("kStates", program_.find(Target::Role::states));
     constant("kMerges", program_.sink == Sink::merge);

@@ -22,12 +22,17 @@ inline constexpr int kColumnLeaf = 8;
 /// A line of one cache line or more keeps every load fully coalesced.
 inline constexpr int kLineBytes = 128;
 /// Shorter inner runs waste too many of the row family's lanes on their ragged ends.
-inline constexpr int kLongRun = 256;
+inline constexpr int kLongRun = 1024;
 /// Up to here a tile holds enough outputs for a thread each.
 inline constexpr int kShortRun = 256;
 /// Bytes of states that a thread of the column family holds; more would spill.
 inline constexpr int kStateBytes = 128;
+/// The same where states pass through a stack, whose lower levels must stay in registers.
+inline constexpr int kStackedBytes = 32;
 }  // namespace tree_rules
+
+/// The places in `Overrides::knobs` of what a tuning run can vary without a rebuild.
+enum class Knob { block_bytes, min_blocks, column_bytes, tile_bytes, row_batch, blocks_per_sm, prefetch, stacked_bytes };
 
 /// These change speed alone.
 namespace tuning {
@@ -38,8 +43,10 @@ inline constexpr int kRowBlockBytes = 128 << 10;
 inline constexpr int kColumnBlockBytes = 512 << 10;
 /// Small problems are cut finer, until each SM has about this many blocks.
 inline constexpr int kMinBlocksPerSm = 8;
-/// Threads across a tile of columns that is sliced: 512 contiguous bytes of each row.
-inline constexpr int kColumnThreads = 32;
+/// With this many rows for each SM, a warp takes a long stretch of one before a block shares it.
+inline constexpr int kRowsPerSm = 128;
+/// Contiguous bytes of each row in a tile of columns that is sliced.
+inline constexpr int kColumnBytes = 512;
 /// Tiles resident on each SM. Some compute while the others load, so there is no pipeline.
 inline constexpr int kTilesPerSm = 8;
 /// The grid of the general family, which an idle repair pass must get through quickly.

@@ -21,24 +21,23 @@ struct ExactSum : Reducer {
     i64 limbs[kLimbs];
     i64 count;
     u32 flags;
-    u32 pending;  ///< Terms since the last carry; each moves a limb by less than 2^34.
+    u32 reserved;
   };
   using Leaf = State;
 
   TENFOLD_INLINE static State identity() { return {}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
   TENFOLD_INLINE static void add(Leaf& sum, T x, int /*slot*/) {
-    ++sum.count;
     if constexpr (Real<T>) {
       const Term term = decode(x);
       if (note(sum, x, term.negative && x == 0)) deposit<sizeof(T) / 4 + 1>(sum, term);
     } else {
       add_product(sum, x.first, x.second);
     }
-    if (++sum.pending == kMaxPending) carry(sum);
+    if ((++sum.count & (kTermsPerCarry - 1)) == 0) sum = carried(sum);
   }
   TENFOLD_INLINE static State close(const Leaf& leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
-  static State merge(State a, const State& b) {
+  __attribute__((noinline)) static State merge(State a, State b) {
     TENFOLD_NO_UNROLL
     for (int i = 0; i < kLimbs; ++i) a.limbs[i] += b.limbs[i];
     a.count += b.count;
@@ -48,7 +47,7 @@ struct ExactSum : Reducer {
   }
 
   /// The result as an f64 that is exactly a value of `arguments.format`, or beyond its range.
-  static f64 finish(State sum, const Arguments& arguments) {
+  __attribute__((noinline)) static f64 finish(State sum, const Arguments& arguments) {
     const i64 count = sum.count;
     if (arguments.has_initial) add(sum, as_term(arguments.initial.re), 0);
     const u32 infinities = sum.flags & (kPlusInfinity | kMinusInfinity);
@@ -71,7 +70,7 @@ struct ExactSum : Reducer {
   }
 
  private:
-  static constexpr u32 kMaxPending = 1U << 27;
+  static constexpr i64 kTermsPerCarry = 1 << 27;  // Each moves a limb by less than 2^34.
   static constexpr u64 kLow = 0xffffffff;
 
   /// (-1)^negative * digits * 2^position, counted from the lowest bit of the term's own type.
@@ -98,7 +97,7 @@ struct ExactSum : Reducer {
   /// Records what the limbs cannot, and returns whether `x` is finite.
   template <Real U>
   TENFOLD_INLINE static bool note(State& sum, U x, bool minus_zero) {
-    if (!minus_zero) sum.flags |= kNotMinusZero;
+    if (!minus_zero && (sum.flags & kNotMinusZero) == 0) sum.flags |= kNotMinusZero;
     if (is_finite(x)) return true;
     sum.flags |= x != x ? kNan : x > 0 ? kPlusInfinity : kMinusInfinity;
     return false;
@@ -109,6 +108,19 @@ struct ExactSum : Reducer {
     const int shift = term.position & 31;
     const u64 upper = term.digits >> (32 - shift);
     const u64 pieces[3] = {(term.digits << shift) & kLow, upper & kLow, upper >> 32};
+#ifdef __CUDA_ARCH__
+    // Testing every limb keeps them in registers, which beats indexing local memory.
+    if constexpr (kSpan == 2) {
+      const i64 low = term.negative ? -static_cast<i64>(pieces[0]) : pieces[0];
+      const i64 high = term.negative ? -static_cast<i64>(pieces[1]) : pieces[1];
+      TENFOLD_UNROLL
+      for (int i = 0; i < 8; ++i) {
+        sum.limbs[i] += term.position >> 5 == i ? low : 0;
+        sum.limbs[i + 1] += term.position >> 5 == i ? high : 0;
+      }
+      return;
+    }
+#endif
     i64* limbs = sum.limbs + (term.position >> 5);
     for (int i = 0; i < kSpan; ++i) {
       limbs[i] += term.negative ? -static_cast<i64>(pieces[i]) : static_cast<i64>(pieces[i]);
@@ -134,7 +146,11 @@ struct ExactSum : Reducer {
       sum.limbs[i + 1] += sum.limbs[i] >> 32;
       sum.limbs[i] &= kLow;
     }
-    sum.pending = 0;
+  }
+  /// On a copy, so that the loop's index does not force the caller's state out of registers.
+  __attribute__((noinline)) static State carried(State sum) {
+    carry(sum);
+    return sum;
   }
 
   /// Long division of a carried, non-negative sum, from its top bit down to the rounding bit.

@@ -15,13 +15,13 @@ inline constexpr std::size_t kMaxFunctorShared = 16 << 10;
 
 enum class Family { automatic, rows, columns, tiles, general };
 
-/// Choices that tests and tuning runs make in the planner's place. None changes a bit.
+/// Choices that tests and tuning runs make in the planner's place.
 struct Overrides {
   Family family = Family::automatic;  ///< Ignored where that family cannot serve.
   int splits = 0;                     ///< About how many blocks or tasks share one output.
   bool skip_fast_pass = false;        ///< Exact mode goes straight to the superaccumulator.
   bool wide_indices = false;
-  std::array<int, 4> knobs{};  ///< Replace entries of the CUDA tuning table where not 0.
+  std::array<int, 8> knobs{};  ///< Replace entries of the CUDA tuning table where not 0.
 };
 /// Those of the calling thread.
 Overrides& overrides();

@@ -23,13 +23,15 @@ using emulator::thread_index;
 
 inline void barrier() { barrier_any(false); }
 inline void fence() {}
+inline void prefetch(i64 /*address*/) {}
 inline u32 increment(u32* counter, u32 last) {
   const u32 old = *counter;
   *counter = old >= last ? 0 : old + 1;
   return old;
 }
 inline u32 load_fresh(const u32* word) { return *word; }
-inline u32 funnel(u32 low, u32 high, u32 bits) { return static_cast<u32>(((u64{high} << 32) | low) >> bits); }
+inline u32 funnel(u32 low, u32 high, u32 bits) { return static_cast<u32>(((u64{high} << 32) | low) >> (bits % 32)); }
+inline u32 select_word(bool first, u32 a, u32 b) { return first ? a : b; }
 
 template <class T>
 T* global(i64 address) {

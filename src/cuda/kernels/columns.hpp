@@ -27,17 +27,23 @@ struct ColumnLeaf {
   template <class Step>
   TENFOLD_INLINE void for_each_row(const Call& call, Step step) {
     Cursor<P> at = cursor;
+    const int filled = last_width > 0 ? count : count - 1;
     TENFOLD_UNROLL
     for (int row = 0; row < P::kLeaf; ++row) {
-      step(rows[row], at, width_of(row));
+      step(rows[row], at, row, row < filled);
       at.move_along_run(call, 1);
     }
   }
   TENFOLD_INLINE void fetch(const Call& call) {
-    for_each_row(call, [&](auto& row, const Cursor<P>& at, int n) TENFOLD_LAMBDA { row.fetch(call, at, n); });
+    for_each_row(call, [&](auto& row, const Cursor<P>& at, int i, bool any) TENFOLD_LAMBDA { row.fetch(call, at, width_of(i), any); });
+  }
+  TENFOLD_INLINE void prefetch(const Call& call) {
+    for_each_row(call, [](auto& row, const Cursor<P>& at, int /*i*/, bool any) TENFOLD_LAMBDA {
+      if (any) row.prefetch(at);
+    });
   }
   TENFOLD_INLINE typename Columns<P>::State fold(const Call& call) {
-    for_each_row(call, [&](auto& row, const Cursor<P>& at, int n) TENFOLD_LAMBDA { row.settle(call, at, n); });
+    for_each_row(call, [&](auto& row, const Cursor<P>& at, int /*i*/, bool any) TENFOLD_LAMBDA { row.settle(call, at, any); });
     typename Columns<P>::State states;
     const auto fold_all = [&](auto count_at) TENFOLD_LAMBDA {
       TENFOLD_UNROLL
@@ -100,7 +106,7 @@ TENFOLD_INLINE void regroup(const typename P::Call& call, const Team& team,
   }
 }
 
-template <class P>
+template <class P, bool kOneBatch = false>
 TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
   using A = Columns<P>;
   using Index = typename P::Index;
@@ -124,23 +130,42 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
   top.move_along_line(call, position);
 
   const auto slice = slice_of<Index>(g, width > 0 ? g.leaves : 0, split, team.y);
-  auto states = pairwise<A>((slice.second + P::kBatch - 1) / P::kBatch, [&](Index batch) TENFOLD_LAMBDA {
+  const auto locate = [&](ColumnLeaf<P>& leaf, Index within_slice) TENFOLD_LAMBDA {
+    leaf.cursor = top;
+    const auto place = leaf.cursor.move_to_leaf(call, slice.first + within_slice);
+    leaf.count = within_slice < slice.second ? place.count : 0;
+    leaf.width = width;
+    leaf.last_width = place.ends_run ? last_width : width;
+  };
+  const auto fold_batch = [&](Index batch) TENFOLD_LAMBDA {
     ColumnLeaf<P> leaves[P::kBatch];
     TENFOLD_UNROLL
-    for (int i = 0; i < P::kBatch; ++i) {
-      leaves[i].cursor = top;
-      const auto leaf = leaves[i].cursor.move_to_leaf(call, slice.first + batch * P::kBatch + i);
-      leaves[i].count = leaf.count;
-      leaves[i].width = width;
-      leaves[i].last_width = leaf.ends_run ? last_width : width;
-    }
+    for (int i = 0; i < P::kBatch; ++i) locate(leaves[i], batch * P::kBatch + i);
     TENFOLD_UNROLL
     for (ColumnLeaf<P>& leaf : leaves) leaf.fetch(call);
+    // The next batch travels to the L2 cache while this one is folded.
+    TENFOLD_UNROLL
+    for (int i = 0; P::kPrefetches && i < P::kBatch; ++i) {
+      ColumnLeaf<P> next;
+      locate(next, (batch + 1) * P::kBatch + i);
+      next.prefetch(call);
+    }
     return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return leaves[i].fold(call); });
-  });
+  };
 
-  merge_slices<P, A>(states, team, g.down);
-  if (merge_splits<P, A>(call, states, team, tile, split)) regroup<P>(call, team, states, first_line, piece);
+  if constexpr (kOneBatch) {
+    regroup<P>(call, team, fold_batch(0), first_line, piece);
+  } else {
+    auto states = pairwise<A>((slice.second + P::kBatch - 1) / P::kBatch, fold_batch);
+    merge_slices<P, A>(states, team, g.down);
+    if (merge_splits<P, A>(call, states, team, tile, split)) regroup<P>(call, team, states, first_line, piece);
+  }
+}
+
+/// With no loop, slices or splits it needs far fewer registers, so more blocks are resident.
+template <class P>
+TENFOLD_INLINE void reduce_short_columns(const typename P::Call& call) {
+  reduce_columns<P, true>(call);
 }
 
 }  // namespace tenfold::kernels

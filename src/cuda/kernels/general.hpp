@@ -14,8 +14,8 @@ TENFOLD_INLINE auto with_leaf(const typename P::Call& call, Cursor<P> cursor, ty
   const auto place = cursor.move_to_leaf(call, leaf);
   const int count = place.count - (place.ends_run && lacks_last_step ? 1 : 0);
   Packs<P, P::kLeaf, Slots::kRunStride> packs;
-  packs.fetch(call, cursor, count);
-  packs.settle(call, cursor, count);
+  packs.fetch(call, cursor, count, count > 0);
+  packs.settle(call, cursor, count > 0);
   return use(count, cursor.index(), [&](int slot) TENFOLD_LAMBDA { return packs.map(call, slot); });
 }
 

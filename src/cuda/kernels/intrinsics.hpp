@@ -47,13 +47,24 @@ TENFOLD_INLINE void load_words(u32* w, i64 address, bool wanted) {
   }
 }
 
+/// Asks for a sector in the L2 cache. It takes no register, and any address will do.
+TENFOLD_INLINE void prefetch(i64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 /// Turns an address into a pointer that the compiler knows to be to global memory.
 template <class T>
 TENFOLD_INLINE T* global(i64 address) {
   return static_cast<T*>(__cvta_global_to_generic(address));
 }
 
-/// The low word of (high:low) >> bits, for `bits` below 32.
+/// `first ? a : b`, in a form that the compiler cannot turn into an index, which would move the
+/// registers to local memory.
+TENFOLD_INLINE u32 select_word(bool first, u32 a, u32 b) {
+  u32 chosen;
+  asm("{.reg .pred p; setp.ne.b32 p, %3, 0; selp.b32 %0, %1, %2, p;}" : "=r"(chosen) : "r"(a), "r"(b), "r"(int{first}));
+  return chosen;
+}
+
+/// The low word of (high:low) >> (bits mod 32).
 TENFOLD_INLINE u32 funnel(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }
 
 /// Starts a copy of `kBytes` aligned bytes to shared memory.

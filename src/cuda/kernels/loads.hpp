@@ -35,17 +35,18 @@ __attribute__((noinline)) inline u32 load_clipped(i64 address, i64 low, i64 high
 
 /// `kCount` consecutive elements of one operand. `fetch` starts the loads and `settle` waits for
 /// them, so that several packs can be in flight at once. Elements past `count` are arbitrary.
+/// `any` is `count > 0`, which callers know more cheaply and is all that most loads need.
 template <class P, class O, int kCount>
 struct Pack {
   using T = typename O::Type;
   static constexpr int kLoaded = O::kAccess == Access::broadcast ? 1 : kCount;
   T elements[kLoaded];
 
-  TENFOLD_INLINE void fetch(const typename P::Call& /*call*/, i64 address, i64 stride, int count) {
+  TENFOLD_INLINE void fetch(const typename P::Call& /*call*/, i64 address, i64 stride, int count, bool /*any*/) {
     TENFOLD_UNROLL
     for (int i = 0; i < kLoaded; ++i) elements[i] = i < count ? load_element<O>(address + i * stride) : T{};
   }
-  TENFOLD_INLINE void settle(const typename P::Call& /*call*/, i64 /*address*/, int /*count*/) {}
+  TENFOLD_INLINE void settle(const typename P::Call& /*call*/, i64 /*address*/, bool /*any*/) {}
   [[nodiscard]] TENFOLD_INLINE T get(int i) const { return elements[i % kLoaded]; }
 };
 
@@ -60,30 +61,28 @@ struct Pack<P, O, kCount> {
   static constexpr int kLoaded = kWords + (kShifted ? kChunk : 0);
   u32 words[kLoaded];
 
-  TENFOLD_INLINE void fetch(const typename P::Call& call, i64 address, i64 /*stride*/, int count) {
+  TENFOLD_INLINE void fetch(const typename P::Call& call, i64 address, i64 /*stride*/, int count, bool any) {
     const int skipped = kShifted ? misalignment(address) : 0;
-    const int needed = count > 0 && inside(call, address) ? skipped + count * kSize : 0;
+    const bool loads = any & inside(call, address);
     TENFOLD_UNROLL
-    for (int i = 0; i < kLoaded; i += kChunk) load_words<kChunk>(words + i, address - skipped + 4 * i, 4 * i < needed);
+    for (int i = 0; i < kLoaded; i += kChunk) {
+      const bool needed = i == 0 || (kShifted ? i < kWords || skipped != 0 : 4 * i < count * kSize);
+      load_words<kChunk>(words + i, address - skipped + 4 * i, loads & needed);
+    }
   }
 
-  TENFOLD_INLINE void settle(const typename P::Call& call, i64 address, int count) {
+  TENFOLD_INLINE void settle(const typename P::Call& call, i64 address, bool any) {
     if constexpr (kShifted) {
       const int skipped = misalignment(address);
-      TENFOLD_UNROLL
-      for (int distance = kChunk / 2; distance >= 1; distance /= 2) {
-        TENFOLD_UNROLL
-        for (int i = 0; i < kWords + distance; ++i) {
-          words[i] = (skipped & (4 * distance)) != 0 ? words[i + distance] : words[i];
-        }
-      }
+      if constexpr (kChunk > 2) drop_words<2>((skipped & 8) != 0);
+      if constexpr (kChunk > 1) drop_words<1>((skipped & 4) != 0);
       if constexpr (alignof(T) < 4) {
         TENFOLD_UNROLL
-        for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * (skipped & 3));
+        for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * skipped);
       }
-      if (count > 0 && !inside(call, address)) {
+      if (any & !inside(call, address)) {
         TENFOLD_UNROLL
-        for (int i = 0; i < kWords; ++i) words[i] = load_clipped(address + 4 * i, address, address + count * kSize);
+        for (int i = 0; i < kWords; ++i) words[i] = load_clipped(address + 4 * i, bound(call, Slots::kLow), bound(call, Slots::kHigh));
       }
     }
   }
@@ -101,11 +100,17 @@ struct Pack<P, O, kCount> {
 
  private:
   TENFOLD_INLINE static int misalignment(i64 address) { return static_cast<int>(address) & (4 * kChunk - 1); }
+  TENFOLD_INLINE static i64 bound(const typename P::Call& call, Slots::Field which) {
+    return Cursor<P>::field(call, O::kIndex, which);
+  }
   TENFOLD_INLINE static bool inside(const typename P::Call& call, i64 address) {
     if constexpr (!kShifted) return true;
-    const i64 first = address - misalignment(address);
-    return (first >= Cursor<P>::field(call, O::kIndex, Slots::kLow)) &
-           (first <= Cursor<P>::field(call, O::kIndex, Slots::kHigh) - 4 * kLoaded);
+    return (address >= bound(call, Slots::kLow) + 4 * kChunk) & (address <= bound(call, Slots::kHigh) - 4 * kLoaded);
+  }
+  template <int kDistance>
+  TENFOLD_INLINE void drop_words(bool drops) {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kWords + kDistance; ++i) words[i] = select_word(drops, words[i + kDistance], words[i]);
   }
 };
 
@@ -117,11 +122,14 @@ template <class P, int kCount, Slots::Field kAlong, class... O>
 struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   using Call = typename P::Call;
 
-  TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count) {
-    (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex], Cursor<P>::field(call, O::kIndex, kAlong), count), ...);
+  TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
+    ((O::kAccess <= Access::shifted ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
   }
-  TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, int count) {
-    (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], count), ...);
+  TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any) {
+    (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex], Cursor<P>::field(call, O::kIndex, kAlong), count, any), ...);
+  }
+  TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool any) {
+    (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], any), ...);
   }
   [[nodiscard]] TENFOLD_INLINE auto map(const Call& call, int i) const {
     return P::map(call, Pack<P, O, kCount>::get(i)...);

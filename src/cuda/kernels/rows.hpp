@@ -15,13 +15,12 @@ TENFOLD_INLINE State exchange_state(const State& state, u32 distance) {
   return bit_cast<State>(words);
 }
 
-/// Chooses word by word: choosing between whole structs would put them in local memory.
 template <class State>
 TENFOLD_INLINE State select(bool first, const State& a, const State& b) {
   const auto chosen = bit_cast<Words<State>>(a);
   auto words = bit_cast<Words<State>>(b);
   TENFOLD_UNROLL
-  for (int i = 0; i < static_cast<int>(sizeof(State) / 4); ++i) words[i] = first ? chosen[i] : words[i];
+  for (int i = 0; i < static_cast<int>(sizeof(State) / 4); ++i) words[i] = select_word(first, chosen[i], words[i]);
   return bit_cast<State>(words);
 }
 
@@ -50,18 +49,19 @@ TENFOLD_INLINE void merge_transposed(typename A::State (&states)[kCount]) {
 }
 
 /// Loads and folds the leaves that `locate(i, cursor)` gives, with all their loads in flight.
-template <class P, class Locate>
-TENFOLD_INLINE void fold_leaves(const typename P::Call& call, StateOf<P> (&states)[P::kBatch], Locate locate) {
+template <class P, class Locate, class Meanwhile>
+TENFOLD_INLINE void fold_leaves(const typename P::Call& call, StateOf<P> (&states)[P::kBatch], Locate locate, Meanwhile meanwhile) {
   Packs<P, P::kLeaf, Slots::kRunStride> packs[P::kBatch];
   Cursor<P> cursors[P::kBatch];
   int counts[P::kBatch];
   TENFOLD_UNROLL
   for (int i = 0; i < P::kBatch; ++i) counts[i] = locate(i, cursors[i]);
   TENFOLD_UNROLL
-  for (int i = 0; i < P::kBatch; ++i) packs[i].fetch(call, cursors[i], counts[i]);
+  for (int i = 0; i < P::kBatch; ++i) packs[i].fetch(call, cursors[i], counts[i], counts[i] > 0);
+  meanwhile();
   TENFOLD_UNROLL
   for (int i = 0; i < P::kBatch; ++i) {
-    packs[i].settle(call, cursors[i], counts[i]);
+    packs[i].settle(call, cursors[i], counts[i] > 0);
     states[i] = fold_leaf<P>(call, counts[i], cursors[i].index(),
                              [&](int slot) TENFOLD_LAMBDA { return packs[i].map(call, slot); });
   }
@@ -86,7 +86,7 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
     cursor = Cursor<P>::line(call, output);
     const int count = cursor.move_to_leaf(call, slot & (slots - 1)).count;
     return output < g.outputs ? count : 0;
-  });
+  }, [] {});
   merge_transposed<A, kLanes>(states);
   TENFOLD_UNROLL
   for (int i = 0; i < P::kBatch / kLanes; ++i) {
@@ -120,6 +120,15 @@ TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
     fold_leaves<P>(call, states, [&](int i, Cursor<P>& cursor) TENFOLD_LAMBDA {
       cursor = row;
       return cursor.move_to_leaf(call, slice.first + sweep * kSweep + i * kWarp + lane).count;
+    }, [&]() TENFOLD_LAMBDA {
+      // The next sweep travels to the L2 cache while this one is folded, two sectors at a time.
+      TENFOLD_UNROLL
+      for (u32 i = 0; P::kPrefetches && i < kSweep; i += 2 * kWarp) {
+        const Index ahead = (sweep + 1) * kSweep + i + 2 * lane;
+        Cursor<P> cursor = row;
+        cursor.move_to_leaf(call, slice.first + ahead);
+        if (ahead < slice.second) Packs<P, P::kLeaf, Slots::kRunStride>::prefetch(cursor);
+      }
     });
     if constexpr (A::kOrdered) {
       merge_transposed<A, P::kBatch>(states);

@@ -1,0 +1,160 @@
+// The planner without a device, and what a Plan promises with one.
+#include <atomic>
+#include <cmath>
+#include <thread>
+
+#include "api/engine.hpp"
+#include "plan/lru_cache.hpp"
+#include "support.hpp"
+
+namespace {
+std::atomic<long> allocations = 0;
+}
+void* operator new(std::size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace support {
+namespace {
+
+Problem gpu_sum(const Dims& shape, const Dims& axes, const Dims& strides = {}) {
+  return lower::reduce(Op::sum, {.shape = shape, .strides = strides, .device = Device::cuda()}, axes,
+                       {.shape = result_shape(shape, axis_mask(axes, shape.size()), false), .device = Device::cuda()});
+}
+
+TEST(Planner, SortsMergesAndFlipsAxes) {
+  const auto layout = [](const Problem& problem) { return describe(prepare(problem, "sm_90")->layout.axes); };
+  EXPECT_EQ(layout(gpu_sum({8, 1, 16, 4, 5}, {0, 3, 4})), "reduce 8 @1280B x keep 16 @80B x reduce 20 @4B");
+  EXPECT_EQ(layout(gpu_sum({5, 7}, {0, 1}, {1, -5})), "reduce 35 @4B");
+  EXPECT_EQ(layout(gpu_sum({5, 7}, {1}, {1, 0})), "reduce 7 @0B x keep 5 @4B");
+  EXPECT_EQ(layout(gpu_sum({5, 7}, {0, 1}, {8, 1})), "reduce 5 @32B x reduce 7 @4B");
+}
+
+TEST(Planner, ChoosesTheFamilyThatSuitsTheLayout) {
+  const auto family = [](const Problem& problem) { return std::string(Plan(problem, "sm_90").kernel()); };
+  EXPECT_EQ(family(gpu_sum({1LL << 33}, {0})), "rows");
+  EXPECT_EQ(family(gpu_sum({4096, 4096}, {0})), "columns");
+  EXPECT_EQ(family(gpu_sum({4096, 4096}, {1}, {1, 4096})), "columns");
+  EXPECT_EQ(family(gpu_sum({100000, 3}, {1})), "tiles");
+  EXPECT_EQ(family(gpu_sum({100000, 3}, {1}, {100, 7})), "general");
+  EXPECT_REFUSED(invalid_argument, "sm_60", Plan(gpu_sum({4}, {0}), "sm_60"));
+}
+
+TEST(Planner, CachesByTheWholeKey) {
+  Problem aligned = gpu_sum({6, 6}, {0});
+  const auto first = prepare(aligned, "sm_90");
+  EXPECT_EQ(prepare(aligned, "sm_90"), first);
+  EXPECT_NE(prepare(aligned, "sm_80"), first);
+  EXPECT_NE(prepare(gpu_sum({6, 6}, {0}, {1, 6}), "sm_90"), first);
+  aligned.options.alignment = 16;
+  EXPECT_NE(prepare(aligned, "sm_90"), first);
+
+  LruCache<int> cache(2);
+  int made = 0;
+  for (const char* key : {"a", "b", "a", "c", "a", "b"}) cache.get(key, [&] { return std::make_shared<int>(++made); });
+  EXPECT_EQ(made, 4);
+}
+
+TEST(Planner, ReportsGuarantees) {
+  Problem problem = gpu_sum({1 << 20}, {0});
+  problem.inputs[0].dtype = DType::bfloat16;
+  const Guarantee promise = Plan(problem, "sm_90").guarantee();
+  EXPECT_EQ(promise.accumulator, DType::float32);
+  EXPECT_TRUE(promise.deterministic && promise.batch_invariant && !promise.exact);
+  problem.atomic = true;
+  EXPECT_FALSE(Plan(problem, "sm_90").guarantee().deterministic);
+  problem.atomic = false;
+  problem.options.mode = Mode::exact;
+  EXPECT_TRUE(Plan(problem, "sm_90").guarantee().exact);
+}
+
+class Plans : public OnDevice {
+ protected:
+  static std::vector<float> noise() {
+    std::vector<float> values(600001);
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i));
+    return values;
+  }
+};
+TENFOLD_ON_EACH_DEVICE(Plans);
+
+TEST_P(Plans, AnyWorkspaceGivesTheSameBits) {
+  const Buffer<float> input(device(), noise());
+  Buffer<float> output(device(), {0, 0, 0});
+  const View x = input.view(DType::float32, {200000, 3});
+  const View y = output.view(DType::float32, {3});
+  const Plan plan(lower::reduce(Op::sum, x, {0}, y));
+  plan.run(x, y);
+  const std::vector<float> pooled = output.read();
+
+  const Buffer<std::byte> junk(device(), std::vector<std::byte>(plan.workspace_size() + 1, std::byte{0xff}));
+  plan.run(x, y, {.workspace = {junk.data() + 1, plan.workspace_size()}});
+  EXPECT_EQ(output.read(), pooled);
+  for (const std::size_t limit : {0, 1000}) {
+    const Plan limited(lower::reduce(Op::sum, x, {0}, y, {.workspace_limit = limit}));
+    EXPECT_LE(limited.workspace_size(), limit);
+    limited.run(x, y);
+    EXPECT_EQ(output.read(), pooled);
+  }
+  if (device().kind == Device::Kind::cuda) {
+    EXPECT_REFUSED(buffer_too_small, "workspace has 4 bytes", plan.check(x, y, {.workspace = {junk.data(), 4}}));
+  }
+}
+
+TEST_P(Plans, ChecksWithoutRunningAndServesAnyAlignment) {
+  const Buffer<float> input(device(), {100, 1, 2, 3, 4, 5, 6, 7, 8});
+  Buffer<float> output(device(), {-1});
+  View x = input.view(DType::float32, {8});
+  const View y = output.view(DType::float32, {});
+  const Plan plan(lower::reduce(Op::sum, x, {0}, y));
+  plan.check(x, y);
+  EXPECT_REFUSED(invalid_argument, "expected the plan's float32[8]", plan.run(input.view(DType::float32, {7}), y));
+  EXPECT_EQ(output.read()[0], -1);
+  x.data = input.data() + 1;
+  plan.run(x, y);
+  completion(device(), nullptr).get();
+  EXPECT_EQ(output.read()[0], 36);
+}
+
+TEST_P(Plans, SixteenThreadsShareOne) {
+  const Buffer<float> input(device(), std::vector<float>(300000, 1));
+  Buffer<float> output(device(), std::vector<float>(16));
+  const Plan plan(lower::reduce(Op::sum, input.view(DType::float32, {300000}), {0}, output.view(DType::float32, {})));
+  std::vector<std::jthread> threads;
+  threads.reserve(16);
+  for (int i = 0; i < 16; ++i) {
+    threads.emplace_back([&, i] {
+      const void* const x = input.data();
+      void* const y = output.data() + i;
+      plan.run({.inputs = {&x, 1}, .outputs = {&y, 1}});
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(output.read(), std::vector<float>(16, 300000));
+}
+
+TEST(PlansOnCuda, RefuseHostPointersAndAllocateNothingWhenWarm) {
+  if (!has_cuda()) GTEST_SKIP() << "needs a GPU or the emulator";
+  const Buffer<float> input(Device::cuda(), std::vector<float>(1 << 18, 1));
+  Buffer<float> output(Device::cuda(), {0});
+  const ConstView x = input.view(DType::float32, {1 << 18});
+  const View y = output.view(DType::float32, {});
+  const Plan plan(lower::reduce(Op::sum, x, {0}, y));
+  float host = 0;
+  EXPECT_REFUSED(invalid_argument, "is host memory", plan.run(x, {.data = &host, .device = Device::cuda()}));
+  plan.run(x, y);
+  const long before = allocations;
+  plan.run(x, y);
+  const long during = allocations - before;
+  EXPECT_EQ(output.read()[0], 1 << 18);
+  std::array<char, 256> name{};
+  driver("cuDeviceGetName", name.data(), 255, 0);
+  if (std::string_view(name.data()) == "emulator") GTEST_SKIP() << "the emulator itself allocates";
+  EXPECT_EQ(during, 0);
+}
+
+}  // namespace
+}  // namespace support
