@@ -1,1 +1,12 @@
 add_subdirectory(emulator)
+
+find_package(GTest REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
+add_executable(tenfold_tests ${sources})
+target_compile_options(tenfold_tests PRIVATE -O0)
+target_link_libraries(tenfold_tests PRIVATE tenfold_engine GTest::gtest_main)
+set_target_properties(tenfold_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+
+add_executable(launch_cost ../bench/launch_cost.cpp)
+target_link_libraries(launch_cost PRIVATE tenfold_engine)
+set_target_properties(launch_cost PROPERTIES BUILD_RPATH_USE_ORIGIN ON)

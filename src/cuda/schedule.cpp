@@ -98,6 +98,11 @@ class Scheduler {
     return forced != 0 ? forced : standard;
   }
 
+  /// Prefetching gains 3 to 6 points where folding takes long, and costs up to 5 where it does not.
+  [[nodiscard]] bool prefetches() const {
+    const bool laborious = s_.reducer->ordered && state_ > size_ && state_ >= std::min(4 * size_, 16);
+    return knob(Knob::prefetch, laborious ? 2 : 1) == 2;
+  }
   /// Rows that a thread of the column family loads at once: more where its vectors are narrow.
   [[nodiscard]] int column_rows() const {
     return std::min(math::kMaxLeaf, tree_rules::kColumnLeaf * static_cast<int>(floor_pow2(kVectorBytes / (s_.vector * held()))));
@@ -124,6 +129,7 @@ class Scheduler {
     g.leaves = tree.leaves();
     g.run = tree.run().extent;
     g.leaves_per_run = tree.leaves_per_run();
+    g.tail = static_cast<int>(tree.run().extent - (tree.leaves_per_run() - 1) * tree.leaf);
     g.line_count = volume(tree.lines);
     g.width = tree.width();
     g.ragged = tree.ragged;
@@ -199,6 +205,8 @@ class Scheduler {
     s_.batch = static_cast<int>(std::min({floor_pow2(tuning::kBytesInFlight / leaf_bytes),
                                           floor_pow2(2 * tree_rules::kStateBytes / state_), knob(Knob::row_batch, 4)}));
     choose_access(s_.tree.leaf, true);
+    // Shifted loads take half as many registers again, which indices leave no room for.
+    if (s_.reducer->indexed && s_.access[0] == Access::shifted) s_.batch = std::min(s_.batch, 2);
     const i64 sweep = i64{s_.batch} * kWarp;
     if (leaves <= sweep) {
       const i64 slots = ceil_pow2(leaves);
@@ -210,7 +218,7 @@ class Scheduler {
     }
     s_.entry = "reduce_long_rows";
     s_.vector = 1;
-    s_.prefetches = knob(Knob::prefetch, 2) == 2;
+    s_.prefetches = prefetches();
     const i64 per_block = leaves_per_block(leaves, layout_.outputs, leaf_bytes, tuning::kRowBlockBytes);
     // A block reads whole sweeps of one stretch of memory: all of a row, or part of one.
     const bool whole = per_block >= leaves && forced_.splits <= 1;
@@ -265,7 +273,7 @@ class Scheduler {
     const i64 slice = std::max<i64>(s_.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
     split(leaves, slice, s_.vector * state_, g.across, g.down);
     if (leaves <= s_.batch && g.down == 1) s_.entry = "reduce_short_columns";
-    s_.prefetches = knob(Knob::prefetch, 2) == 2 && leaves > s_.batch;
+    s_.prefetches = prefetches() && leaves > s_.batch;
     s_.shared_bytes = std::max(s_.shared_bytes, static_cast<int>(kernels::lane_pitch(g.across, s_.vector)) * s_.vector * state_);
   }
 

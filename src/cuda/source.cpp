@@ -33,9 +33,7 @@ class Writer {
     write_constants(words, aligned);
     write_map();
     write_store();
-    // Shifted loads hold twice the registers.
-    const bool shifts = (!aligned && std::ranges::count(schedule_.access, kernels::Access::aligned) != 0) || std::ranges::count(schedule_.access, kernels::Access::shifted) != 0;
-    out_ << "};\n\nTENFOLD_KERNEL(" << std::min(schedule_.blocks_per_sm, shifts ? 2 : 8)
+    out_ << "};\n\nTENFOLD_KERNEL(" << schedule_.blocks_per_sm
          << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n";
     if (functor_ != nullptr) {
       out_ << "  set_up(read_words<::Functor>(call, " << slots_.functor() << "));\n";

@@ -22,7 +22,7 @@ inline constexpr int kColumnLeaf = 8;
 /// A line of one cache line or more keeps every load fully coalesced.
 inline constexpr int kLineBytes = 128;
 /// Shorter inner runs waste too many of the row family's lanes on their ragged ends.
-inline constexpr int kLongRun = 1024;
+inline constexpr int kLongRun = 256;
 /// Up to here a tile holds enough outputs for a thread each.
 inline constexpr int kShortRun = 256;
 /// Bytes of states that a thread of the column family holds; more would spill.
@@ -40,7 +40,7 @@ namespace tuning {
 inline constexpr int kBytesInFlight = 128;
 /// Enough work to pay for a block's final merge, and little enough to even out the last wave.
 inline constexpr int kRowBlockBytes = 128 << 10;
-inline constexpr int kColumnBlockBytes = 512 << 10;
+inline constexpr int kColumnBlockBytes = 256 << 10;
 /// Small problems are cut finer, until each SM has about this many blocks.
 inline constexpr int kMinBlocksPerSm = 8;
 /// With this many rows for each SM, a warp takes a long stretch of one before a block shares it.

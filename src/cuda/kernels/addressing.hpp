@@ -79,8 +79,7 @@ struct Cursor {
     }
     move_along_run(call, static_cast<i64>(leaf) * P::kLeaf);
     const bool last = leaf + 1 == static_cast<Index>(g.leaves_per_run);
-    const int tail = static_cast<int>((static_cast<u32>(g.run) - 1) % P::kLeaf) + 1;
-    return {exists ? (last ? tail : P::kLeaf) : 0, last};
+    return {exists ? (last ? g.tail : P::kLeaf) : 0, last};
   }
 };
 

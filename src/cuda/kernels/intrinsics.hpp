@@ -50,10 +50,10 @@ TENFOLD_INLINE void load_words(u32* w, i64 address, bool wanted) {
 /// Asks for a sector in the L2 cache. It takes no register, and any address will do.
 TENFOLD_INLINE void prefetch(i64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-/// Turns an address into a pointer that the compiler knows to be to global memory.
+/// A plain cast: with `__cvta_global_to_generic`, NVRTC 13.0 never finishes some kernels.
 template <class T>
 TENFOLD_INLINE T* global(i64 address) {
-  return static_cast<T*>(__cvta_global_to_generic(address));
+  return reinterpret_cast<T*>(address);
 }
 
 /// `first ? a : b`, in a form that the compiler cannot turn into an index, which would move the
