@@ -20,12 +20,16 @@ def include_flags() -> list[str]:
     flags: dict[str, None] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
-        flags |= dict.fromkeys(word for word in words if word.startswith(("-I", "-isystem", "-DTENFOLD", "-DEMULATOR")))
+        flags |= dict.fromkeys(
+            word for word in words if word.startswith(("-I", "-isystem", "-DTENFOLD", "-DEMULATOR"))
+        )
     return [flag.replace("-I", "-isystem", 1) if ".venv" in flag else flag for flag in flags]
 
 
 def units() -> list[Path]:
-    listed = subprocess.run(["git", "ls-files", "*.c", "*.cpp"], cwd=ROOT, capture_output=True, text=True, check=True)
+    listed = subprocess.run(
+        ["git", "ls-files", "*.c", "*.cpp"], cwd=ROOT, capture_output=True, text=True, check=True
+    )
     alone, folders = [ROOT / "tests/emulator/intrinsics.hpp"], {}
     for path in map(Path, listed.stdout.split()):
         # Programs each have a main, and Highway's files include themselves.
@@ -39,8 +43,22 @@ def units() -> list[Path]:
 
 
 def check(unit: Path) -> int:
-    language = ["-std=c11"] if unit.suffix == ".c" else ["-xc++", "-std=c++20", "-DHWY_COMPILE_ONLY_STATIC"]
-    return subprocess.call(["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", unit, "--", *language, *include_flags()])
+    language = (
+        ["-std=c11"]
+        if unit.suffix == ".c"
+        else ["-xc++", "-std=c++20", "-DHWY_COMPILE_ONLY_STATIC"]
+    )
+    return subprocess.call(
+        [
+            "clang-tidy",
+            "--quiet",
+            f"--config-file={ROOT}/.clang-tidy",
+            unit,
+            "--",
+            *language,
+            *include_flags(),
+        ]
+    )
 
 
 if __name__ == "__main__":

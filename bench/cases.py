@@ -29,7 +29,11 @@ class Case:
         return int(math.prod(self.shape) * getattr(torch, self.dtype).itemsize)
 
     def make_input(self, device: str) -> Any:
-        span = self.offset + 1 + sum((n - 1) * s for n, s in zip(self.shape, self.strides, strict=True))
+        span = (
+            self.offset
+            + 1
+            + sum((n - 1) * s for n, s in zip(self.shape, self.strides, strict=True))
+        )
         dtype = getattr(torch, self.dtype)
         if dtype.is_floating_point or dtype.is_complex:
             data = torch.randn(span, dtype=dtype, device=device)
@@ -70,13 +74,19 @@ class Case:
             return bool(torch.equal(result.view(torch.int64), want.to(torch.int64)))
         epsilon = torch.finfo(result.dtype).eps
         count = x.numel() // result.numel()
-        noise = 64 * min(epsilon, 2.0**-23) * (math.sqrt(count) if self.op in ("sum", "prod") else 1)
-        return bool(((result.to(want.dtype) - want).abs() <= 2 * epsilon * want.abs() + noise).all())
+        noise = (
+            64 * min(epsilon, 2.0**-23) * (math.sqrt(count) if self.op in ("sum", "prod") else 1)
+        )
+        return bool(
+            ((result.to(want.dtype) - want).abs() <= 2 * epsilon * want.abs() + noise).all()
+        )
 
 
 def suite() -> list[Case]:
     entries = json.loads(Path(__file__).with_name("suite.json").read_text())
-    return [Case(**{key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}) for entry in entries]
+    for entry in entries:
+        entry.update({key: tuple(entry[key]) for key in ("shape", "strides", "axes")})
+    return [Case(**entry) for entry in entries]
 
 
 def sweep() -> Iterator[Case]:
@@ -88,7 +98,16 @@ def sweep() -> Iterator[Case]:
                 if length * inner <= total:
                     run = length or total // inner
                     shape = (total // (run * inner), run, inner)
-                    yield Case(f"{dtype} {length or 'whole'} x {inner}", "sweep", "sum", dtype, shape, (run * inner, inner, 1), int(length % 2 == 1 or (inner > 1 and inner % 2 == 1)), (1,))
+                    yield Case(
+                        f"{dtype} {length or 'whole'} x {inner}",
+                        "sweep",
+                        "sum",
+                        dtype,
+                        shape,
+                        (run * inner, inner, 1),
+                        int(length % 2 == 1 or (inner > 1 and inner % 2 == 1)),
+                        (1,),
+                    )
 
 
 def as_numpy(x: Any) -> Any:

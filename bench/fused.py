@@ -15,13 +15,24 @@ def _words(shape: tuple[int, ...], device: str) -> Any:
     return torch.randint(0, PRIME, shape, dtype=torch.int32, device=device)
 
 
-def _row(name: str, function: Function, inputs: list[Any], read: int, device: str) -> dict[str, Any]:
+def _row(
+    name: str, function: Function, inputs: list[Any], read: int, device: str
+) -> dict[str, Any]:
     result = function(inputs[0])
     ceiling = ceiling_seconds(read, result.numel() * result.itemsize, device)
-    return {"name": name, "group": "fused", "bytes": read, "ceiling": ceiling, "tenfold": seconds(function, inputs, device), "peers": {}}
+    return {
+        "name": name,
+        "group": "fused",
+        "bytes": read,
+        "ceiling": ceiling,
+        "tenfold": seconds(function, inputs, device),
+        "peers": {},
+    }
 
 
-def _field_sum(name: str, field: str, shape: tuple[int, ...], axis: int, device: str) -> dict[str, Any]:
+def _field_sum(
+    name: str, field: str, shape: tuple[int, ...], axis: int, device: str
+) -> dict[str, Any]:
     inputs = [_words(shape, device) for _ in range(2)]
 
     def function(x: Any) -> Any:
@@ -37,10 +48,17 @@ def _field_dot(name: str, axis: int, device: str) -> dict[str, Any]:
     inputs = [(_words(shape, device), _words((*shape, 4), device)) for _ in range(2)]
 
     def function(x: Any) -> Any:
-        return tenfold.vecdot(tenfold.as_field(x[0], "koalabear"), tenfold.as_field(x[1], "koalabear4"), axis)
+        return tenfold.vecdot(
+            tenfold.as_field(x[0], "koalabear"), tenfold.as_field(x[1], "koalabear4"), axis
+        )
 
     base, extension = inputs[0]
-    want = (base.long()[..., None] * extension % PRIME).sum(axis) % PRIME * pow(2**32, -1, PRIME) % PRIME
+    want = (
+        (base.long()[..., None] * extension % PRIME).sum(axis)
+        % PRIME
+        * pow(2**32, -1, PRIME)
+        % PRIME
+    )
     if not torch.equal(function(inputs[0]).long(), want):
         raise RuntimeError(f"{name} is wrong")
     return _row(name, function, inputs, 20 * base.numel(), device)
@@ -52,10 +70,14 @@ def _squared_error(device: str, with_peer: bool) -> dict[str, Any]:
     def function(x: Any) -> Any:
         return tenfold.map_reduce(lambda a, b: (a - b) ** 2, *x)
 
-    torch.testing.assert_close(function(inputs[0]), (inputs[0][0] - inputs[0][1]).square().sum(dtype=torch.float64).float())
+    torch.testing.assert_close(
+        function(inputs[0]), (inputs[0][0] - inputs[0][1]).square().sum(dtype=torch.float64).float()
+    )
     row = _row("sum((a - b) ** 2)", function, inputs, 2**30, device)
     if with_peer:
-        row["peers"]["torch.compile"] = seconds(torch.compile(lambda x: ((x[0] - x[1]) ** 2).sum(), dynamic=False), inputs, device)
+        row["peers"]["torch.compile"] = seconds(
+            torch.compile(lambda x: ((x[0] - x[1]) ** 2).sum(), dynamic=False), inputs, device
+        )
     return row
 
 
@@ -68,7 +90,10 @@ def _hostile(name: str, dtype: Any, axis: int | None, device: str) -> dict[str, 
     if tenfold.sum(inputs[0], axis, mode="exact").count_nonzero():
         raise RuntimeError(f"{name} is wrong")
     row = _row(name, lambda x: tenfold.sum(x, axis), inputs, inputs[0].nbytes, device)
-    return row | {"group": "hostile", "exact": seconds(lambda x: tenfold.sum(x, axis, mode="exact"), inputs, device)}
+    return row | {
+        "group": "hostile",
+        "exact": seconds(lambda x: tenfold.sum(x, axis, mode="exact"), inputs, device),
+    }
 
 
 def measure(device: str, with_peer: bool) -> Iterator[dict[str, Any]]:

@@ -1,4 +1,5 @@
-// The host's cost of a warm Plan::run beside that of launching an empty kernel, and of a first call.
+// The host's cost of a warm Plan::run beside that of launching an empty kernel, and of a first
+// call.
 #include <chrono>
 #include <cstdio>
 
@@ -13,7 +14,9 @@ template <class Call>
 double microseconds(int calls, Call call) {
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < calls; ++i) call();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls;
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+             .count() /
+         calls;
 }
 
 /// The median over bursts that are short enough never to fill the launch queue.
@@ -38,18 +41,19 @@ void measure() {
     const View y{.data = output.data(), .device = Device::cuda()};
     const Plan plan(lower::reduce(Op::sum, x, {0}, y));
     const double first = microseconds(1, [&] { plan.run(x, y); });
-    const cuda::CUfunction empty = context.kernel("extern \"C\" __global__ void tenfold_kernel() {}");
-    std::printf("%ld elements: first call %.1f ms, warm run %.2f us, empty kernel %.2f us\n", length, first / 1000,
-                warm_microseconds([&] { plan.run(x, y); }),
-                warm_microseconds([&] { cuda::driver().cuLaunchKernel(empty, 1, 1, 1, 256, 1, 1, 0, nullptr, nullptr, nullptr); }));
+    const cuda::CUfunction empty =
+        context.kernel("extern \"C\" __global__ void tenfold_kernel() {}");
+    std::printf(
+        "%ld elements: first call %.1f ms, warm run %.2f us, empty kernel %.2f us\n", length,
+        first / 1000, warm_microseconds([&] { plan.run(x, y); }), warm_microseconds([&] {
+          cuda::driver().cuLaunchKernel(empty, 1, 1, 1, 256, 1, 1, 0, nullptr, nullptr, nullptr);
+        }));
   }
 }
 
 }  // namespace
 
-int main() try {
-  measure();
-} catch (const std::exception& error) {
+int main() try { measure(); } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }

@@ -31,11 +31,13 @@ void stream_part(const Line* in, std::int64_t lines, char* out, std::int64_t wri
 
 extern "C" int variants() { return 3; }
 
-extern "C" void stream(const Line* in, std::int64_t read, char* out, std::int64_t written, int variant, int threads) {
+extern "C" void stream(const Line* in, std::int64_t read, char* out, std::int64_t written,
+                       int variant, int threads) {
   const std::int64_t lines = read / 64 / threads;
   std::vector<std::jthread> helpers;
   for (int i = 1; i < threads; ++i) {
-    helpers.emplace_back(stream_part, in + i * lines, lines, out + i * (written / threads), written / threads, 1 << variant);
+    helpers.emplace_back(stream_part, in + i * lines, lines, out + i * (written / threads),
+                         written / threads, 1 << variant);
   }
   stream_part(in, lines, out, written / threads, 1 << variant);
 }

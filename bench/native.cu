@@ -9,10 +9,12 @@ namespace {
 
 /// Each block reads one stretch of the input and writes its share of the output.
 template <int kLoads>
-__global__ void stream_kernel(const uint4* in, int64_t reads, uint4* out, int64_t writes, int64_t each) {
+__global__ void stream_kernel(const uint4* in, int64_t reads, uint4* out, int64_t writes,
+                              int64_t each) {
   const int64_t first = int64_t{blockIdx.x} * kLoads * 256 + threadIdx.x;
   uint4 loaded[kLoads];
-  for (int i = 0; i < kLoads; ++i) loaded[i] = first + i * 256 < reads ? __ldg(in + first + i * 256) : uint4{};
+  for (int i = 0; i < kLoads; ++i)
+    loaded[i] = first + i * 256 < reads ? __ldg(in + first + i * 256) : uint4{};
   unsigned mixed = 0;
   for (const uint4& v : loaded) mixed ^= v.x ^ v.y ^ v.z ^ v.w;
   const int64_t end = min(writes, (blockIdx.x + int64_t{1}) * each);
@@ -33,12 +35,15 @@ struct Times {
 };
 
 template <class In, class Out, class Op>
-int reduce(const void* in, void* out, int64_t rows, int64_t length, Op op, Out initial, void* scratch, size_t bytes, cudaStream_t queue) {
+int reduce(const void* in, void* out, int64_t rows, int64_t length, Op op, Out initial,
+           void* scratch, size_t bytes, cudaStream_t queue) {
   const auto* const x = static_cast<const In*>(in);
   auto* const y = static_cast<Out*>(out);
   if (rows == 1) return cub::DeviceReduce::Reduce(scratch, bytes, x, y, length, op, initial, queue);
-  const auto starts = thrust::make_transform_iterator(thrust::counting_iterator<int64_t>(0), Times{length});
-  return cub::DeviceSegmentedReduce::Reduce(scratch, bytes, x, y, rows, starts, starts + 1, op, initial, queue);
+  const auto starts =
+      thrust::make_transform_iterator(thrust::counting_iterator<int64_t>(0), Times{length});
+  return cub::DeviceSegmentedReduce::Reduce(scratch, bytes, x, y, rows, starts, starts + 1, op,
+                                            initial, queue);
 }
 
 struct Add {
@@ -52,25 +57,39 @@ struct Add {
 
 extern "C" int variants() { return 4; }
 
-extern "C" void stream(const uint4* in, int64_t read, uint4* out, int64_t written, int variant, cudaStream_t queue) {
+extern "C" void stream(const uint4* in, int64_t read, uint4* out, int64_t written, int variant,
+                       cudaStream_t queue) {
   constexpr decltype(&launch<1>) kLaunchers[]{launch<1>, launch<2>, launch<4>, launch<8>};
   kLaunchers[variant](in, read / 16, out, written / 16, queue);
 }
 
 /// `kind` is a place in peers.py's list of what CUB is asked for.
-extern "C" int cub_reduce(int kind, const void* in, void* out, int64_t rows, int64_t length, void* scratch, size_t bytes, cudaStream_t queue) {
+extern "C" int cub_reduce(int kind, const void* in, void* out, int64_t rows, int64_t length,
+                          void* scratch, size_t bytes, cudaStream_t queue) {
   const cuda::std::plus<> plus;
   switch (kind) {
-    case 0: return reduce<float>(in, out, rows, length, plus, 0.0F, scratch, bytes, queue);
-    case 1: return reduce<double>(in, out, rows, length, plus, 0.0, scratch, bytes, queue);
-    case 2: return reduce<int32_t>(in, out, rows, length, plus, int64_t{0}, scratch, bytes, queue);
-    case 3: return reduce<uint8_t>(in, out, rows, length, plus, int64_t{0}, scratch, bytes, queue);
-    case 4: return reduce<__nv_bfloat16>(in, out, rows, length, Add{}, 0.0F, scratch, bytes, queue);
-    case 5: return reduce<float>(in, out, rows, length, cuda::maximum<>{}, -INFINITY, scratch, bytes, queue);
-    case 6: return reduce<__half>(in, out, rows, length, cuda::maximum<>{}, __half{-INFINITY}, scratch, bytes, queue);
-    case 7: return reduce<double>(in, out, rows, length, cuda::std::multiplies<>{}, 1.0, scratch, bytes, queue);
+    case 0:
+      return reduce<float>(in, out, rows, length, plus, 0.0F, scratch, bytes, queue);
+    case 1:
+      return reduce<double>(in, out, rows, length, plus, 0.0, scratch, bytes, queue);
+    case 2:
+      return reduce<int32_t>(in, out, rows, length, plus, int64_t{0}, scratch, bytes, queue);
+    case 3:
+      return reduce<uint8_t>(in, out, rows, length, plus, int64_t{0}, scratch, bytes, queue);
+    case 4:
+      return reduce<__nv_bfloat16>(in, out, rows, length, Add{}, 0.0F, scratch, bytes, queue);
+    case 5:
+      return reduce<float>(in, out, rows, length, cuda::maximum<>{}, -INFINITY, scratch, bytes,
+                           queue);
+    case 6:
+      return reduce<__half>(in, out, rows, length, cuda::maximum<>{}, __half{-INFINITY}, scratch,
+                            bytes, queue);
+    case 7:
+      return reduce<double>(in, out, rows, length, cuda::std::multiplies<>{}, 1.0, scratch, bytes,
+                            queue);
     default:
-      return cub::DeviceReduce::ArgMax(scratch, bytes, static_cast<const float*>(in), static_cast<float*>(out),
-                                       static_cast<int64_t*>(out) + 1, length, queue);
+      return cub::DeviceReduce::ArgMax(scratch, bytes, static_cast<const float*>(in),
+                                       static_cast<float*>(out), static_cast<int64_t*>(out) + 1,
+                                       length, queue);
   }
 }

@@ -12,8 +12,17 @@ from timing import Function, native, pointer, stream
 
 Contender = tuple[Function, Sequence[Any]] | None
 
-_CUB_KINDS = [("sum", "float32"), ("sum", "float64"), ("sum", "int32"), ("sum", "uint8"), ("sum", "bfloat16"),
-              ("max", "float32"), ("max", "float16"), ("prod", "float64"), ("argmax", "float32")]
+_CUB_KINDS = [
+    ("sum", "float32"),
+    ("sum", "float64"),
+    ("sum", "int32"),
+    ("sum", "uint8"),
+    ("sum", "bfloat16"),
+    ("max", "float32"),
+    ("max", "float16"),
+    ("prod", "float64"),
+    ("argmax", "float32"),
+]
 
 
 def eager(case: Case, inputs: Sequence[Any]) -> Contender:
@@ -43,7 +52,11 @@ def jax(case: Case, inputs: Sequence[Any]) -> Contender:
     jax.config.update("jax_enable_x64", True)
 
     def function(x: Any) -> Any:
-        return jax.nn.logsumexp(x, case.axes) if case.op == "logsumexp" else case.in_numpy(jax.numpy, x)
+        return (
+            jax.nn.logsumexp(x, case.axes)
+            if case.op == "logsumexp"
+            else case.in_numpy(jax.numpy, x)
+        )
 
     return jax.jit(function), [jax.numpy.from_dlpack(x) for x in inputs]
 
@@ -52,14 +65,28 @@ def cub(case: Case, inputs: Sequence[Any]) -> Contender:
     rank = len(case.shape)
     rows = math.prod(case.shape[: rank - len(case.axes)])
     trailing = case.axes == tuple(range(rank - len(case.axes), rank)) and inputs[0].is_contiguous()
-    if not trailing or (case.op, case.dtype) not in _CUB_KINDS or (case.op == "argmax" and rows > 1):
+    if (
+        not trailing
+        or (case.op, case.dtype) not in _CUB_KINDS
+        or (case.op == "argmax" and rows > 1)
+    ):
         return None
     kind = _CUB_KINDS.index((case.op, case.dtype))
-    out, scratch = (torch.empty(size, dtype=torch.uint8, device="cuda") for size in (8 * rows + 16, 1 << 20))
+    out, scratch = (
+        torch.empty(size, dtype=torch.uint8, device="cuda") for size in (8 * rows + 16, 1 << 20)
+    )
     sizes = ctypes.c_int64(rows), ctypes.c_int64(inputs[0].numel() // rows)
 
     def function(x: Any) -> None:
-        if native("cuda").cub_reduce(kind, pointer(x), pointer(out), *sizes, pointer(scratch), ctypes.c_size_t(1 << 20), stream()):
+        if native("cuda").cub_reduce(
+            kind,
+            pointer(x),
+            pointer(out),
+            *sizes,
+            pointer(scratch),
+            ctypes.c_size_t(1 << 20),
+            stream(),
+        ):
             raise RuntimeError("CUB failed")
 
     return function, inputs

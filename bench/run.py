@@ -22,16 +22,32 @@ Row = dict[str, Any]
 def measure(case: Case, device: str, peers: list[str], exact: bool) -> Row:
     tensors = [case.make_input(device) for _ in range(2)]
     result = case.ours()(tensors[0])
-    row: Row = {"name": case.name, "group": case.group, "dtype": case.dtype, "bytes": case.input_bytes, "peers": {}}
+    row: Row = {
+        "name": case.name,
+        "group": case.group,
+        "dtype": case.dtype,
+        "bytes": case.input_bytes,
+        "peers": {},
+    }
     if not case.is_right(tensors[0], result):
         return row | {"tenfold": None}
-    row["plan"] = tenfold.explain(tensors[0], "vector_norm" if case.op == "norm2" else case.op, case.axes).split("kernel:")[1].split("\n")[0].strip()
+    row["plan"] = (
+        tenfold.explain(tensors[0], "vector_norm" if case.op == "norm2" else case.op, case.axes)
+        .split("kernel:")[1]
+        .split("\n")[0]
+        .strip()
+    )
     ours = tensors if device == "cuda" else [as_numpy(x) for x in tensors]
     row["tenfold"] = seconds(case.ours(), ours, device)
     graphs = case.group == "small" and device == "cuda"
     if graphs:
         row["graph"] = {"tenfold": graph_seconds(case.ours(), ours)}
-    if exact and case.op in ("sum", "mean") and "float" in case.dtype and case.group not in ("small", "sweep"):
+    if (
+        exact
+        and case.op in ("sum", "mean")
+        and "float" in case.dtype
+        and case.group not in ("small", "sweep")
+    ):
         if not case.is_right(tensors[0], case.ours("exact")(tensors[0])):
             return row | {"tenfold": None}
         row["exact"] = seconds(case.ours("exact"), ours, device)
@@ -43,7 +59,11 @@ def measure(case: Case, device: str, peers: list[str], exact: bool) -> Row:
                     row["graph"][name] = graph_seconds(*contender)
         except Exception as error:
             row.setdefault("refused", {})[name] = repr(error)[:200]
-    row["ceiling"] = min(ceiling_seconds(case.input_bytes, result.nbytes, device), *row["peers"].values(), float("inf"))
+    row["ceiling"] = min(
+        ceiling_seconds(case.input_bytes, result.nbytes, device),
+        *row["peers"].values(),
+        float("inf"),
+    )
     return row
 
 
@@ -51,14 +71,18 @@ def show(row: Row) -> None:
     if row["tenfold"] is None:
         print(f"{row['name']:26} WRONG", flush=True)
         return
-    text = f"{row['name']:26} {row['tenfold'] * 1e6:9.1f} us {row['bytes'] / row['tenfold'] / 1e9:7.1f} GB/s {row['ceiling'] / row['tenfold']:5.0%}"
+    time = row["tenfold"]
+    text = f"{row['name']:26} {time * 1e6:9.1f} us {row['bytes'] / time / 1e9:7.1f} GB/s"
+    text += f" {row['ceiling'] / time:5.0%}"
     if "exact" in row:
         text += f"  exact {row['exact'] / row['tenfold']:.2f}x"
     if row["peers"]:
         name, best = min(row["peers"].items(), key=lambda item: item[1])
         text += f"  best peer {row['ceiling'] / best:4.0%} {name}"
     if "graph" in row:
-        text += "  in a graph: " + ", ".join(f"{name} {time * 1e6:.1f}" for name, time in row["graph"].items())
+        text += "  in a graph: " + ", ".join(
+            f"{name} {time * 1e6:.1f}" for name, time in row["graph"].items()
+        )
     print(text, flush=True)
 
 
@@ -71,8 +95,12 @@ def machine(device: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=PEERS, default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--parts", nargs="*", choices=["suite", "exact", "fused", "sweep"], default=["suite"])
+    parser.add_argument(
+        "--device", choices=PEERS, default="cuda" if torch.cuda.is_available() else "cpu"
+    )
+    parser.add_argument(
+        "--parts", nargs="*", choices=["suite", "exact", "fused", "sweep"], default=["suite"]
+    )
     parser.add_argument("--peers", nargs="*", help="by default, all that the device has")
     parser.add_argument("--cases", default="", help="a regular expression for the names to run")
     parser.add_argument("--output", type=Path, default=Path("build/bench.json"))
@@ -89,21 +117,44 @@ def main() -> None:
     def record(row: Row) -> None:
         rows.append(row)
         show(row)
-        report = {"device": device, "machine": machine(device), "torch": torch.__version__, "rows": rows}
-        arguments.output.write_text(json.dumps(report, separators=(",", ":")).replace('{"name"', '\n{"name"') + "\n")
+        report = {
+            "device": device,
+            "machine": machine(device),
+            "torch": torch.__version__,
+            "rows": rows,
+        }
+        arguments.output.write_text(
+            json.dumps(report, separators=(",", ":")).replace('{"name"', '\n{"name"') + "\n"
+        )
 
     print(machine(device))
-    cases = [*(suite() if "suite" in arguments.parts else []), *(sweep() if "sweep" in arguments.parts else [])]
+    cases = [
+        *(suite() if "suite" in arguments.parts else []),
+        *(sweep() if "sweep" in arguments.parts else []),
+    ]
     for case in cases:
         if re.search(arguments.cases, case.name):
-            record(measure(case, device, [] if case.group == "sweep" else peers, "exact" in arguments.parts))
-    for row in fused.measure(device, "torch.compile" in peers) if "fused" in arguments.parts else ():
+            record(
+                measure(
+                    case, device, [] if case.group == "sweep" else peers, "exact" in arguments.parts
+                )
+            )
+    for row in (
+        fused.measure(device, "torch.compile" in peers) if "fused" in arguments.parts else ()
+    ):
         record(row)
     if any(row["tenfold"] is None for row in rows):
         raise SystemExit("some results were wrong")
-    large = [row["ceiling"] / row["tenfold"] for row in rows if row["group"] not in ("small", "sweep", "fused", "hostile")]
+    large = [
+        row["ceiling"] / row["tenfold"]
+        for row in rows
+        if row["group"] not in ("small", "sweep", "fused", "hostile")
+    ]
     if large:
-        print(f"{len(large)} large cases: mean {statistics.geometric_mean(large):.1%} of the ceiling, worst {min(large):.1%}")
+        print(
+            f"{len(large)} large cases: mean {statistics.geometric_mean(large):.1%} of the "
+            f"ceiling, worst {min(large):.1%}"
+        )
 
 
 if __name__ == "__main__":

@@ -39,8 +39,14 @@ def seconds(function: Function, inputs: Sequence[Any], device: str, budget: floa
     if once > 0.5:
         return once
     if device == "cpu":
-        return statistics.median(_elapsed(function, inputs, calls, device) / calls for _ in range(3))
-    return statistics.median((_elapsed(function, inputs, calls + 2, device) - _elapsed(function, inputs, 2, device)) / calls for _ in range(ROUNDS))
+        return statistics.median(
+            _elapsed(function, inputs, calls, device) / calls for _ in range(3)
+        )
+    return statistics.median(
+        (_elapsed(function, inputs, calls + 2, device) - _elapsed(function, inputs, 2, device))
+        / calls
+        for _ in range(ROUNDS)
+    )
 
 
 def graph_seconds(function: Function, inputs: Sequence[Any]) -> float:
@@ -70,11 +76,17 @@ def stream() -> ctypes.c_void_p:
 @functools.cache
 def ceiling_seconds(read: int, written: int, device: str) -> float:
     """The fastest of several plain streaming kernels that move as many bytes."""
-    inputs = [torch.randint(1, 256, (read + 64,), dtype=torch.uint8, device=device) for _ in range(2)]
+    inputs = [
+        torch.randint(1, 256, (read + 64,), dtype=torch.uint8, device=device) for _ in range(2)
+    ]
     out = torch.zeros(written + 64, dtype=torch.uint8, device=device)
     where = stream() if device == "cuda" else tenfold.get_num_threads()
 
     def variant(number: int) -> Function:
-        return lambda x: native(device).stream(pointer(x), ctypes.c_int64(read), pointer(out), ctypes.c_int64(written), number, where)
+        return lambda x: native(device).stream(
+            pointer(x), ctypes.c_int64(read), pointer(out), ctypes.c_int64(written), number, where
+        )
 
-    return min(seconds(variant(number), inputs, device) for number in range(native(device).variants()))
+    return min(
+        seconds(variant(number), inputs, device) for number in range(native(device).variants())
+    )

@@ -11,7 +11,16 @@ from timing import ceiling_seconds, seconds
 from tenfold import _core
 
 #: In the order of `Knob` in src/cuda/tuning.hpp.
-KNOBS = ["block_bytes", "min_blocks", "column_bytes", "tile_bytes", "row_batch", "blocks_per_sm", "prefetch", "stacked_bytes"]
+KNOBS = [
+    "block_bytes",
+    "min_blocks",
+    "column_bytes",
+    "tile_bytes",
+    "row_batch",
+    "blocks_per_sm",
+    "prefetch",
+    "stacked_bytes",
+]
 
 
 def knobs_of(variant: str) -> list[int]:

@@ -25,7 +25,8 @@ int main(int argc, char** argv) try {
   MPI_Allgather(saved.data(), size, MPI_BYTE, all.data(), size, MPI_BYTE, MPI_COMM_WORLD);
 
   Accumulator total(Op::sum, Dims{0}, {.mode = Mode::exact});
-  for (int i = 0; i < ranks; ++i) total.merge(Accumulator::load(std::span(all).subspan(i * saved.size(), size)));
+  for (int i = 0; i < ranks; ++i)
+    total.merge(Accumulator::load(std::span(all).subspan(i * saved.size(), size)));
   double sum = 0;
   total.result({.data = &sum, .dtype = DType::float64});
   if (rank == 0) std::printf("%g\n", sum);

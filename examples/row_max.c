@@ -7,8 +7,10 @@ int main(void) {
   float largest[2];
   const int64_t shape[] = {2, 3};
   const int64_t axis = 1;
-  const tenfold_view x = {.size = sizeof x, .data = values, .dtype = TENFOLD_FLOAT32, .rank = 2, .shape = shape};
-  const tenfold_view y = {.size = sizeof y, .data = largest, .dtype = TENFOLD_FLOAT32, .rank = 1, .shape = shape};
+  const tenfold_view x = {
+      .size = sizeof x, .data = values, .dtype = TENFOLD_FLOAT32, .rank = 2, .shape = shape};
+  const tenfold_view y = {
+      .size = sizeof y, .data = largest, .dtype = TENFOLD_FLOAT32, .rank = 1, .shape = shape};
 
   if (tenfold_reduce(TENFOLD_MAX, &x, &axis, 1, &y, NULL, NULL) != TENFOLD_OK) {
     fprintf(stderr, "%s\n", tenfold_last_error());

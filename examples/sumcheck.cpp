@@ -43,7 +43,8 @@ struct Round {
 template <class... Arguments>
 void driver(const char* function, Arguments... arguments) {
   void* const symbol = dlsym(dlopen("libcuda.so.1", RTLD_NOW), function);
-  if (symbol == nullptr || reinterpret_cast<int (*)(Arguments...)>(symbol)(arguments...) != 0) throw std::runtime_error(function);
+  if (symbol == nullptr || reinterpret_cast<int (*)(Arguments...)>(symbol)(arguments...) != 0)
+    throw std::runtime_error(function);
 }
 
 /// Memory that the host and the device can both reach, until the program ends.
@@ -81,9 +82,16 @@ bool prove_and_verify(Device device, int variables) {
     const std::int64_t pairs = size >> (round + 1);
     const Round pass{buffers[0], buffers[1], r, round};
     const auto bytes = std::as_bytes(std::span(&pass, 1));
-    const auto on_cpu = [&](std::int64_t output, std::int64_t i, void* terms) { pass(output, i, *static_cast<KoalaBear4(*)[3]>(terms)); };
-    Problem problem{.axes = {0}, .functor = Functor{{pairs}, DType::koalabear4, 3, on_cpu, kCudaSource, {bytes.begin(), bytes.end()}}};
-    for (int i = 0; i < 3; ++i) problem.outputs.push_back({.data = message + i, .dtype = DType::koalabear4, .device = device});
+    const auto on_cpu = [&](std::int64_t output, std::int64_t i, void* terms) {
+      pass(output, i, *static_cast<KoalaBear4(*)[3]>(terms));
+    };
+    Problem problem{
+        .axes = {0},
+        .functor = Functor{
+            {pairs}, DType::koalabear4, 3, on_cpu, kCudaSource, {bytes.begin(), bytes.end()}}};
+    for (int i = 0; i < 3; ++i)
+      problem.outputs.push_back(
+          {.data = message + i, .dtype = DType::koalabear4, .device = device});
     reduce(problem);
     completion(device, nullptr).get();
     if (round > 0) std::swap(buffers[0], buffers[1]);
@@ -102,7 +110,8 @@ bool prove_and_verify(Device device, int variables) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const bool accepted = prove_and_verify(argc > 1 && std::string_view(argv[1]) == "cuda" ? Device::cuda() : Device::cpu(), 16);
+  const bool accepted = prove_and_verify(
+      argc > 1 && std::string_view(argv[1]) == "cuda" ? Device::cuda() : Device::cpu(), 16);
   std::puts(accepted ? "the verifier accepts" : "the verifier rejects");
   return accepted ? 0 : 1;
 } catch (const std::exception& error) {

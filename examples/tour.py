@@ -21,7 +21,9 @@ LAYOUTS = [
 def copy(to: Any, source: Any) -> None:
     """Copies between DLPack producers with the bare driver, so that no GPU library is needed."""
     driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-    contents = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    contents = ctypes.PYFUNCTYPE(
+        ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
+    )(("PyCapsule_GetPointer", ctypes.pythonapi))
     capsules = [array.__dlpack__() for array in (to, source)]
     addresses = [ctypes.c_void_p(contents(capsule, b"dltensor")[0]) for capsule in capsules]
     size = ctypes.c_size_t((to if isinstance(to, np.ndarray) else source).nbytes)
@@ -44,7 +46,9 @@ def main() -> None:
         x = host
         out = got = np.empty(want.shape, np.float32)
         if gpu:
-            x, out = (_core.device_array(0, a.shape, _core.DTYPES.index("float32")) for a in (x, got))
+            x, out = (
+                _core.device_array(0, a.shape, _core.DTYPES.index("float32")) for a in (x, got)
+            )
             copy(x, host)
         times = []
         for _ in range(8):

@@ -56,10 +56,10 @@ struct Options {
   Fn op_c = Fn::identity;
   std::optional<ConstView> addend{};  ///< Shaped as the output, which is the default.
 
-  std::optional<DType> compute{};    ///< Accumulate in this type or a wider one.
-  std::vector<Scalar> parameters{};  ///< The values of `Expr::parameter`.
-  std::size_t alignment = 0;         ///< Refuse pointers that are not multiples of this.
-  int blocks = 0;                    ///< A hint: how many CUDA blocks to use. Changes no bit.
+  std::optional<DType> compute{};          ///< Accumulate in this type or a wider one.
+  std::vector<Scalar> parameters{};        ///< The values of `Expr::parameter`.
+  std::size_t alignment = 0;               ///< Refuse pointers that are not multiples of this.
+  int blocks = 0;                          ///< A hint: how many CUDA blocks to use. Changes no bit.
   std::size_t workspace_limit = SIZE_MAX;  ///< Changes no bit.
 
   void* stream = nullptr;            ///< A `cudaStream_t` of the device's primary context.

@@ -250,19 +250,24 @@ const char* tenfold_last_error(void);
 tenfold_status tenfold_set_num_threads(int32_t count);
 
 /* The reductions. With `plan` NULL, each runs. Otherwise it only makes a plan, stored in *plan. */
-tenfold_status tenfold_reduce(tenfold_op op, const tenfold_view* x, const int64_t* axes, int32_t axis_count,
-                              const tenfold_view* y, const tenfold_options* options, tenfold_plan** plan);
-tenfold_status tenfold_reduce_modes(tenfold_op op, const tenfold_view* a, const int32_t* a_modes, const tenfold_view* d,
-                                    const int32_t* d_modes, const tenfold_options* options, tenfold_plan** plan);
+tenfold_status tenfold_reduce(tenfold_op op, const tenfold_view* x, const int64_t* axes,
+                              int32_t axis_count, const tenfold_view* y,
+                              const tenfold_options* options, tenfold_plan** plan);
+tenfold_status tenfold_reduce_modes(tenfold_op op, const tenfold_view* a, const int32_t* a_modes,
+                                    const tenfold_view* d, const int32_t* d_modes,
+                                    const tenfold_options* options, tenfold_plan** plan);
 /* `x2` is vecdot's second input and `y2` a pair's second output; else they are NULL. */
-tenfold_status tenfold_reduce_axis(tenfold_op op, const tenfold_view* x, const tenfold_view* x2, int64_t outer, int64_t length,
-                                   int64_t inner, const tenfold_view* y, const tenfold_view* y2,
+tenfold_status tenfold_reduce_axis(tenfold_op op, const tenfold_view* x, const tenfold_view* x2,
+                                   int64_t outer, int64_t length, int64_t inner,
+                                   const tenfold_view* y, const tenfold_view* y2,
                                    const tenfold_options* options, tenfold_plan** plan);
 tenfold_status tenfold_reduce_to(tenfold_op op, const tenfold_view* x, const tenfold_view* y,
                                  const tenfold_options* options, tenfold_plan** plan);
-tenfold_status tenfold_sum_into(const tenfold_view* x, const tenfold_view* out, const tenfold_options* options, tenfold_plan** plan);
+tenfold_status tenfold_sum_into(const tenfold_view* x, const tenfold_view* out,
+                                const tenfold_options* options, tenfold_plan** plan);
 /* Several inputs or outputs, a map, or a functor. */
-tenfold_status tenfold_reduce_problem(const tenfold_problem* problem, const tenfold_options* options, tenfold_plan** plan);
+tenfold_status tenfold_reduce_problem(const tenfold_problem* problem,
+                                      const tenfold_options* options, tenfold_plan** plan);
 
 /* New addresses for a plan's views. */
 typedef struct tenfold_operands {
@@ -299,34 +304,46 @@ typedef void (*tenfold_sink)(void* context, const void* bytes, size_t count);
 tenfold_status tenfold_plan_run(const tenfold_plan* plan, const tenfold_operands* operands);
 tenfold_status tenfold_plan_check(const tenfold_plan* plan, const tenfold_operands* operands);
 tenfold_status tenfold_plan_get_info(const tenfold_plan* plan, tenfold_plan_info* info);
-tenfold_status tenfold_plan_compile(const tenfold_plan* plan, int32_t artifact, tenfold_sink sink, void* context);
+tenfold_status tenfold_plan_compile(const tenfold_plan* plan, int32_t artifact, tenfold_sink sink,
+                                    void* context);
 tenfold_status tenfold_plan_precompile(const tenfold_plan* plan, const char* folder);
 void tenfold_plan_destroy(tenfold_plan* plan);
 
 /* Calls `done` once the work now in `stream` has finished. The stream does not wait for it. */
 tenfold_status tenfold_on_completion(int32_t device_kind, int32_t device_index, void* stream,
-                                     void (*done)(void* context, tenfold_status status, const char* message), void* context);
+                                     void (*done)(void* context, tenfold_status status,
+                                                  const char* message),
+                                     void* context);
 
 /* An expression keeps its arguments alive, so they may be destroyed first. */
 tenfold_status tenfold_expr_input(int32_t index, tenfold_expr** expr);
 tenfold_status tenfold_expr_parameter(int32_t index, tenfold_expr** expr);
 tenfold_status tenfold_expr_constant(const tenfold_scalar* value, tenfold_expr** expr);
-tenfold_status tenfold_expr_cast(const tenfold_expr* value, tenfold_dtype dtype, tenfold_expr** expr);
-tenfold_status tenfold_expr_apply(tenfold_fn fn, const tenfold_expr* const* arguments, size_t count, tenfold_expr** expr);
+tenfold_status tenfold_expr_cast(const tenfold_expr* value, tenfold_dtype dtype,
+                                 tenfold_expr** expr);
+tenfold_status tenfold_expr_apply(tenfold_fn fn, const tenfold_expr* const* arguments, size_t count,
+                                  tenfold_expr** expr);
 void tenfold_expr_destroy(tenfold_expr* expr);
 
 /* An `axis_count` of -1 means all axes. `dtype` may be NULL, and `extent_count` 0. Of the options,
  * creation reads mode, initial, skip_nan, correction and ord; an update reads where and stream. */
-tenfold_status tenfold_accumulator_create(tenfold_op op, const int64_t* axes, int32_t axis_count, const tenfold_dtype* dtype,
-                                          const int64_t* extents, int32_t extent_count, const tenfold_options* options,
+tenfold_status tenfold_accumulator_create(tenfold_op op, const int64_t* axes, int32_t axis_count,
+                                          const tenfold_dtype* dtype, const int64_t* extents,
+                                          int32_t extent_count, const tenfold_options* options,
                                           tenfold_accumulator** accumulator);
 /* With `offset` NULL, the chunk follows the previous one. */
-tenfold_status tenfold_accumulator_update(tenfold_accumulator* accumulator, const tenfold_view* x, const tenfold_view* x2,
-                                          const int64_t* offset, int32_t offset_count, const tenfold_options* options);
-tenfold_status tenfold_accumulator_merge(tenfold_accumulator* accumulator, const tenfold_accumulator* other, void* stream);
-tenfold_status tenfold_accumulator_result(const tenfold_accumulator* accumulator, const tenfold_view* y, const tenfold_view* y2, void* stream);
-tenfold_status tenfold_accumulator_save(const tenfold_accumulator* accumulator, tenfold_sink sink, void* context);
-tenfold_status tenfold_accumulator_load(const void* bytes, size_t count, tenfold_accumulator** accumulator);
+tenfold_status tenfold_accumulator_update(tenfold_accumulator* accumulator, const tenfold_view* x,
+                                          const tenfold_view* x2, const int64_t* offset,
+                                          int32_t offset_count, const tenfold_options* options);
+tenfold_status tenfold_accumulator_merge(tenfold_accumulator* accumulator,
+                                         const tenfold_accumulator* other, void* stream);
+tenfold_status tenfold_accumulator_result(const tenfold_accumulator* accumulator,
+                                          const tenfold_view* y, const tenfold_view* y2,
+                                          void* stream);
+tenfold_status tenfold_accumulator_save(const tenfold_accumulator* accumulator, tenfold_sink sink,
+                                        void* context);
+tenfold_status tenfold_accumulator_load(const void* bytes, size_t count,
+                                        tenfold_accumulator** accumulator);
 void tenfold_accumulator_destroy(tenfold_accumulator* accumulator);
 
 #pragma GCC visibility pop

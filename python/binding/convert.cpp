@@ -20,17 +20,28 @@ struct Codes {
   DLDataTypeCode dlpack;
 };
 constexpr std::array<Codes, 17> kCodes{{
-    {DType::boolean, NPY_BOOL, kDLBool}, {DType::int8, NPY_INT8, kDLInt}, {DType::int16, NPY_INT16, kDLInt},
-    {DType::int32, NPY_INT32, kDLInt}, {DType::int64, NPY_INT64, kDLInt}, {DType::uint8, NPY_UINT8, kDLUInt},
-    {DType::uint16, NPY_UINT16, kDLUInt}, {DType::uint32, NPY_UINT32, kDLUInt}, {DType::uint64, NPY_UINT64, kDLUInt},
-    {DType::float8_e4m3fn, NPY_NOTYPE, kDLFloat8_e4m3fn}, {DType::float8_e5m2, NPY_NOTYPE, kDLFloat8_e5m2},
-    {DType::float16, NPY_FLOAT16, kDLFloat}, {DType::bfloat16, NPY_NOTYPE, kDLBfloat},
-    {DType::float32, NPY_FLOAT32, kDLFloat}, {DType::float64, NPY_FLOAT64, kDLFloat},
-    {DType::complex64, NPY_COMPLEX64, kDLComplex}, {DType::complex128, NPY_COMPLEX128, kDLComplex},
+    {DType::boolean, NPY_BOOL, kDLBool},
+    {DType::int8, NPY_INT8, kDLInt},
+    {DType::int16, NPY_INT16, kDLInt},
+    {DType::int32, NPY_INT32, kDLInt},
+    {DType::int64, NPY_INT64, kDLInt},
+    {DType::uint8, NPY_UINT8, kDLUInt},
+    {DType::uint16, NPY_UINT16, kDLUInt},
+    {DType::uint32, NPY_UINT32, kDLUInt},
+    {DType::uint64, NPY_UINT64, kDLUInt},
+    {DType::float8_e4m3fn, NPY_NOTYPE, kDLFloat8_e4m3fn},
+    {DType::float8_e5m2, NPY_NOTYPE, kDLFloat8_e5m2},
+    {DType::float16, NPY_FLOAT16, kDLFloat},
+    {DType::bfloat16, NPY_NOTYPE, kDLBfloat},
+    {DType::float32, NPY_FLOAT32, kDLFloat},
+    {DType::float64, NPY_FLOAT64, kDLFloat},
+    {DType::complex64, NPY_COMPLEX64, kDLComplex},
+    {DType::complex128, NPY_COMPLEX128, kDLComplex},
 }};
 
 void check_writable(bool writes, bool writable) {
-  if (writes && !writable) fail(Code::invalid_argument, "out is read-only; expected a writable array");
+  if (writes && !writable)
+    fail(Code::invalid_argument, "out is read-only; expected a writable array");
 }
 
 View from_numpy(PyArrayObject* array, bool writes) {
@@ -57,19 +68,22 @@ View from_numpy(PyArrayObject* array, bool writes) {
 
 View from_dlpack(const DLTensor& tensor) {
   const auto* const codes = std::ranges::find_if(kCodes, [&](const Codes& each) {
-    return each.dlpack == tensor.dtype.code && 8 * info(each.dtype).size == tensor.dtype.bits && tensor.dtype.lanes == 1;
+    return each.dlpack == tensor.dtype.code && 8 * info(each.dtype).size == tensor.dtype.bits &&
+           tensor.dtype.lanes == 1;
   });
   if (codes == kCodes.end()) {
-    fail(Code::invalid_type, "an array has DLPack type code ", int{tensor.dtype.code}, " with ", int{tensor.dtype.bits},
-         " bits; expected bool, an integer, a float or a complex type");
+    fail(Code::invalid_type, "an array has DLPack type code ", int{tensor.dtype.code}, " with ",
+         int{tensor.dtype.bits}, " bits; expected bool, an integer, a float or a complex type");
   }
   const DLDeviceType type = tensor.device.device_type;
   const bool on_gpu = type == kDLCUDA || type == kDLCUDAManaged;
   if (!on_gpu && type != kDLCPU && type != kDLCUDAHost) {
-    fail(Code::invalid_argument, "an array is on DLPack device type ", type, "; expected the CPU or CUDA");
+    fail(Code::invalid_argument, "an array is on DLPack device type ", type,
+         "; expected the CPU or CUDA");
   }
   const auto rank = static_cast<std::size_t>(tensor.ndim);
-  return {.data = static_cast<char*>(tensor.data) + tensor.byte_offset, .dtype = codes->dtype,
+  return {.data = static_cast<char*>(tensor.data) + tensor.byte_offset,
+          .dtype = codes->dtype,
           .shape = std::span<const i64>(tensor.shape, rank),
           .strides = std::span<const i64>(tensor.strides, tensor.strides != nullptr ? rank : 0),
           .device = on_gpu ? Device::cuda(tensor.device.device_id) : Device::cpu()};
@@ -91,12 +105,14 @@ const DLPackExchangeAPI& exchange_api(nb::handle source) {
 View retyped(View view, DType dtype) {
   const DTypeInfo& type = info(dtype);
   if (!is_integral(view.dtype) || info(view.dtype).size != type.unit()) {
-    fail(Code::invalid_type, "words has type ", view.dtype, "; expected ", 8 * type.unit(), "-bit integers for ", dtype);
+    fail(Code::invalid_type, "words has type ", view.dtype, "; expected ", 8 * type.unit(),
+         "-bit integers for ", dtype);
   }
   if (type.degree > 1) {
     const int last = view.shape.size() - 1;
     if (last < 0 || view.shape[last] != type.degree) {
-      fail(Code::invalid_argument, "words has shape ", view.shape, "; expected a last axis of ", type.degree, " for ", dtype);
+      fail(Code::invalid_argument, "words has shape ", view.shape, "; expected a last axis of ",
+           type.degree, " for ", dtype);
     }
     const Dims strides = strides_of(view);
     view.coefficient_stride = strides[last];
@@ -109,7 +125,8 @@ View retyped(View view, DType dtype) {
 
 i64 integer_of(nb::handle value, std::string_view what) {
   if (PyBool_Check(value.ptr()) || PyIndex_Check(value.ptr()) == 0) {
-    fail(Code::invalid_type, what, " has ", nb::repr(value).c_str(), "; expected an integer or a tuple of integers");
+    fail(Code::invalid_type, what, " has ", nb::repr(value).c_str(),
+         "; expected an integer or a tuple of integers");
   }
   const i64 integer = PyNumber_AsSsize_t(value.ptr(), nullptr);  // Clips, for a later range check.
   if (integer == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
@@ -125,16 +142,19 @@ void import_numpy() {
 View view_of(nb::handle source, bool writes) {
   PyObject* const object = source.ptr();
   if (PyArray_Check(object)) return from_numpy(reinterpret_cast<PyArrayObject*>(object), writes);
-  if (PyTuple_Check(object)) return retyped(view_of(source[0], writes), static_cast<DType>(nb::cast<int>(source[1])));
+  if (PyTuple_Check(object))
+    return retyped(view_of(source[0], writes), static_cast<DType>(nb::cast<int>(source[1])));
   // A capsule stays unconsumed, so its own destructor lets go of the array.
   if (PyCapsule_IsValid(object, "dltensor_versioned") != 0) {
     const auto& managed = open_capsule<DLManagedTensorVersioned>(source, "dltensor_versioned");
     check_writable(writes, (managed.flags & DLPACK_FLAG_BITMASK_READ_ONLY) == 0);
     return from_dlpack(managed.dl_tensor);
   }
-  if (PyCapsule_CheckExact(object)) return from_dlpack(open_capsule<DLManagedTensor>(source, "dltensor").dl_tensor);
+  if (PyCapsule_CheckExact(object))
+    return from_dlpack(open_capsule<DLManagedTensor>(source, "dltensor").dl_tensor);
   DLTensor tensor{};
-  if (exchange_api(source).dltensor_from_py_object_no_sync(object, &tensor) != 0) throw nb::python_error();
+  if (exchange_api(source).dltensor_from_py_object_no_sync(object, &tensor) != 0)
+    throw nb::python_error();
   return from_dlpack(tensor);
 }
 
@@ -142,7 +162,8 @@ void* current_stream(nb::handle source, Device device) {
   if (device.kind == Device::Kind::cpu) return nullptr;
   if (PyTuple_Check(source.ptr())) return current_stream(source[0], device);
   void* stream = nullptr;
-  if (exchange_api(source).current_work_stream(kDLCUDA, device.index, &stream) != 0) throw nb::python_error();
+  if (exchange_api(source).current_work_stream(kDLCUDA, device.index, &stream) != 0)
+    throw nb::python_error();
   return stream;
 }
 
@@ -175,7 +196,8 @@ nb::tuple tuple_of(const Dims& dims) {
 
 View Results::add(const Dims& shape, DType dtype) {
   if (allocate_.is_none()) {
-    const nb::object array = nb::steal(PyArray_SimpleNew(shape.size(), shape.begin(), kCodes.at(static_cast<int>(dtype)).numpy));
+    const nb::object array = nb::steal(
+        PyArray_SimpleNew(shape.size(), shape.begin(), kCodes.at(static_cast<int>(dtype)).numpy));
     if (!array.is_valid()) throw nb::python_error();
     results_.append(array);
     return view_of(array, true);
@@ -189,19 +211,23 @@ View Results::add(const Dims& shape, DType dtype) {
 nb::object Results::take() {
   for (std::size_t i = 0; allocate_.is_none() && i < results_.size(); ++i) {
     nb::object array = results_[i];
-    results_[i] = nb::steal(PyArray_Return(reinterpret_cast<PyArrayObject*>(array.release().ptr())));
+    results_[i] =
+        nb::steal(PyArray_Return(reinterpret_cast<PyArrayObject*>(array.release().ptr())));
   }
   return std::move(results_);
 }
 
 nb::object device_array(int device, const Dims& shape, DType dtype) {
-  auto buffer = std::make_unique<cuda::Buffer>(device, element_count(shape, "the result") * size_of(dtype));
+  auto buffer =
+      std::make_unique<cuda::Buffer>(device, element_count(shape, "the result") * size_of(dtype));
   void* const data = buffer->data();
-  const nb::capsule owner(buffer.release(), [](void* held) noexcept { delete static_cast<cuda::Buffer*>(held); });
+  const nb::capsule owner(buffer.release(),
+                          [](void* held) noexcept { delete static_cast<cuda::Buffer*>(held); });
   const std::vector<std::size_t> extents(shape.begin(), shape.end());
   const nb::dlpack::dtype type{static_cast<std::uint8_t>(kCodes.at(static_cast<int>(dtype)).dlpack),
                                static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
-  return nb::cast(nb::ndarray<nb::array_api>(data, extents.size(), extents.data(), owner, nullptr, type, kDLCUDA, device),
+  return nb::cast(nb::ndarray<nb::array_api>(data, extents.size(), extents.data(), owner, nullptr,
+                                             type, kDLCUDA, device),
                   nb::rv_policy::reference);
 }
 

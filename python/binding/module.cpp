@@ -30,7 +30,8 @@ void bind_tables(nb::module_& module) {
     words.push_back({type.unit(), type.degree});
   }
   std::vector<std::string_view> ops;
-  for (int op = 0; op <= static_cast<int>(Op::max_with_index); ++op) ops.push_back(name(static_cast<Op>(op)));
+  for (int op = 0; op <= static_cast<int>(Op::max_with_index); ++op)
+    ops.push_back(name(static_cast<Op>(op)));
   std::vector<std::string_view> functions;
   functions.reserve(kFunctions.size());
   for (const FunctionInfo& function : kFunctions) functions.push_back(function.name);
@@ -50,27 +51,37 @@ void bind_system(nb::module_& module) {
   module.def("cache_folder", [] { return cuda::DiskCache::default_folder().string(); });
   module.def("device_names", [] {
     std::vector<std::string> names;
-    for (int i = 0; i < cuda::Context::device_count(); ++i) names.push_back(cuda::Context::of(i).name());
+    for (int i = 0; i < cuda::Context::device_count(); ++i)
+      names.push_back(cuda::Context::of(i).name());
     return names;
   });
   module.def("device_array", [](int device, nb::handle shape, int dtype) {
     return device_array(device, dims_of(shape, "shape"), static_cast<DType>(dtype));
   });
-  module.def("wait", [](int device) {
-    const cuda::Context::Current current(cuda::Context::of(device));
-    cuda::check(cuda::driver().cuStreamSynchronize(nullptr), "the stream's work");
-  }, nb::call_guard<nb::gil_scoped_release>());
+  module.def(
+      "wait",
+      [](int device) {
+        const cuda::Context::Current current(cuda::Context::of(device));
+        cuda::check(cuda::driver().cuStreamSynchronize(nullptr), "the stream's work");
+      },
+      nb::call_guard<nb::gil_scoped_release>());
 
-  module.def("override", [](int family, int splits, bool skip_fast_pass, bool wide_indices, const std::vector<int>& knobs,
-                            std::string_view instruction_set) {
-    Overrides forced{static_cast<Family>(family), splits, skip_fast_pass, wide_indices};
-    std::copy_n(knobs.begin(), std::min(knobs.size(), forced.knobs.size()), forced.knobs.begin());
-    // Knobs mean nothing to the CPU, but they keep the plans of each instruction set apart.
-    if (!instruction_set.empty()) forced.knobs[0] = static_cast<int>(std::hash<std::string_view>{}(instruction_set));
-    cpu::choose_instruction_set(instruction_set);
-    overrides() = forced;
-  }, nb::arg("family") = 0, nb::arg("splits") = 0, nb::arg("skip_fast_pass") = false, nb::arg("wide_indices") = false,
-     nb::arg("knobs") = std::vector<int>{}, nb::arg("instruction_set") = "");
+  module.def(
+      "override",
+      [](int family, int splits, bool skip_fast_pass, bool wide_indices,
+         const std::vector<int>& knobs, std::string_view instruction_set) {
+        Overrides forced{static_cast<Family>(family), splits, skip_fast_pass, wide_indices};
+        std::copy_n(knobs.begin(), std::min(knobs.size(), forced.knobs.size()),
+                    forced.knobs.begin());
+        // Knobs mean nothing to the CPU, but they keep the plans of each instruction set apart.
+        if (!instruction_set.empty())
+          forced.knobs[0] = static_cast<int>(std::hash<std::string_view>{}(instruction_set));
+        cpu::choose_instruction_set(instruction_set);
+        overrides() = forced;
+      },
+      nb::arg("family") = 0, nb::arg("splits") = 0, nb::arg("skip_fast_pass") = false,
+      nb::arg("wide_indices") = false, nb::arg("knobs") = std::vector<int>{},
+      nb::arg("instruction_set") = "");
 }
 
 }  // namespace

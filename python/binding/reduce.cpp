@@ -28,7 +28,8 @@ Extras read_extras(nb::handle given, Problem& problem) {
     const auto name = nb::cast<std::string_view>(key);
     const auto real = [&, value = value] {
       const std::complex<double> number = scalar_of(value, name).number();
-      if (number.imag() != 0) fail(Code::invalid_type, name, " is ", number, "; expected a real number");
+      if (number.imag() != 0)
+        fail(Code::invalid_type, name, " is ", number, "; expected a real number");
       return number.real();
     };
     if (name == "correction") options.correction = real();
@@ -37,7 +38,8 @@ Extras read_extras(nb::handle given, Problem& problem) {
     if (name == "beta") options.beta = scalar_of(value, name);
     if (name == "op_a") options.op_a = static_cast<Fn>(nb::cast<int>(value));
     if (name == "op_c") options.op_c = static_cast<Fn>(nb::cast<int>(value));
-    if (name == "blocks") options.blocks = static_cast<int>(std::clamp<i64>(dims_of(value, name)[0], -1, INT32_MAX));
+    if (name == "blocks")
+      options.blocks = static_cast<int>(std::clamp<i64>(dims_of(value, name)[0], -1, INT32_MAX));
     if (name == "map") problem.map = nb::cast<std::vector<Expr>>(value);
     if (name == "form") extras.form = nb::borrow(value);
     if (name == "shape") extras.shape = nb::borrow(value);
@@ -50,14 +52,17 @@ Problem lower_form(const Problem& problem, nb::handle form) {
   const auto name = nb::cast<std::string>(form[0]);
   if (name == "axis") {
     const Dims shape = dims_of(form[1], "outer, length or inner");
-    return lower::reduce_axis(problem.op, problem.inputs, {shape[0], shape[1], shape[2]}, problem.outputs, problem.options);
+    return lower::reduce_axis(problem.op, problem.inputs, {shape[0], shape[1], shape[2]},
+                              problem.outputs, problem.options);
   }
-  if (problem.outputs.size() != 1) fail(Code::invalid_argument, "op is ", problem.op, "; expected one with a single result");
+  if (problem.outputs.size() != 1)
+    fail(Code::invalid_argument, "op is ", problem.op, "; expected one with a single result");
   const ConstView& x = problem.inputs[0];
   const View& y = problem.outputs[0];
   if (name == "to") return lower::reduce_to(problem.op, x, y, problem.options);
   if (name == "into") return lower::sum_into(x, y, problem.options);
-  return lower::reduce_modes(problem.op, x, dims_of(form[1], "modes"), y, dims_of(form[2], "modes"), problem.options);
+  return lower::reduce_modes(problem.op, x, dims_of(form[1], "modes"), y, dims_of(form[2], "modes"),
+                             problem.options);
 }
 
 /// NumPy has no identity for min and max, so neither has Python's tenfold.
@@ -76,14 +81,15 @@ std::vector<DType> choose_types(const Problem& problem, nb::handle dtype) {
     const auto wanted = static_cast<DType>(nb::cast<int>(dtype));
     const bool second = results_per_channel(problem.op) == 2 && i % 2 == 1;
     if (second && is_any_of(problem.op, Op::min_with_index, Op::max_with_index)) continue;
-    dtypes[i] = second && kind(dtypes[i]) == Kind::complex ? promote(wanted, DType::complex64) : wanted;
+    dtypes[i] =
+        second && kind(dtypes[i]) == Kind::complex ? promote(wanted, DType::complex64) : wanted;
   }
   return dtypes;
 }
 
-nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb::handle dtype, nb::handle outs,
-                  nb::handle where, nb::handle initial, bool skip_nan, bool exact, nb::handle given_extras,
-                  nb::handle allocate, nb::handle stream) {
+nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb::handle dtype,
+                  nb::handle outs, nb::handle where, nb::handle initial, bool skip_nan, bool exact,
+                  nb::handle given_extras, nb::handle allocate, nb::handle stream) {
   Problem problem;
   problem.op = static_cast<Op>(op);
   Options& options = problem.options;
@@ -98,11 +104,15 @@ nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb:
 
   const Dims shape = broadcast_shape(problem);
   problem.axes = axis.is_none() ? all_axes(shape.size()) : dims_of(axis, "axis");
-  const Dims reduced_shape = extras.shape ? dims_of(extras.shape, "shape") : result_shape(shape, axis_mask(problem.axes, shape.size()), keepdims);
+  const Dims reduced_shape =
+      extras.shape ? dims_of(extras.shape, "shape")
+                   : result_shape(shape, axis_mask(problem.axes, shape.size()), keepdims);
   Results results(allocate);
   if (outs.is_none()) {
     for (const DType type : choose_types(problem, dtype)) {
-      problem.outputs.push_back(extras.architecture ? View{.dtype = type, .shape = reduced_shape, .device = device} : results.add(reduced_shape, type));
+      problem.outputs.push_back(extras.architecture
+                                    ? View{.dtype = type, .shape = reduced_shape, .device = device}
+                                    : results.add(reduced_shape, type));
     }
   } else {
     for (const nb::handle out : outs) {
@@ -111,8 +121,10 @@ nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb:
         fail(Code::invalid_argument, "out has shape ", view.shape, "; expected ", reduced_shape);
       }
     }
-    if (!dtype.is_none() && !problem.outputs.empty() && problem.outputs[0].dtype != choose_types(problem, dtype)[0]) {
-      fail(Code::invalid_type, "out has type ", problem.outputs[0].dtype, "; expected dtype, which is ", choose_types(problem, dtype)[0]);
+    if (!dtype.is_none() && !problem.outputs.empty() &&
+        problem.outputs[0].dtype != choose_types(problem, dtype)[0]) {
+      fail(Code::invalid_type, "out has type ", problem.outputs[0].dtype,
+           "; expected dtype, which is ", choose_types(problem, dtype)[0]);
     }
   }
   if (extras.form) problem = lower_form(problem, extras.form);
@@ -129,7 +141,9 @@ nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb:
   const std::shared_ptr<const Prepared> prepared = prepare(problem);
   if (!extras.form) check_has_elements(problem, *prepared);
   std::optional<nb::gil_scoped_release> unlocked;
-  if (device.kind == Device::Kind::cuda || prepared->layout.count * prepared->layout.outputs >= kElementsWorthUnlocking) unlocked.emplace();
+  if (device.kind == Device::Kind::cuda ||
+      prepared->layout.count * prepared->layout.outputs >= kElementsWorthUnlocking)
+    unlocked.emplace();
   execute(*prepared, problem);
   unlocked.reset();
   return results.take();
@@ -139,15 +153,20 @@ nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb:
 
 void bind_reduce(nb::module_& module) {
   const auto optional = [](const char* name) { return nb::arg(name).none(); };
-  module.def("reduce", reduce, nb::arg("op"), nb::arg("inputs"), optional("axis"), nb::arg("keepdims"), optional("dtype"),
-             optional("outs"), optional("where"), optional("initial"), nb::arg("skip_nan"), nb::arg("exact"),
-             optional("extras"), optional("allocate"), optional("stream"));
+  module.def("reduce", reduce, nb::arg("op"), nb::arg("inputs"), optional("axis"),
+             nb::arg("keepdims"), optional("dtype"), optional("outs"), optional("where"),
+             optional("initial"), nb::arg("skip_nan"), nb::arg("exact"), optional("extras"),
+             optional("allocate"), optional("stream"));
 
   nb::class_<Expr>(module, "Expr")
       .def_static("input", Expr::input)
       .def_static("constant", [](nb::handle value) { return Expr(scalar_of(value, "a constant")); })
-      .def_static("apply", [](int fn, const std::vector<Expr>& arguments) { return Expr(static_cast<Fn>(fn), arguments); })
-      .def("cast", [](const Expr& self, int dtype) { return self.cast(static_cast<DType>(dtype)); });
+      .def_static("apply",
+                  [](int fn, const std::vector<Expr>& arguments) {
+                    return Expr(static_cast<Fn>(fn), arguments);
+                  })
+      .def("cast",
+           [](const Expr& self, int dtype) { return self.cast(static_cast<DType>(dtype)); });
 
   nb::class_<Plan>(module, "Plan")
       .def("describe", &Plan::describe)

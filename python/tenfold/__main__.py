@@ -37,7 +37,9 @@ def _reduce_file(x: Any, op: str, axis: tuple[int, ...] | None, **keywords: Any)
     step = max(1, _CHUNK_BYTES * x.shape[outer] // x.nbytes)
     total = tenfold.Accumulator(op, axes, extents=[x.shape[a] for a in axes], **keywords)
     parts = []
-    with tqdm(total=x.nbytes, unit="B", unit_scale=True, delay=1, disable=None, leave=False) as progress:
+    with tqdm(
+        total=x.nbytes, unit="B", unit_scale=True, delay=1, disable=None, leave=False
+    ) as progress:
         for start in range(0, x.shape[outer], step):
             chunk = x[(slice(None),) * outer + (slice(start, start + step),)]
             if outer in axes:
@@ -60,7 +62,9 @@ def _reduce(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.file} is not a .npy file of numbers: {error}") from error
     if arguments.output and arguments.output.exists() and arguments.output.samefile(arguments.file):
         raise ValueError(f"-o is {arguments.output}, the input; expected another file")
-    result = _reduce_file(x, arguments.op, arguments.axis, mode=arguments.mode, skip_nan=arguments.skip_nan)
+    result = _reduce_file(
+        x, arguments.op, arguments.axis, mode=arguments.mode, skip_nan=arguments.skip_nan
+    )
     if arguments.output is None:
         print(*(result if isinstance(result, tuple) else [result]), sep="\n")
         return
@@ -76,9 +80,18 @@ def _plan(arguments: argparse.Namespace) -> _core.Plan:
     dtype, shape = numpy_dtype(arguments.dtype), arguments.shape
     strides = arguments.strides or [math.prod(shape[a + 1 :]) for a in range(len(shape))]
     storage = np.empty(1, "c16" if dtype.itemsize == 16 else f"u{dtype.itemsize}")
-    x = np.lib.stride_tricks.as_strided(storage, shape, [s * dtype.itemsize for s in strides], writeable=False).view(dtype)
+    x = np.lib.stride_tricks.as_strided(
+        storage, shape, [s * dtype.itemsize for s in strides], writeable=False
+    ).view(dtype)
     operands = (x, x) if arguments.op == "vecdot" else x
-    return _forms.plan(operands, arguments.op, arguments.axis, arguments.arch, mode=arguments.mode, skip_nan=arguments.skip_nan)
+    return _forms.plan(
+        operands,
+        arguments.op,
+        arguments.axis,
+        arguments.arch,
+        mode=arguments.mode,
+        skip_nan=arguments.skip_nan,
+    )
 
 
 def _compile(arguments: argparse.Namespace) -> None:
@@ -107,23 +120,36 @@ def _parser() -> argparse.ArgumentParser:
     reduce = commands.add_parser("reduce", help="reduce a .npy file of any size")
     explain = commands.add_parser("explain", help="show the plan for a shape")
     build = commands.add_parser("compile", help="compile the kernels for a shape, with no GPU")
-    commands.add_parser("info", help="show devices, instruction set and cache").set_defaults(run=_info)
+    commands.add_parser("info", help="show devices, instruction set and cache").set_defaults(
+        run=_info
+    )
 
     reduce.set_defaults(run=_reduce)
     reduce.add_argument("file", type=Path)
-    reduce.add_argument("-o", "--output", type=Path, help="a .npy file, or .npz for two results; by default it is printed")
+    reduce.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        help="a .npy file, or .npz for two results; by default it is printed",
+    )
     explain.set_defaults(run=lambda arguments: print(_plan(arguments).describe()))
     build.set_defaults(run=_compile)
     for command in (explain, build):
         command.add_argument("shape", type=integers, help="such as 64,1024")
         command.add_argument("--strides", type=integers, help="in elements; row-major by default")
-        command.add_argument("--dtype", default="float32", choices=_core.DTYPES[:FIRST_FIELD], metavar="TYPE")
-        command.add_argument("--arch", required=command is build, help="a GPU architecture, such as sm_90")
+        command.add_argument(
+            "--dtype", default="float32", choices=_core.DTYPES[:FIRST_FIELD], metavar="TYPE"
+        )
+        command.add_argument(
+            "--arch", required=command is build, help="a GPU architecture, such as sm_90"
+        )
     for command in (reduce, explain, build):
         ops = [op for op in _core.OPS if op != "vecdot" or command is not reduce]
         command.add_argument("--op", default="sum", choices=ops, metavar="OP", help=", ".join(ops))
         command.add_argument("--axis", type=integers, help="such as 0,2; all by default")
-        command.add_argument("--exact", dest="mode", action="store_const", const="exact", default="deterministic")
+        command.add_argument(
+            "--exact", dest="mode", action="store_const", const="exact", default="deterministic"
+        )
         command.add_argument("--skip-nan", action="store_true")
     destination = build.add_mutually_exclusive_group(required=True)
     destination.add_argument("--cache", type=Path, help="a folder to use as TENFOLD_CACHE_DIR")

@@ -19,20 +19,44 @@ class Accumulator:
     In exact mode the result has the same bits for any chunking. One thread may use it at a time.
     """
 
-    def __init__(self, op: str = "sum", axis: Axis = None, *, dtype: Any = None, initial: Any = None, skip_nan: bool = False,
-                 mode: str = "deterministic", correction: float | None = None, ddof: float | None = None,
-                 ord: float | None = None, extents: Sequence[int] | None = None) -> None:
+    def __init__(
+        self,
+        op: str = "sum",
+        axis: Axis = None,
+        *,
+        dtype: Any = None,
+        initial: Any = None,
+        skip_nan: bool = False,
+        mode: str = "deterministic",
+        correction: float | None = None,
+        ddof: float | None = None,
+        ord: float | None = None,
+        extents: Sequence[int] | None = None,
+    ) -> None:
         op = op_name(op)
         tuning = tuning_extras(op, correction, ddof, ord)
         self._state = _core.Accumulator(
-            OPS[op], axis, is_exact(mode), None if dtype is None else dtype_code(dtype), scalar(initial), bool(skip_nan),
-            tuning.get("correction", 0), tuning.get("ord", 2), extents,
+            OPS[op],
+            axis,
+            is_exact(mode),
+            None if dtype is None else dtype_code(dtype),
+            scalar(initial),
+            bool(skip_nan),
+            tuning.get("correction", 0),
+            tuning.get("ord", 2),
+            extents,
         )
         self._like: Any = None  # An empty array of the first chunk's library, type and device.
 
-    def update(self, chunk: Any, offset: int | Sequence[int] | None = None, *, where: Any = None) -> "Accumulator":
+    def update(
+        self, chunk: Any, offset: int | Sequence[int] | None = None, *, where: Any = None
+    ) -> "Accumulator":
         """Takes in a chunk (for vecdot, a pair) whose origin in the reduced axes is `offset`."""
-        inputs = chunk if isinstance(chunk, tuple) and len(chunk) == 2 and hasattr(chunk[0], "shape") else (chunk,)
+        inputs = (
+            chunk
+            if isinstance(chunk, tuple) and len(chunk) == 2 and hasattr(chunk[0], "shape")
+            else (chunk,)
+        )
         library = library_of(inputs[0])
         sources = [library.source(array) for array in inputs]
         mask = None if where is None else library.source(where)
@@ -40,7 +64,11 @@ class Accumulator:
         library.finish()
         if self._like is None:
             name = str(getattr(library.like, "dtype", "uint8")).removeprefix("torch.")
-            self._like = library.like if isinstance(library, Producer) else library.empty((0,), name if name in _core.DTYPES else "uint8")
+            self._like = (
+                library.like
+                if isinstance(library, Producer)
+                else library.empty((0,), name if name in _core.DTYPES else "uint8")
+            )
         return self
 
     def merge(self, other: "Accumulator") -> "Accumulator":
@@ -59,7 +87,11 @@ class Accumulator:
         library = Library(np.empty(0, np.uint8)) if self._like is None else library_of(self._like)
         results = self._state.result(bool(keepdims), library.allocate, library.stream_handle())
         library.finish()
-        return library.deliver(results[0]) if len(results) == 1 else tuple(map(library.deliver, results))
+        return (
+            library.deliver(results[0])
+            if len(results) == 1
+            else tuple(map(library.deliver, results))
+        )
 
     def to_bytes(self) -> bytes:
         """The state in a documented, versioned format. Pickling uses it too."""

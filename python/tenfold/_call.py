@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenfold import _core
-from tenfold._libraries import Torch, library_of, scalar
+from tenfold._libraries import library_of, scalar
 from tenfold._names import MODES, OPS, dtype_code, is_exact
 
 Axis = int | tuple[int, ...] | list[int] | None
@@ -14,23 +14,59 @@ Extras = dict[str, Any] | None
 
 
 def call(
-    op: str, inputs: tuple[Any, ...], axis: Axis = None, keepdims: bool = False, dtype: Any = None,
-    out: Any = None, where: Any = None, initial: Any = None, skip_nan: bool = False,
-    mode: str = "deterministic", extras: Extras = None,
+    op: str,
+    inputs: tuple[Any, ...],
+    axis: Axis = None,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    initial: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+    extras: Extras = None,
 ) -> Any:
     """Returns the result, or a tuple where there are several."""
     x = inputs[0]
-    if (type(x) is np.ndarray and len(inputs) == 1 and dtype is out is where is initial is extras is None
-            and type(mode) is str and mode in MODES):
+    if (
+        type(x) is np.ndarray
+        and len(inputs) == 1
+        and dtype is out is where is initial is extras is None
+        and type(mode) is str
+        and mode in MODES
+    ):
         try:
-            results = _core.reduce(OPS[op], inputs, axis, bool(keepdims), None, None, None, None, bool(skip_nan), MODES[mode], None, None, 0)
+            results = _core.reduce(
+                OPS[op],
+                inputs,
+                axis,
+                bool(keepdims),
+                None,
+                None,
+                None,
+                None,
+                bool(skip_nan),
+                MODES[mode],
+                None,
+                None,
+                0,
+            )
             return results[0] if len(results) == 1 else tuple(results)
         except BufferError:  # NumPy must convert or retype it first.
             pass
 
     if _is_special(inputs):
-        keywords = {"axis": axis, "keepdims": keepdims, "dtype": dtype, "out": out, "where": where,
-                    "initial": initial, "skip_nan": skip_nan, "mode": mode, "extras": extras}
+        keywords = {
+            "axis": axis,
+            "keepdims": keepdims,
+            "dtype": dtype,
+            "out": out,
+            "where": where,
+            "initial": initial,
+            "skip_nan": skip_nan,
+            "mode": mode,
+            "extras": extras,
+        }
         if hasattr(x, "__dask_graph__"):
             from tenfold._dask import reduce_lazily
 
@@ -45,17 +81,29 @@ def call(
     mask = None if where is None or where is True else library.source(where)
     targets = None if outs is None else [library.source(array, True) for array in outs]
     results = _core.reduce(
-        OPS[op], sources, axis, bool(keepdims), None if dtype is None else dtype_code(dtype), targets, mask,
-        None if initial is None else scalar(initial), bool(skip_nan), is_exact(mode), extras, library.allocate, library.stream,
+        OPS[op],
+        sources,
+        axis,
+        bool(keepdims),
+        None if dtype is None else dtype_code(dtype),
+        targets,
+        mask,
+        None if initial is None else scalar(initial),
+        bool(skip_nan),
+        is_exact(mode),
+        extras,
+        library.allocate,
+        library.stream,
     )
     if isinstance(results, _core.Plan):
         return results
     library.finish()
     if outs is not None:
-        if isinstance(library, Torch):
-            sys.modules["torch"].autograd.graph.increment_version([t for t in outs if hasattr(t, "_version")])
+        library.mark_written(outs)
         return out
-    return library.deliver(results[0]) if len(results) == 1 else tuple(map(library.deliver, results))
+    return (
+        library.deliver(results[0]) if len(results) == 1 else tuple(map(library.deliver, results))
+    )
 
 
 def _is_special(inputs: tuple[Any, ...]) -> bool:
@@ -64,15 +112,21 @@ def _is_special(inputs: tuple[Any, ...]) -> bool:
     if torch is not None and isinstance(inputs[0], torch.Tensor):
         if torch.compiler.is_dynamo_compiling():
             return True
-        wanted = getattr(inputs[0], "requires_grad", False) or getattr(inputs[-1], "requires_grad", False)
+        wanted = getattr(inputs[0], "requires_grad", False) or getattr(
+            inputs[-1], "requires_grad", False
+        )
         return bool(wanted and torch.is_grad_enabled())
     return hasattr(inputs[0], "__dask_graph__")
 
 
-def tuning_extras(op: str, correction: float | None, ddof: float | None, ord: float | None) -> dict[str, Any]:
+def tuning_extras(
+    op: str, correction: float | None, ddof: float | None, ord: float | None
+) -> dict[str, Any]:
     """The keywords that only var, std, var_mean and vector_norm take."""
     if correction is not None and ddof is not None:
-        raise ValueError(f"correction is {correction} and ddof is {ddof}; expected only one of them")
+        raise ValueError(
+            f"correction is {correction} and ddof is {ddof}; expected only one of them"
+        )
     given = {"correction": ddof if correction is None else correction, "ord": ord}
     extras = {name: scalar(value) for name, value in given.items() if value is not None}
     for name, value in extras.items():

@@ -15,7 +15,9 @@ Modes = str | tuple[Sequence[int], Sequence[int]]
 _KEYWORDS = ("axis", "keepdims", "dtype", "out", "where", "initial", "skip_nan", "mode")
 
 
-def dispatch(op: str, inputs: tuple[Any, ...], extras: dict[str, Any], keywords: dict[str, Any]) -> Any:
+def dispatch(
+    op: str, inputs: tuple[Any, ...], extras: dict[str, Any], keywords: dict[str, Any]
+) -> Any:
     op = op_name(op)
     tuning = [keywords.pop(name, None) for name in ("correction", "ddof", "ord")]
     for name in keywords:
@@ -35,25 +37,49 @@ def _blend(alpha: Any, beta: Any, out: Any) -> dict[str, Any]:
     return ({} if alpha == 1 else {"alpha": alpha}) | ({} if beta == 0 else {"beta": beta})
 
 
-def reduce(x: Any, op: str, /, axis: Axis = None, *, alpha: Any = 1, beta: Any = 0, out: Any = None, **keywords: Any) -> Any:
+def reduce(
+    x: Any,
+    op: str,
+    /,
+    axis: Axis = None,
+    *,
+    alpha: Any = 1,
+    beta: Any = 0,
+    out: Any = None,
+    **keywords: Any,
+) -> Any:
     """out = alpha * op(x) + beta * out. When `beta` is 0, `out` is not read.
 
     `op` names any reduction; for "vecdot", `x` is a pair of arrays.
     """
-    return dispatch(op, _operands(x, op), _blend(alpha, beta, out), {"axis": axis, "out": out, **keywords})
+    return dispatch(
+        op, _operands(x, op), _blend(alpha, beta, out), {"axis": axis, "out": out, **keywords}
+    )
 
 
-def _parse_modes(modes: Modes) -> tuple[list[int], list[int]]:
+def _parse_modes(modes: object) -> tuple[list[int], list[int]]:
     if isinstance(modes, str):
         if match := re.fullmatch(r"([A-Za-z]*)->([A-Za-z]*)", modes.replace(" ", "")):
             return list(map(ord, match[1])), list(map(ord, match[2]))
     elif isinstance(modes, Sequence) and len(modes) == 2:
         return list(modes[0]), list(modes[1])
-    raise ValueError(f"modes is {modes!r}; expected letters as in 'abc->ca', or two lists of integers")
+    raise ValueError(
+        f"modes is {modes!r}; expected letters as in 'abc->ca', or two lists of integers"
+    )
 
 
-def reduce_modes(x: Any, modes: Modes, op: str = "sum", *, alpha: Any = 1, beta: Any = 0, op_a: str | None = None,
-                 op_c: str | None = None, out: Any = None, **keywords: Any) -> Any:
+def reduce_modes(
+    x: Any,
+    modes: Modes,
+    op: str = "sum",
+    *,
+    alpha: Any = 1,
+    beta: Any = 0,
+    op_a: str | None = None,
+    op_c: str | None = None,
+    out: Any = None,
+    **keywords: Any,
+) -> Any:
     """out = alpha * op(op_a(x)) + beta * op_c(out), with axes named as in "abc->ca".
 
     Labels that the output lacks are reduced; the rest may come in any order. `op_a` and `op_c`
@@ -61,7 +87,10 @@ def reduce_modes(x: Any, modes: Modes, op: str = "sum", *, alpha: Any = 1, beta:
     """
     source, target = _parse_modes(modes)
     extents = dict(zip(source, np.shape(x), strict=False))
-    extras = _blend(alpha, beta, out) | {"form": ("modes", source, target), "shape": [extents.get(label, 1) for label in target]}
+    extras = _blend(alpha, beta, out) | {
+        "form": ("modes", source, target),
+        "shape": [extents.get(label, 1) for label in target],
+    }
     for name, function in (("op_a", op_a), ("op_c", op_c)):
         if function is not None:
             extras[name] = function_code(name, function)
@@ -75,7 +104,9 @@ def _check_extents(name: str, extents: Sequence[Any]) -> None:
         raise ValueError(f"{name} is {extents!r}; expected no negative extent")
 
 
-def reduce_axis(x: Any, outer: int, length: int, inner: int, op: str = "sum", **keywords: Any) -> Any:
+def reduce_axis(
+    x: Any, outer: int, length: int, inner: int, op: str = "sum", **keywords: Any
+) -> Any:
     """Reads the start of the contiguous `x` as [outer, length, inner], and gives [outer, inner]."""
     _check_extents("(outer, length, inner)", (outer, length, inner))
     extras: dict[str, Any] = {"form": ("axis", (outer, length, inner))}
@@ -100,15 +131,21 @@ def sum_into(x: Any, out: Any, blocks: int | None = None, **keywords: Any) -> An
         raise TypeError("out is None; expected an array of one element")
     if blocks is not None and (not isinstance(blocks, int) or blocks < 1):
         raise ValueError(f"blocks is {blocks!r}; expected None or a positive integer")
-    return dispatch("sum", (x,), {"form": ("into",), "blocks": blocks or 0}, {"out": out, **keywords})
+    return dispatch(
+        "sum", (x,), {"form": ("into",), "blocks": blocks or 0}, {"out": out, **keywords}
+    )
 
 
 def plan(x: Any, op: str, axis: Axis, architecture: str | None, **keywords: Any) -> _core.Plan:
-    result: _core.Plan = dispatch(op, _operands(x, op), {"architecture": architecture or ""}, {"axis": axis, **keywords})
+    result: _core.Plan = dispatch(
+        op, _operands(x, op), {"architecture": architecture or ""}, {"axis": axis, **keywords}
+    )
     return result
 
 
-def explain(x: Any, op: str = "sum", axis: Axis = None, *, architecture: str | None = None, **keywords: Any) -> str:
+def explain(
+    x: Any, op: str = "sum", axis: Axis = None, *, architecture: str | None = None, **keywords: Any
+) -> str:
     """Describes the plan for a reduction, without running it.
 
     With an `architecture` such as "sm_90", it is the plan for that GPU, which need not be here.

@@ -41,6 +41,9 @@ class Library:
     def finish(self) -> None:
         """Runs after the work is enqueued, while the sources are still alive."""
 
+    def mark_written(self, outs: tuple[Any, ...]) -> None:
+        """Tells the library that arrays have changed in place."""
+
     def source(self, array: Any, writes: bool = False) -> Any:
         """Lends an array of this library or of any other."""
         if type(array) is type(self.like):
@@ -97,6 +100,10 @@ class Torch(Library):
 
     def deliver(self, result: Any) -> Any:
         return result
+
+    def mark_written(self, outs: tuple[Any, ...]) -> None:
+        torch = sys.modules["torch"]
+        torch.autograd.graph.increment_version([t for t in outs if isinstance(t, torch.Tensor)])
 
     def stream_handle(self) -> int:
         cuda = sys.modules["torch"].cuda
@@ -183,7 +190,9 @@ def _lend_numpy(value: Any, writes: bool) -> Any:
     array = np.asarray(value)
     name = array.dtype.name
     if name not in DTYPES:
-        raise TypeError(f"an array has type {array.dtype}; expected bool, integer, float or complex")
+        raise TypeError(
+            f"an array has type {array.dtype}; expected bool, integer, float or complex"
+        )
     strided = all(stride % array.itemsize == 0 for stride in array.strides)
     if not (array.dtype.isnative and array.flags.aligned and strided):
         if writes:
@@ -196,10 +205,16 @@ _libraries: dict[type, type[Library]] = {}
 
 
 def _classify(array: Any) -> type[Library]:
-    for module, name, library in (("torch", "Tensor", Torch), ("cupy", "ndarray", CuPy), ("jax", "Array", Jax)):
+    for module, name, library in (
+        ("torch", "Tensor", Torch),
+        ("cupy", "ndarray", CuPy),
+        ("jax", "Array", Jax),
+    ):
         if isinstance(array, getattr(sys.modules.get(module), name, ())):
             return library
-    return Producer if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray) else Library
+    return (
+        Producer if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray) else Library
+    )
 
 
 def library_of(array: Any) -> Library:

@@ -20,9 +20,18 @@ PAIRS = ("minmax", "var_mean", "min_with_index", "max_with_index")
 _OP_ALIASES = {"add": "sum", "mul": "prod"}
 # cuTENSOR's names, where they differ from NumPy's.
 _FUNCTION_ALIASES = {
-    "abs": "absolute", "neg": "negative", "rcp": "reciprocal", "conj": "conjugate",
-    "soft_plus": "softplus", "soft_sign": "softsign", "asin": "arcsin", "acos": "arccos",
-    "atan": "arctan", "asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh",
+    "abs": "absolute",
+    "neg": "negative",
+    "rcp": "reciprocal",
+    "conj": "conjugate",
+    "soft_plus": "softplus",
+    "soft_sign": "softsign",
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+    "asinh": "arcsinh",
+    "acosh": "arccosh",
+    "atanh": "arctanh",
 }
 
 
@@ -65,5 +74,6 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     if name in ML_DTYPES:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, name))
+        extended: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+        return extended
     return np.dtype(name)

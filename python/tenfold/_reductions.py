@@ -5,7 +5,19 @@ from typing import Any
 from tenfold._call import Axis, call, tuning_extras
 
 
-def sum(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, initial: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def sum(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    initial: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """Adds the elements along `axis`.
 
     Args:
@@ -26,91 +38,345 @@ def sum(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = No
     return call("sum", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode)
 
 
-def prod(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, initial: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def prod(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    initial: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """Multiplies the elements; it overflows only if the result does. See `sum`."""
     return call("prod", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode)
 
 
-def min(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, initial: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def min(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    initial: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """The smallest element; NaN propagates, and -0 is below +0. See `sum`."""
     return call("min", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode)
 
 
-def max(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, initial: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def max(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    initial: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """The largest element; NaN propagates, and +0 is above -0. See `sum`."""
     return call("max", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode)
 
 
-def mean(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def mean(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """The arithmetic mean; NaN over no elements. See `sum`."""
     return call("mean", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode)
 
 
-def argmin(x: Any, /, axis: Axis = None, *, keepdims: bool = False, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def argmin(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """The row-major index over `axis` of the first smallest element or NaN. See `sum`."""
     return call("argmin", (x,), axis, keepdims, None, out, where, None, skip_nan, mode)
 
 
-def argmax(x: Any, /, axis: Axis = None, *, keepdims: bool = False, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def argmax(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """The row-major index over `axis` of the first largest element or NaN. See `sum`."""
     return call("argmax", (x,), axis, keepdims, None, out, where, None, skip_nan, mode)
 
 
-def any(x: Any, /, axis: Axis = None, *, keepdims: bool = False, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def any(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """Whether some element is not zero. See `sum`."""
     return call("any", (x,), axis, keepdims, None, out, where, None, skip_nan, mode)
 
 
-def all(x: Any, /, axis: Axis = None, *, keepdims: bool = False, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def all(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """Whether no element is zero. See `sum`."""
     return call("all", (x,), axis, keepdims, None, out, where, None, skip_nan, mode)
 
 
-def count_nonzero(x: Any, /, axis: Axis = None, *, keepdims: bool = False, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def count_nonzero(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """The number of elements that are not zero. See `sum`."""
     return call("count_nonzero", (x,), axis, keepdims, None, out, where, None, skip_nan, mode)
 
 
-def logsumexp(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def logsumexp(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """log(sum(exp(x))) in one pass, without overflow. See `sum`."""
     return call("logsumexp", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode)
 
 
-def var(x: Any, /, axis: Axis = None, *, correction: float | None = None, ddof: float | None = None, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def var(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    correction: float | None = None,
+    ddof: float | None = None,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """The variance, divided by the count less `correction` (or `ddof`; 0 by default). See `sum`."""
-    return call("var", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, tuning_extras("var", correction, ddof, None))
+    return call(
+        "var",
+        (x,),
+        axis,
+        keepdims,
+        dtype,
+        out,
+        where,
+        None,
+        skip_nan,
+        mode,
+        tuning_extras("var", correction, ddof, None),
+    )
 
 
-def std(x: Any, /, axis: Axis = None, *, correction: float | None = None, ddof: float | None = None, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def std(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    correction: float | None = None,
+    ddof: float | None = None,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """The square root of `var`, finite whenever it is representable."""
-    return call("std", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, tuning_extras("std", correction, ddof, None))
+    return call(
+        "std",
+        (x,),
+        axis,
+        keepdims,
+        dtype,
+        out,
+        where,
+        None,
+        skip_nan,
+        mode,
+        tuning_extras("std", correction, ddof, None),
+    )
 
 
-def vector_norm(x: Any, /, axis: Axis = None, *, ord: float = 2, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def vector_norm(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    ord: float = 2,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """sum(abs(x) ** ord) ** (1 / ord) for any real `ord`, 0 and infinities too. See `sum`."""
-    return call("vector_norm", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, tuning_extras("vector_norm", None, None, ord))
+    return call(
+        "vector_norm",
+        (x,),
+        axis,
+        keepdims,
+        dtype,
+        out,
+        where,
+        None,
+        skip_nan,
+        mode,
+        tuning_extras("vector_norm", None, None, ord),
+    )
 
 
-def vecdot(x: Any, y: Any, /, axis: Axis = -1, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, initial: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def vecdot(
+    x: Any,
+    y: Any,
+    /,
+    axis: Axis = -1,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    initial: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """sum(conj(x) * y), with `x` and `y` broadcast together. See `sum`."""
     return call("vecdot", (x, y), axis, keepdims, dtype, out, where, initial, skip_nan, mode)
 
 
-def minmax(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, initial: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def minmax(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    initial: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """(min, max) in one pass."""
     return call("minmax", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode)
 
 
-def var_mean(x: Any, /, axis: Axis = None, *, correction: float | None = None, ddof: float | None = None, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def var_mean(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    correction: float | None = None,
+    ddof: float | None = None,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """(var, mean) in one pass."""
-    return call("var_mean", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, tuning_extras("var_mean", correction, ddof, None))
+    return call(
+        "var_mean",
+        (x,),
+        axis,
+        keepdims,
+        dtype,
+        out,
+        where,
+        None,
+        skip_nan,
+        mode,
+        tuning_extras("var_mean", correction, ddof, None),
+    )
 
 
-def min_with_index(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def min_with_index(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """(min, argmin) in one pass."""
     return call("min_with_index", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode)
 
 
-def max_with_index(x: Any, /, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None, out: Any = None, where: Any = None, skip_nan: bool = False, mode: str = "deterministic") -> Any:
+def max_with_index(
+    x: Any,
+    /,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    mode: str = "deterministic",
+) -> Any:
     """(max, argmax) in one pass."""
     return call("max_with_index", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode)

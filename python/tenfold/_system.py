@@ -20,5 +20,7 @@ def get_num_threads() -> int:
 
 # NVIDIA's wheels, which the `cuda` extra, PyTorch and CuPy bring, lie outside the loader's path.
 for _folder in sys.path:
-    for _library in sorted(Path(_folder, "nvidia").glob("cu*/lib/libnvrtc.so.1[2-9]"), reverse=True):
+    for _library in sorted(
+        Path(_folder, "nvidia").glob("cu*/lib/libnvrtc.so.1[2-9]"), reverse=True
+    ):
         _core.add_nvrtc_candidate(str(_library))

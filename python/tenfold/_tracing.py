@@ -13,7 +13,12 @@ from tenfold._libraries import scalar
 from tenfold._names import DTYPES, FUNCTIONS, PAIRS, dtype_code
 
 _UFUNC_ALIASES = {"fabs": "absolute", "positive": "identity", "expit": "sigmoid"}
-_LOGICAL = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor", "logical_not": "invert"}
+_LOGICAL = {
+    "logical_and": "bitwise_and",
+    "logical_or": "bitwise_or",
+    "logical_xor": "bitwise_xor",
+    "logical_not": "invert",
+}
 
 
 def _method(function: str, reflected: bool = False) -> Callable[..., Any]:
@@ -67,12 +72,19 @@ class Traced:
         result = self if low is None else self._apply("maximum", self, low)
         return result if high is None else self._apply("minimum", result, high)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: Any, **keywords: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *arguments: Any, **keywords: Any
+    ) -> Any:
         name = _UFUNC_ALIASES.get(ufunc.__name__, ufunc.__name__)
         if method != "__call__" or keywords or (name not in FUNCTIONS and name not in _LOGICAL):
-            raise TypeError(f"{name} cannot be traced like this; expected a plain call of one of {', '.join(FUNCTIONS)}")
+            raise TypeError(
+                f"{name} cannot be traced like this; "
+                f"expected a plain call of one of {', '.join(FUNCTIONS)}"
+            )
         if name in _LOGICAL:
-            truths = [Traced(_expression(x, self._inputs), self._inputs).astype(bool) for x in arguments]
+            truths = [
+                Traced(_expression(x, self._inputs), self._inputs).astype(bool) for x in arguments
+            ]
             return self._apply(_LOGICAL[name], *truths)
         if name == "power" and arguments[0] is self:
             return self ** arguments[1]
@@ -90,7 +102,8 @@ class Traced:
     def __bool__(self) -> bool:
         raise TypeError(
             "a traced value has no truth or number yet, so `if`, `and`, `or`, min(), max() and the "
-            "math module cannot use it; expected tenfold.where(condition, a, b), & and |, or a ufunc"
+            "math module cannot use it; expected tenfold.where(condition, a, b), & and |, "
+            "or a ufunc"
         )
 
     __float__ = __index__ = __bool__
@@ -104,7 +117,11 @@ def _expression(value: Any, inputs: list[Any]) -> _core.Expr:
         return _core.Expr.constant(value.item()).cast(dtype_code(value.dtype))
     if isinstance(value, bool | int | float | complex):
         return _core.Expr.constant(value)
-    if isinstance(value, FieldArray) and value.shape == () and isinstance(value.words, np.ndarray | np.generic):
+    if (
+        isinstance(value, FieldArray)
+        and value.shape == ()
+        and isinstance(value.words, np.ndarray | np.generic)
+    ):
         return _core.Expr.constant(scalar(value)).cast(DTYPES[value.field])
     if value is None or isinstance(value, str):
         raise TypeError(f"the function gave {value!r}; expected an expression of its arguments")
@@ -123,7 +140,14 @@ def where(condition: Any, a: Any, b: Any, /) -> Any:
     raise TypeError("where has no traced argument; expected a call inside map_reduce's function")
 
 
-def map_reduce(function: Callable[..., Any], /, *operands: Any, op: str = "sum", axis: Axis = None, **keywords: Any) -> Any:
+def map_reduce(
+    function: Callable[..., Any],
+    /,
+    *operands: Any,
+    op: str = "sum",
+    axis: Axis = None,
+    **keywords: Any,
+) -> Any:
     """Reduces `function(*operands)` in one pass, with no temporary array.
 
     `function` is traced once, on stand-ins for single elements; operators and NumPy's ufuncs work
@@ -135,7 +159,9 @@ def map_reduce(function: Callable[..., Any], /, *operands: Any, op: str = "sum",
     several = isinstance(returned, tuple | list)
     expressions = [_expression(value, inputs) for value in (returned if several else [returned])]
     if not inputs or not expressions:
-        raise ValueError(f"there are {len(inputs)} arrays and {len(expressions)} results; expected some of each")
+        raise ValueError(
+            f"there are {len(inputs)} arrays and {len(expressions)} results; expected some of each"
+        )
     results = dispatch(op, tuple(inputs), {"map": expressions}, {"axis": axis, **keywords})
     if not several or op == "vecdot":
         return results

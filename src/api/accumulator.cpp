@@ -11,19 +11,25 @@ namespace {
 
 constexpr i64 kMaxStateBytes = i64{1} << 36;
 
-bool is_indexed(Op op) { return is_any_of(op, Op::argmin, Op::argmax, Op::min_with_index, Op::max_with_index); }
+bool is_indexed(Op op) {
+  return is_any_of(op, Op::argmin, Op::argmax, Op::min_with_index, Op::max_with_index);
+}
 
-Dims reduced_extents(const Dims& shape, u64 reduced) { return result_shape(shape, ~reduced, false); }
+Dims reduced_extents(const Dims& shape, u64 reduced) {
+  return result_shape(shape, ~reduced, false);
+}
 
 /// The extents that indices run over. The first is never needed.
 Dims index_extents(const Progress& progress) {
-  return progress.options.extents.empty() ? reduced_extents(progress.shape, progress.reduced()) : progress.options.extents;
+  return progress.options.extents.empty() ? reduced_extents(progress.shape, progress.reduced())
+                                          : progress.options.extents;
 }
 
 i64 linear_index(const Dims& origin, const Dims& extents) {
   i64 index = 0;
   for (int i = 0; i < origin.size(); ++i) {
-    if (__builtin_mul_overflow(index, extents[i], &index) || __builtin_add_overflow(index, origin[i], &index) || index > i64{1} << 62) {
+    if (__builtin_mul_overflow(index, extents[i], &index) ||
+        __builtin_add_overflow(index, origin[i], &index) || index > i64{1} << 62) {
       fail(Code::limit_exceeded, "offset is ", origin, "; expected one whose index is below 2^62");
     }
   }
@@ -37,18 +43,22 @@ Dims next_origin(const Progress& progress) {
   return origin;
 }
 
-void check_same_layout(const Progress& progress, const std::vector<DType>& inputs, const Dims& shape, Code code) {
+void check_same_layout(const Progress& progress, const std::vector<DType>& inputs,
+                       const Dims& shape, Code code) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs.size() != progress.inputs.size() || inputs[i] != progress.inputs[i]) {
-      fail(code == Code::invalid_argument ? Code::invalid_type : code, "the chunk has type ", inputs[i],
-           "; expected the first chunk's types, from ", progress.inputs[0]);
+      fail(code == Code::invalid_argument ? Code::invalid_type : code, "the chunk has type ",
+           inputs[i], "; expected the first chunk's types, from ", progress.inputs[0]);
     }
   }
   // Without the whole's extents, indices assume that only the first reduced axis varies.
   const u64 reduced = progress.reduced();
-  const u64 free = is_indexed(progress.op) && progress.options.extents.empty() ? reduced & -reduced : reduced;
-  if (shape.size() != progress.shape.size() || result_shape(shape, free, true) != result_shape(progress.shape, free, true)) {
-    fail(code, "the chunk has shape ", shape, "; expected ", result_shape(progress.shape, free, true), ", with any extent along the ",
+  const u64 free =
+      is_indexed(progress.op) && progress.options.extents.empty() ? reduced & -reduced : reduced;
+  if (shape.size() != progress.shape.size() ||
+      result_shape(shape, free, true) != result_shape(progress.shape, free, true)) {
+    fail(code, "the chunk has shape ", shape, "; expected ",
+         result_shape(progress.shape, free, true), ", with any extent along the ",
          free == reduced ? "reduced axes" : "first reduced axis (or give the whole's extents)");
   }
 }
@@ -56,13 +66,16 @@ void check_same_layout(const Progress& progress, const std::vector<DType>& input
 void check_origin(const Progress& progress, const Dims& origin, const Dims& chunk) {
   const Dims& whole = progress.options.extents;
   if (origin.size() != chunk.size() || (!whole.empty() && whole.size() != chunk.size())) {
-    fail(Code::invalid_argument, "offset is ", origin, " and extents ", whole, "; expected ", chunk.size(),
-         " entries, one for each reduced axis");
+    fail(Code::invalid_argument, "offset is ", origin, " and extents ", whole, "; expected ",
+         chunk.size(), " entries, one for each reduced axis");
   }
   for (int i = 0; i < origin.size(); ++i) {
-    const i64 limit = !whole.empty() ? whole[i] : i > 0 && is_indexed(progress.op) ? chunk[i] : i64{1} << 62;
+    const i64 limit = !whole.empty()                     ? whole[i]
+                      : i > 0 && is_indexed(progress.op) ? chunk[i]
+                                                         : i64{1} << 62;
     if (origin[i] < 0 || origin[i] > limit - chunk[i]) {
-      fail(Code::invalid_argument, "offset is ", origin, " for a chunk of ", chunk, "; expected one inside ",
+      fail(Code::invalid_argument, "offset is ", origin, " for a chunk of ", chunk,
+           "; expected one inside ",
            whole.empty() ? "the whole, whose extents indices then need" : join(whole));
     }
   }
@@ -72,12 +85,14 @@ void check_mergeable(const Progress& ours, const Progress& theirs) {
   const AccumulatorOptions& a = ours.options;
   const AccumulatorOptions& b = theirs.options;
   const auto check = [](bool same, std::string_view what) {
-    if (!same) fail(Code::invalid_state, "the other accumulator has another ", what, "; expected the same");
+    if (!same)
+      fail(Code::invalid_state, "the other accumulator has another ", what, "; expected the same");
   };
   check(ours.op == theirs.op, "operation");
   check(a.mode == b.mode, "mode");
   check(a.dtype == b.dtype, "dtype");
-  check(a.skip_nan == b.skip_nan && a.correction == b.correction && a.ord == b.ord, "skip_nan, correction or ord");
+  check(a.skip_nan == b.skip_nan && a.correction == b.correction && a.ord == b.ord,
+        "skip_nan, correction or ord");
   check(a.extents == b.extents, "whole");
   if (!theirs.started()) return;
   const int rank = theirs.shape.size();
@@ -86,7 +101,8 @@ void check_mergeable(const Progress& ours, const Progress& theirs) {
 }
 
 /// Runs `problem` on states, after their last use and before their next.
-void run_on(const StateBuffer& states, Problem problem, const Carry& carry, std::span<const DType> dtypes, void* stream) {
+void run_on(const StateBuffer& states, Problem problem, const Carry& carry,
+            std::span<const DType> dtypes, void* stream) {
   problem.options.stream = stream;
   if (states.on_device()) states.on_device()->acquire(stream);
   execute(*prepare(problem, {}, &carry, dtypes), problem, &carry);
@@ -94,27 +110,37 @@ void run_on(const StateBuffer& states, Problem problem, const Carry& carry, std:
 }
 
 const Progress& started(const Progress& progress) {
-  if (!progress.started()) fail(Code::invalid_state, "the accumulator has had no chunk; expected one, even if empty");
+  if (!progress.started())
+    fail(Code::invalid_state, "the accumulator has had no chunk; expected one, even if empty");
   return progress;
 }
 
 }  // namespace
 
-u64 Progress::reduced() const { return axis_mask(axes.value_or(all_axes(shape.size())), shape.size()); }
+u64 Progress::reduced() const {
+  return axis_mask(axes.value_or(all_axes(shape.size())), shape.size());
+}
 
 Problem Progress::empty_problem(Device device) const {
   Dims kept = result_shape(shape, reduced(), false);
   kept.push_back(0);
-  Problem problem{.op = op, .axes = {-1}, .options = {.mode = options.mode, .initial = options.initial, .skip_nan = options.skip_nan,
-                                                      .correction = options.correction, .ord = options.ord}};
-  for (const DType dtype : inputs) problem.inputs.push_back({.dtype = dtype, .shape = kept, .device = device});
+  Problem problem{.op = op,
+                  .axes = {-1},
+                  .options = {.mode = options.mode,
+                              .initial = options.initial,
+                              .skip_nan = options.skip_nan,
+                              .correction = options.correction,
+                              .ord = options.ord}};
+  for (const DType dtype : inputs)
+    problem.inputs.push_back({.dtype = dtype, .shape = kept, .device = device});
   return problem;
 }
 
 std::vector<DType> Progress::result_types() const {
   std::vector<DType> dtypes = tenfold::result_types(empty_problem(Device::cpu()));
   if (options.dtype) dtypes[0] = *options.dtype;
-  if (options.dtype && dtypes.size() == 2 && !is_indexed(op) && kind(dtypes[1]) != Kind::complex) dtypes[1] = dtypes[0];
+  if (options.dtype && dtypes.size() == 2 && !is_indexed(op) && kind(dtypes[1]) != Kind::complex)
+    dtypes[1] = dtypes[0];
   return dtypes;
 }
 
@@ -124,7 +150,8 @@ std::size_t Progress::state_bytes() const {
   const Request request(problem, &carry);
   const int each = compile_program(request, result_types()).state_size();
   if (request.outputs > kMaxStateBytes / each) {
-    fail(Code::limit_exceeded, "there are ", request.outputs, " states of ", each, " bytes; expected at most 64 GiB");
+    fail(Code::limit_exceeded, "there are ", request.outputs, " states of ", each,
+         " bytes; expected at most 64 GiB");
   }
   return request.outputs * each;
 }
@@ -139,7 +166,8 @@ StateBuffer::StateBuffer(Device device, std::size_t bytes) : bytes_(bytes) {
 
 StateBuffer StateBuffer::to(Device device, void* stream) const {
   if (device == this->device()) return *this;
-  if (device_ && device.kind == Device::Kind::cuda) return to(Device::cpu(), stream).to(device, stream);
+  if (device_ && device.kind == Device::Kind::cuda)
+    return to(Device::cpu(), stream).to(device, stream);
   StateBuffer copy(device, bytes_);
   if (device_) {
     device_->download({static_cast<std::byte*>(copy.data()), bytes_});
@@ -149,7 +177,8 @@ StateBuffer StateBuffer::to(Device device, void* stream) const {
   return copy;
 }
 
-void Accumulator::Impl::merge(const Progress& other, Device device, const void* address, void* stream) {
+void Accumulator::Impl::merge(const Progress& other, Device device, const void* address,
+                              void* stream) {
   check_mergeable(progress, other);
   if (!other.started()) return;
   Progress next = progress;
@@ -160,9 +189,14 @@ void Accumulator::Impl::merge(const Progress& other, Device device, const void* 
   const StateBuffer target = progress.started() ? states : StateBuffer(device, next.state_bytes());
   const bool shifts = is_indexed(next.op) && !other.placed;
   run_on(target, next.empty_problem(device),
-         {.sink = progress.started() ? Sink::merge : Sink::keep, .states = target.data(), .prior = address, .resumes = true,
-          .first_index = shifts ? linear_index(next_origin(next), index_extents(next)) : 0}, next.result_types(), stream);
-  next.length = other.placed ? std::max(next.length, other.length) : std::min(next.length + other.length, i64{1} << 61);
+         {.sink = progress.started() ? Sink::merge : Sink::keep,
+          .states = target.data(),
+          .prior = address,
+          .resumes = true,
+          .first_index = shifts ? linear_index(next_origin(next), index_extents(next)) : 0},
+         next.result_types(), stream);
+  next.length = other.placed ? std::max(next.length, other.length)
+                             : std::min(next.length + other.length, i64{1} << 61);
   next.placed = next.placed || other.placed;
   next.has_elements = next.has_elements || other.has_elements;
   progress = std::move(next);
@@ -218,7 +252,11 @@ void Accumulator::update(std::span<const ConstView> inputs, const ChunkOptions& 
     const Device home = impl_->states.device();
     const StateBuffer moved = target.to(home, nullptr);
     run_on(impl_->states, next.empty_problem(home),
-           {.sink = Sink::merge, .states = impl_->states.data(), .prior = moved.data(), .resumes = true}, next.result_types(), nullptr);
+           {.sink = Sink::merge,
+            .states = impl_->states.data(),
+            .prior = moved.data(),
+            .resumes = true},
+           next.result_types(), nullptr);
   }
   if (!origin.empty()) next.length = std::max(next.length, origin[0] + extents[0]);
   next.placed = next.placed || options.offset.has_value();
@@ -229,7 +267,8 @@ void Accumulator::update(std::span<const ConstView> inputs, const ChunkOptions& 
 void Accumulator::merge(const Accumulator& other, void* stream) {
   const Impl& source = *other.impl_;
   const Device device = impl_->progress.started() ? impl_->states.device() : source.states.device();
-  const StateBuffer theirs = source.progress.started() ? source.states.to(device, stream) : StateBuffer();
+  const StateBuffer theirs =
+      source.progress.started() ? source.states.to(device, stream) : StateBuffer();
   if (theirs.on_device()) theirs.on_device()->acquire(stream);
   impl_->merge(source.progress, device, theirs.data(), stream);
   if (theirs.on_device()) theirs.on_device()->release(stream);
@@ -239,7 +278,8 @@ void Accumulator::result(std::span<const View> outputs, void* stream) const {
   const Progress& progress = started(impl_->progress);
   const std::vector<DType> dtypes = result_types();
   if (outputs.size() != dtypes.size()) {
-    fail(Code::invalid_argument, "there are ", outputs.size(), " outputs; expected ", dtypes.size());
+    fail(Code::invalid_argument, "there are ", outputs.size(), " outputs; expected ",
+         dtypes.size());
   }
   if (is_indexed(progress.op) && !progress.has_elements) {
     fail(Code::invalid_argument, progress.op, " has had no element; expected at least one");
@@ -266,11 +306,14 @@ Dims Accumulator::result_shape(bool keepdims) const {
   return tenfold::result_shape(progress.shape, progress.reduced(), keepdims);
 }
 
-std::vector<DType> Accumulator::result_types() const { return started(impl_->progress).result_types(); }
+std::vector<DType> Accumulator::result_types() const {
+  return started(impl_->progress).result_types();
+}
 
 std::vector<std::byte> Accumulator::save() const {
   const StateBuffer states = impl_->states.to(Device::cpu(), nullptr);
-  return save_progress(impl_->progress, {static_cast<const std::byte*>(states.data()), states.size()});
+  return save_progress(impl_->progress,
+                       {static_cast<const std::byte*>(states.data()), states.size()});
 }
 
 Accumulator Accumulator::load(std::span<const std::byte> bytes) {
@@ -279,7 +322,8 @@ Accumulator Accumulator::load(std::span<const std::byte> bytes) {
   const std::span<const std::byte> states = load_progress(bytes, impl.progress);
   const std::size_t expected = impl.progress.started() ? impl.progress.state_bytes() : 0;
   if (states.size() != expected) {
-    fail(Code::invalid_state, "the saved accumulator has ", states.size(), " bytes of states; expected ", expected);
+    fail(Code::invalid_state, "the saved accumulator has ", states.size(),
+         " bytes of states; expected ", expected);
   }
   impl.states = StateBuffer(Device::cpu(), expected);
   std::ranges::copy(states, static_cast<std::byte*>(impl.states.data()));

@@ -34,7 +34,9 @@ class StateBuffer {
   StateBuffer() = default;
   StateBuffer(Device device, std::size_t bytes);
 
-  [[nodiscard]] Device device() const { return device_ ? Device::cuda(device_->device()) : Device::cpu(); }
+  [[nodiscard]] Device device() const {
+    return device_ ? Device::cuda(device_->device()) : Device::cpu();
+  }
   [[nodiscard]] void* data() const { return device_ ? device_->data() : host_.get(); }
   [[nodiscard]] std::size_t size() const { return bytes_; }
   [[nodiscard]] const std::shared_ptr<cuda::Buffer>& on_device() const { return device_; }

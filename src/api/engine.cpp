@@ -73,7 +73,8 @@ void Key::add_problem(const Problem& problem) {
   const FlatExpr map(problem.map);
   add(map.entries.size());
   for (const auto& [node, ids] : map.entries) {
-    add(node->kind, node->code, node->constant.kind(), node->constant.field(), ids[0], ids[1], ids[2]);
+    add(node->kind, node->code, node->constant.kind(), node->constant.field(), ids[0], ids[1],
+        ids[2]);
   }
   for (const int root : map.roots) add(root);
   if (const auto& functor = problem.functor) {
@@ -111,8 +112,8 @@ std::shared_ptr<const Prepared> plan(const Request& request, std::string_view ar
     prepared->addend = Footprint(problem.options.addend.value_or(problem.outputs[0]));
   }
   if (request.device.kind == Device::Kind::cuda) {
-    prepared->executor =
-        std::make_unique<cuda::Executor>(request, prepared->program, prepared->layout, architecture);
+    prepared->executor = std::make_unique<cuda::Executor>(request, prepared->program,
+                                                          prepared->layout, architecture);
   } else if (architecture.empty()) {
     prepared->executor = cpu::make_executor(request, prepared->program, prepared->layout);
   } else {
@@ -141,13 +142,15 @@ void check_addresses(const Prepared& prepared, const Operands& operands, const v
     output.check(data, {}, alignment, "out");
     const auto check_apart = [&](const Footprint& other, const void* at, std::string_view what) {
       if (output.overlaps(data, other, at)) {
-        fail(Code::overlap, "out at ", data, " overlaps ", what, " at ", at, "; expected separate memory");
+        fail(Code::overlap, "out at ", data, " overlaps ", what, " at ", at,
+             "; expected separate memory");
       }
     };
     for (std::size_t j = 0; j < prepared.inputs.size(); ++j) {
       check_apart(prepared.inputs[j], operands.inputs[j], "the input");
     }
-    for (std::size_t j = 0; j < i; ++j) check_apart(prepared.outputs[j], operands.outputs[j], "another output");
+    for (std::size_t j = 0; j < i; ++j)
+      check_apart(prepared.outputs[j], operands.outputs[j], "another output");
     check_apart(prepared.where, operands.where, "where");
     if (addend != data || prepared.addend != output) check_apart(prepared.addend, addend, "addend");
   }
@@ -229,9 +232,10 @@ void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
 
   for (std::size_t i = 0; i < program.operands.size(); ++i) {
     const Operand& operand = program.operands[i];
-    const void* const data = operand.is_index()                         ? nullptr
-                             : operand.source == Operand::Source::where ? operands.where
-                                                                        : operands.inputs[operand.input];
+    const void* const data = operand.is_index() ? nullptr
+                             : operand.source == Operand::Source::where
+                                 ? operands.where
+                                 : operands.inputs[operand.input];
     bindings.operands[i] = static_cast<const char*>(data) + prepared.layout.operand_offsets[i];
   }
   for (std::size_t i = 0; i < program.targets.size(); ++i) {
@@ -241,13 +245,15 @@ void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
                              : role == Target::Role::states ? call.carry->states
                                                             : call.carry->prior;
     // The addend and the prior states are only read.
-    bindings.targets[i] = static_cast<char*>(const_cast<void*>(data)) + prepared.layout.target_offsets[i];
+    bindings.targets[i] =
+        static_cast<char*>(const_cast<void*>(data)) + prepared.layout.target_offsets[i];
   }
   for (std::size_t i = 0; i < program.scalars.size(); ++i) {
     bindings.scalars[i] = scalar_value(program.scalars[i], call, prepared.layout.count);
   }
   bindings.arguments = program.arguments;
-  bindings.arguments.parameter = call.problem.op == Op::vector_norm ? options.ord : options.correction;
+  bindings.arguments.parameter =
+      call.problem.op == Op::vector_norm ? options.ord : options.correction;
   if (program.initial_inside && options.initial) {
     bindings.arguments.initial = widen_initial(*options.initial, *program.initial_inside);
   }

@@ -18,14 +18,17 @@ int find(const Dims& labels, i64 label) {
 
 /// Checks a labelled view and gives it explicit strides.
 template <class Void>
-BasicView<Void> labelled(BasicView<Void> view, const Dims& labels, Order order, std::string_view what) {
+BasicView<Void> labelled(BasicView<Void> view, const Dims& labels, Order order,
+                         std::string_view what) {
   check_view(view, what);
   if (labels.size() != view.shape.size()) {
-    fail(Code::invalid_argument, what, " has ", labels.size(), " modes; expected one for each axis of ", view.shape);
+    fail(Code::invalid_argument, what, " has ", labels.size(),
+         " modes; expected one for each axis of ", view.shape);
   }
   for (int axis = 0; axis < labels.size(); ++axis) {
     if (find(labels, labels[axis]) != axis) {
-      fail(Code::invalid_argument, what, " repeats mode ", label_text(labels[axis]), "; expected each once");
+      fail(Code::invalid_argument, what, " repeats mode ", label_text(labels[axis]),
+           "; expected each once");
     }
   }
   if (order == Order::column_major && view.strides.empty()) {
@@ -41,7 +44,8 @@ BasicView<Void> labelled(BasicView<Void> view, const Dims& labels, Order order, 
 
 /// The view with its axes in the order of the input's labels.
 template <class Void>
-BasicView<Void> permuted(const BasicView<Void>& view, const Dims& labels, const Dims& input_labels) {
+BasicView<Void> permuted(const BasicView<Void>& view, const Dims& labels,
+                         const Dims& input_labels) {
   BasicView<Void> result = view;
   result.shape = result.strides = {};
   for (const i64 label : input_labels) {
@@ -60,14 +64,16 @@ BasicView<Void> reshaped(BasicView<Void> view, const Dims& shape, std::string_vi
   const i64 needed = element_count(shape, what);
   const i64 actual = element_count(view.shape, what);
   if (actual < needed) {
-    fail(Code::buffer_too_small, what, " has ", actual, " elements; expected at least ", needed, " for ", shape);
+    fail(Code::buffer_too_small, what, " has ", actual, " elements; expected at least ", needed,
+         " for ", shape);
   }
   const Dims strides = strides_of(view);
   view.strides = {};
   const Dims dense = strides_of(view);
   for (int axis = 0; axis < dense.size(); ++axis) {
     if (actual != 0 && view.shape[axis] > 1 && strides[axis] != dense[axis]) {
-      fail(Code::invalid_argument, what, " has strides ", strides, "; expected the contiguous ", dense);
+      fail(Code::invalid_argument, what, " has strides ", strides, "; expected the contiguous ",
+           dense);
     }
   }
   view.shape = shape;
@@ -95,7 +101,8 @@ Problem reduce_modes(Op op, const ConstView& a, const Modes& a_modes, const View
   for (int axis = 0; axis < to.size(); ++axis) {
     const int source = find(from, to[axis]);
     if (source < 0) {
-      fail(Code::invalid_argument, "out has mode ", label_text(to[axis]), "; expected one of the input's");
+      fail(Code::invalid_argument, "out has mode ", label_text(to[axis]),
+           "; expected one of the input's");
     }
     if (a.shape[source] != d.shape[axis]) {
       fail(Code::invalid_argument, "mode ", label_text(to[axis]), " has extent ", d.shape[axis],
@@ -133,7 +140,8 @@ Problem reduce_to(Op op, const ConstView& x, const View& y, const Options& optio
     if (!kept) problem.axes.push_back(axis);
   }
   if (!fits) {
-    fail(Code::invalid_argument, "the target shape is ", y.shape, "; expected one that broadcasts to ", x.shape);
+    fail(Code::invalid_argument, "the target shape is ", y.shape,
+         "; expected one that broadcasts to ", x.shape);
   }
   const auto pad = [&](auto& view, std::string_view what) {
     check_view(view, what);

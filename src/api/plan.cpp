@@ -32,20 +32,23 @@ struct Plan::Impl {
     prepared->inputs[0].check(x.data, x.bounds, 0, "input");
     prepared->outputs[0].check(y.data, y.bounds, 0, "out");
     const Options& options = problem.options;
-    call({.inputs = {&x.data, 1}, .outputs = {&y.data, 1},
+    call({.inputs = {&x.data, 1},
+          .outputs = {&y.data, 1},
           .where = options.where ? options.where->data : nullptr,
-          .addend = options.addend ? options.addend->data : nullptr}, launch, runs);
+          .addend = options.addend ? options.addend->data : nullptr},
+         launch, runs);
   }
 
   template <class Void>
-  static void check_match(const BasicView<Void>& view, const BasicView<Void>& planned, std::string_view what) {
-    if (view.dtype == planned.dtype && view.device == planned.device && view.shape == planned.shape &&
-        view.coefficient_stride == planned.coefficient_stride &&
+  static void check_match(const BasicView<Void>& view, const BasicView<Void>& planned,
+                          std::string_view what) {
+    if (view.dtype == planned.dtype && view.device == planned.device &&
+        view.shape == planned.shape && view.coefficient_stride == planned.coefficient_stride &&
         (view.strides == planned.strides || strides_of(view) == strides_of(planned))) {
       return;
     }
-    fail(Code::invalid_argument, what, " is ", view.dtype, view.shape, " with strides ", view.strides,
-         " on ", view.device, "; expected the plan's ", planned.dtype, planned.shape,
+    fail(Code::invalid_argument, what, " is ", view.dtype, view.shape, " with strides ",
+         view.strides, " on ", view.device, "; expected the plan's ", planned.dtype, planned.shape,
          " with strides ", strides_of(planned), " on ", planned.device);
   }
 
@@ -60,10 +63,18 @@ struct Plan::Impl {
 Plan::Plan(const Problem& problem, std::string_view architecture)
     : impl_(std::make_shared<const Impl>(problem, architecture)) {}
 
-void Plan::run(const ConstView& x, const View& y, const Launch& launch) const { impl_->call(x, y, launch, true); }
-void Plan::run(const Operands& operands, const Launch& launch) const { impl_->call(operands, launch, true); }
-void Plan::check(const ConstView& x, const View& y, const Launch& launch) const { impl_->call(x, y, launch, false); }
-void Plan::check(const Operands& operands, const Launch& launch) const { impl_->call(operands, launch, false); }
+void Plan::run(const ConstView& x, const View& y, const Launch& launch) const {
+  impl_->call(x, y, launch, true);
+}
+void Plan::run(const Operands& operands, const Launch& launch) const {
+  impl_->call(operands, launch, true);
+}
+void Plan::check(const ConstView& x, const View& y, const Launch& launch) const {
+  impl_->call(x, y, launch, false);
+}
+void Plan::check(const Operands& operands, const Launch& launch) const {
+  impl_->call(operands, launch, false);
+}
 
 std::size_t Plan::workspace_size() const { return impl_->prepared->executor->workspace_size(); }
 
@@ -81,12 +92,14 @@ std::string_view Plan::kernel() const {
 std::string Plan::describe() const {
   const Prepared& prepared = *impl_->prepared;
   const Guarantee promise = guarantee();
-  return join(impl_->problem.op, " on ", prepared.device, "\n  layout:    ",
-              tenfold::describe(prepared.layout.axes), "\n  reducer:   ",
-              prepared.program.reducer->name, "\n  kernel:    ", kernel(), "; ",
+  return join(impl_->problem.op, " on ", prepared.device,
+              "\n  layout:    ", tenfold::describe(prepared.layout.axes),
+              "\n  reducer:   ", prepared.program.reducer->name, "\n  kernel:    ", kernel(), "; ",
               prepared.executor->describe(), "\n  workspace: ", workspace_size(),
               " bytes\n  guarantee: ",
-              promise.exact ? "exact" : promise.deterministic ? "deterministic, batch-invariant" : "unordered");
+              promise.exact           ? "exact"
+              : promise.deterministic ? "deterministic, batch-invariant"
+                                      : "unordered");
 }
 
 std::string Plan::compile(Artifact artifact) const {
@@ -95,13 +108,16 @@ std::string Plan::compile(Artifact artifact) const {
   Bindings bindings;
   for (std::size_t i = 0; i < prepared.program.operands.size(); ++i) {
     const Operand& operand = prepared.program.operands[i];
-    const void* const data = operand.source == Operand::Source::input ? problem.inputs[operand.input].data : nullptr;
+    const void* const data =
+        operand.source == Operand::Source::input ? problem.inputs[operand.input].data : nullptr;
     bindings.operands[i] = static_cast<const char*>(data) + prepared.layout.operand_offsets[i];
   }
   return impl_->on_cuda().compile(artifact, bindings);
 }
 
-void Plan::precompile(const std::filesystem::path& folder) const { impl_->on_cuda().precompile(folder); }
+void Plan::precompile(const std::filesystem::path& folder) const {
+  impl_->on_cuda().precompile(folder);
+}
 
 void on_completion(Device device, void* stream, std::function<void(std::exception_ptr)> done) {
   if (device.kind == Device::Kind::cpu) {

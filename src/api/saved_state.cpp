@@ -44,13 +44,15 @@ class Reader {
     return values;
   }
   Scalar scalar() {
-    const auto kind = static_cast<Scalar::Kind>(up_to(static_cast<i64>(Scalar::Kind::words), "a scalar's kind"));
+    const auto kind =
+        static_cast<Scalar::Kind>(up_to(static_cast<i64>(Scalar::Kind::words), "a scalar's kind"));
     const DType field = dtype();
     Scalar::Words words{};
     for (std::uint64_t& each : words) each = word();
     const double re = real();
-    const std::array<Scalar, 6> choices{words[0] != 0, static_cast<i64>(words[0]), words[0], re,
-                                        std::complex(re, real()), Scalar(field, words)};
+    const std::array<Scalar, 6> choices{
+        words[0] != 0,       static_cast<i64>(words[0]), words[0], re, std::complex(re, real()),
+        Scalar(field, words)};
     return choices[static_cast<int>(kind)];
   }
   [[nodiscard]] std::span<const std::byte> rest() const { return rest_; }
@@ -63,7 +65,9 @@ class Reader {
 
 std::vector<std::byte> save_progress(const Progress& progress, std::span<const std::byte> states) {
   std::vector<std::byte> bytes;
-  const auto append = [&](std::span<const std::byte> more) { bytes.insert(bytes.end(), more.begin(), more.end()); };
+  const auto append = [&](std::span<const std::byte> more) {
+    bytes.insert(bytes.end(), more.begin(), more.end());
+  };
   const auto put = [&](const auto&... values) {
     const std::array words{static_cast<i64>(values)...};
     append(std::as_bytes(std::span(words)));
@@ -74,10 +78,12 @@ std::vector<std::byte> save_progress(const Progress& progress, std::span<const s
   };
   const AccumulatorOptions& options = progress.options;
   const Scalar initial = options.initial.value_or(0);
-  put(kMagic, kVersion, progress.op, options.mode, options.skip_nan, math::bits(options.correction), math::bits(options.ord),
-      options.dtype.has_value(), options.dtype.value_or(DType::boolean), options.initial.has_value(), initial.kind(), initial.field());
+  put(kMagic, kVersion, progress.op, options.mode, options.skip_nan, math::bits(options.correction),
+      math::bits(options.ord), options.dtype.has_value(), options.dtype.value_or(DType::boolean),
+      options.initial.has_value(), initial.kind(), initial.field());
   for (const u64 word : initial.words()) put(word);
-  put(math::bits(initial.number().real()), math::bits(initial.number().imag()), progress.axes.has_value());
+  put(math::bits(initial.number().real()), math::bits(initial.number().imag()),
+      progress.axes.has_value());
   put_dims(progress.axes.value_or(Dims{}));
   put_dims(options.extents);
   put(progress.inputs.size());
@@ -93,11 +99,13 @@ std::span<const std::byte> load_progress(std::span<const std::byte> bytes, Progr
   Reader header(bytes);
   if (header.word() != kMagic) refuse("does not begin with TENFOLDA; expected what save gave");
   if (const i64 version = header.word(); version != kVersion) {
-    refuse("has format version ", version, "; expected ", kVersion, ". A newer tenfold may read it");
+    refuse("has format version ", version, "; expected ", kVersion,
+           ". A newer tenfold may read it");
   }
   header.word();
   const std::span<const std::byte> body = bytes.first(bytes.size() - sizeof(i64));
-  if (static_cast<u64>(Reader(bytes.last(sizeof(i64))).word()) != checksum(body)) refuse("is damaged: its checksum is wrong");
+  if (static_cast<u64>(Reader(bytes.last(sizeof(i64))).word()) != checksum(body))
+    refuse("is damaged: its checksum is wrong");
 
   Reader in(body.subspan(2 * sizeof(i64)));
   AccumulatorOptions& options = progress.options;

@@ -19,12 +19,17 @@ tenfold_status report(Code code, const char* text) {
 }
 
 Functor functor_of(const tenfold_functor& given) {
-  const auto bytes = array_of(static_cast<const std::byte*>(given.arguments), given.argument_bytes, "functor.arguments");
-  Functor functor{.shape = dims_of(given.shape, given.rank, "functor.shape"), .dtype = static_cast<DType>(given.dtype),
-                  .width = given.width, .cuda = given.cuda != nullptr ? given.cuda : "",
-                  .arguments = {bytes.begin(), bytes.end()}, .shared_bytes = given.shared_bytes};
+  const auto bytes = array_of(static_cast<const std::byte*>(given.arguments), given.argument_bytes,
+                              "functor.arguments");
+  Functor functor{.shape = dims_of(given.shape, given.rank, "functor.shape"),
+                  .dtype = static_cast<DType>(given.dtype),
+                  .width = given.width,
+                  .cuda = given.cuda != nullptr ? given.cuda : "",
+                  .arguments = {bytes.begin(), bytes.end()},
+                  .shared_bytes = given.shared_bytes};
   if (given.cpu != nullptr) {
-    functor.cpu = [function = given.cpu, arguments = functor.arguments](std::int64_t output, std::int64_t index, void* values) {
+    functor.cpu = [function = given.cpu, arguments = functor.arguments](
+                      std::int64_t output, std::int64_t index, void* values) {
       function(arguments.data(), output, index, values);
     };
   }
@@ -47,32 +52,49 @@ tenfold_status current_status() noexcept {
   }
 }
 
-Dims dims_of(const std::int64_t* values, std::int32_t count, std::string_view what) { return array_of(values, count, what); }
+Dims dims_of(const std::int64_t* values, std::int32_t count, std::string_view what) {
+  return array_of(values, count, what);
+}
 
 View view_of(const tenfold_view* view, std::string_view what) {
   const tenfold_view given = read(view, what);
-  return {given.data, static_cast<DType>(given.dtype), dims_of(given.shape, given.rank, "a view's shape"),
+  return {given.data,
+          static_cast<DType>(given.dtype),
+          dims_of(given.shape, given.rank, "a view's shape"),
           dims_of(given.strides, given.strides != nullptr ? given.rank : 0, "a view's strides"),
-          {static_cast<Device::Kind>(given.device_kind), given.device_index}, {given.buffer, given.buffer_bytes},
+          {static_cast<Device::Kind>(given.device_kind), given.device_index},
+          {given.buffer, given.buffer_bytes},
           given.coefficient_stride != 0 ? given.coefficient_stride : 1};
 }
 
 Scalar scalar_of(const tenfold_scalar& scalar) {
   switch (scalar.kind) {
-    case TENFOLD_REAL: return scalar.real;
-    case TENFOLD_COMPLEX: return std::complex(scalar.real, scalar.imag);
-    case TENFOLD_INTEGER: return scalar.integer;
-    case TENFOLD_UNSIGNED: return static_cast<std::uint64_t>(scalar.integer);
-    case TENFOLD_WORDS: return {static_cast<DType>(scalar.field), std::to_array(scalar.words)};
-    default: fail(Code::invalid_argument, "a scalar's kind is ", scalar.kind, "; expected 0 to ", TENFOLD_WORDS);
+    case TENFOLD_REAL:
+      return scalar.real;
+    case TENFOLD_COMPLEX:
+      return std::complex(scalar.real, scalar.imag);
+    case TENFOLD_INTEGER:
+      return scalar.integer;
+    case TENFOLD_UNSIGNED:
+      return static_cast<std::uint64_t>(scalar.integer);
+    case TENFOLD_WORDS:
+      return {static_cast<DType>(scalar.field), std::to_array(scalar.words)};
+    default:
+      fail(Code::invalid_argument, "a scalar's kind is ", scalar.kind, "; expected 0 to ",
+           TENFOLD_WORDS);
   }
 }
 
 Options options_of(const tenfold_options* options) {
   const tenfold_options given = read_options(options);
-  Options result{.mode = static_cast<Mode>(given.mode), .skip_nan = given.skip_nan != 0, .correction = given.correction,
-                 .op_a = static_cast<Fn>(given.op_a), .op_c = static_cast<Fn>(given.op_c), .alignment = given.alignment,
-                 .blocks = given.blocks, .stream = given.stream,
+  Options result{.mode = static_cast<Mode>(given.mode),
+                 .skip_nan = given.skip_nan != 0,
+                 .correction = given.correction,
+                 .op_a = static_cast<Fn>(given.op_a),
+                 .op_c = static_cast<Fn>(given.op_c),
+                 .alignment = given.alignment,
+                 .blocks = given.blocks,
+                 .stream = given.stream,
                  .workspace = {static_cast<std::byte*>(given.workspace), given.workspace_bytes}};
   if (given.workspace_limit != nullptr) result.workspace_limit = *given.workspace_limit;
   if (given.where != nullptr) result.where = view_of(given.where, "where");
@@ -82,7 +104,8 @@ Options options_of(const tenfold_options* options) {
   if (given.beta != nullptr) result.beta = scalar_of(*given.beta);
   if (given.compute != nullptr) result.compute = static_cast<DType>(*given.compute);
   if (given.ord != nullptr) result.ord = *given.ord;
-  for (const tenfold_scalar& parameter : array_of(given.parameters, given.parameter_count, "parameters")) {
+  for (const tenfold_scalar& parameter :
+       array_of(given.parameters, given.parameter_count, "parameters")) {
     result.parameters.push_back(scalar_of(parameter));
   }
   return result;
@@ -90,10 +113,14 @@ Options options_of(const tenfold_options* options) {
 
 Problem problem_of(const tenfold_problem* problem) {
   const tenfold_problem given = read(problem, "problem");
-  Problem result{.op = static_cast<Op>(given.op), .axes = dims_of(given.axes, given.axis_count, "axes")};
-  for (const tenfold_view* view : array_of(given.inputs, given.input_count, "inputs")) result.inputs.push_back(view_of(view, "an input"));
-  for (const tenfold_view* view : array_of(given.outputs, given.output_count, "outputs")) result.outputs.push_back(view_of(view, "an output"));
-  for (const tenfold_expr* expr : array_of(given.map, given.map_count, "map")) result.map.push_back(required(expr, "an entry of map").value);
+  Problem result{.op = static_cast<Op>(given.op),
+                 .axes = dims_of(given.axes, given.axis_count, "axes")};
+  for (const tenfold_view* view : array_of(given.inputs, given.input_count, "inputs"))
+    result.inputs.push_back(view_of(view, "an input"));
+  for (const tenfold_view* view : array_of(given.outputs, given.output_count, "outputs"))
+    result.outputs.push_back(view_of(view, "an output"));
+  for (const tenfold_expr* expr : array_of(given.map, given.map_count, "map"))
+    result.map.push_back(required(expr, "an entry of map").value);
   if (given.functor != nullptr) result.functor = functor_of(read(given.functor, "functor"));
   return result;
 }

@@ -36,7 +36,8 @@ template <class T>
 std::span<T> array_of(T* items, std::size_t count, std::string_view what) {
   constexpr std::size_t kMost = 1024;  // Above every limit of the library's own.
   if (count > kMost) {
-    fail(Code::limit_exceeded, what, " has ", static_cast<std::int64_t>(count), " entries; expected 0 to ", kMost);
+    fail(Code::limit_exceeded, what, " has ", static_cast<std::int64_t>(count),
+         " entries; expected 0 to ", kMost);
   }
   return {count == 0 ? items : &required(items, what), count};
 }
@@ -46,11 +47,14 @@ template <class T>
 T read(const T* given, std::string_view what) {
   const std::size_t size = required(given, what).size;
   if (size < sizeof(std::size_t) || size > 4096) {
-    fail(Code::invalid_argument, what, ".size is ", size, "; expected its sizeof, such as ", sizeof(T));
+    fail(Code::invalid_argument, what, ".size is ", size, "; expected its sizeof, such as ",
+         sizeof(T));
   }
   const auto* const bytes = reinterpret_cast<const char*>(given);
-  if (size > sizeof(T) && std::any_of(bytes + sizeof(T), bytes + size, [](char byte) { return byte != 0; })) {
-    fail(Code::unsupported, what, " sets a field past byte ", sizeof(T), "; expected a newer tenfold for that");
+  if (size > sizeof(T) &&
+      std::any_of(bytes + sizeof(T), bytes + size, [](char byte) { return byte != 0; })) {
+    fail(Code::unsupported, what, " sets a field past byte ", sizeof(T),
+         "; expected a newer tenfold for that");
   }
   T copy{};
   std::memcpy(&copy, given, std::min(size, sizeof(T)));
@@ -69,7 +73,8 @@ Problem problem_of(const tenfold_problem* problem);
 
 /// The first view, and the second unless it is NULL.
 template <class V>
-std::vector<V> views_of(const tenfold_view* first, const tenfold_view* second, std::string_view what) {
+std::vector<V> views_of(const tenfold_view* first, const tenfold_view* second,
+                        std::string_view what) {
   std::vector<V> views{view_of(first, what)};
   if (second != nullptr) views.push_back(view_of(second, what));
   return views;

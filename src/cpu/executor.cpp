@@ -53,7 +53,8 @@ struct Worker {
 
 /// Calls `task(worker, i)` for each i below `count`.
 template <class Task>
-void for_each_task(const Schedule& schedule, const Bindings& bindings, i64 threads, i64 count, Task task) {
+void for_each_task(const Schedule& schedule, const Bindings& bindings, i64 threads, i64 count,
+                   Task task) {
   std::atomic<i64> next = 0;
   const i64 stride = std::max<i64>(1, count / (threads * kTasksPerThread));
   const auto work = [&] {
@@ -66,51 +67,72 @@ void for_each_task(const Schedule& schedule, const Bindings& bindings, i64 threa
       for (i64 i = first; i < std::min(count, first + stride); ++i) task(worker, i);
     }
   };
-  std::min(threads, count) == 1 ? work() : run_together(static_cast<int>(std::min(threads, count)), work);
+  std::min(threads, count) == 1 ? work()
+                                : run_together(static_cast<int>(std::min(threads, count)), work);
 }
 
 class CpuExecutor final : public Executor {
  public:
   CpuExecutor(const Request& request, const Program& program, const Layout& layout)
-      : main_(program, layout, *program.reducer), forced_splits_(overrides().splits),
-        partial_bytes_(static_cast<i64>(std::min<std::size_t>(kMaxPartialBytes, request.problem.options.workspace_limit))) {
+      : main_(program, layout, *program.reducer),
+        forced_splits_(overrides().splits),
+        partial_bytes_(static_cast<i64>(
+            std::min<std::size_t>(kMaxPartialBytes, request.problem.options.workspace_limit))) {
     if (program.repair != nullptr) repair_.emplace(program, layout, *program.repair);
   }
 
   void run(const Bindings& bindings) const override {
     std::mutex mutex;
     std::set<i64> undecided;
-    run_tiles(main_, bindings, main_.tiles, [](i64 i) { return i; }, [&](i64 output) {
-      const std::scoped_lock lock(mutex);
-      if (repair_) undecided.insert(repair_->tile_of(output));
-    });
+    run_tiles(
+        main_, bindings, main_.tiles, [](i64 i) { return i; },
+        [&](i64 output) {
+          const std::scoped_lock lock(mutex);
+          if (repair_) undecided.insert(repair_->tile_of(output));
+        });
     if (undecided.empty() || !repair_) return;
     const std::vector<i64> tiles(undecided.begin(), undecided.end());
-    run_tiles(*repair_, bindings, std::ssize(tiles), [&](i64 i) { return tiles[i]; }, [](i64 /*output*/) {});
+    run_tiles(
+        *repair_, bindings, std::ssize(tiles), [&](i64 i) { return tiles[i]; },
+        [](i64 /*output*/) {});
   }
 
   [[nodiscard]] Family family() const override {
-    const bool rows = main_.tree.line.empty() || main_.tree.group() == std::ssize(main_.reduced_positions);
-    return main_.across ? Family::tiles : rows && main_.tree.group() == main_.tree.width() ? Family::rows : Family::columns;
+    const bool rows =
+        main_.tree.line.empty() || main_.tree.group() == std::ssize(main_.reduced_positions);
+    return main_.across                                       ? Family::tiles
+           : rows && main_.tree.group() == main_.tree.width() ? Family::rows
+                                                              : Family::columns;
   }
 
   [[nodiscard]] std::string describe() const override {
-    return join(instruction_sets()[0], ", ", main_.tiles, " tiles of ", main_.lines_per_tile, " lines x ", main_.piece,
-                " positions, ", main_.direct ? "read in place" : "mapped in blocks", repair_ ? ", then repair" : "");
+    return join(instruction_sets()[0], ", ", main_.tiles, " tiles of ", main_.lines_per_tile,
+                " lines x ", main_.piece, " positions, ",
+                main_.direct ? "read in place" : "mapped in blocks",
+                repair_ ? ", then repair" : "");
   }
 
  private:
   template <class TileAt, class Undecided>
-  void run_tiles(const Schedule& s, const Bindings& bindings, i64 tiles, TileAt tile_at, const Undecided& on_undecided) const {
+  void run_tiles(const Schedule& s, const Bindings& bindings, i64 tiles, TileAt tile_at,
+                 const Undecided& on_undecided) const {
     const std::function<void(i64)> undecided = std::cref(on_undecided);
     const i64 leaves = s.tree.leaves();
-    const double bytes = static_cast<double>(tiles * s.tile_states()) * static_cast<double>(volume(s.tree.steps)) * s.reducer.value_size;
-    const i64 threads = bytes < 2 * kBytesPerThread ? 1 : static_cast<i64>(std::min<double>(get_num_threads(), bytes / kBytesPerThread));
+    const double bytes = static_cast<double>(tiles * s.tile_states()) *
+                         static_cast<double>(volume(s.tree.steps)) * s.reducer.value_size;
+    const i64 threads =
+        bytes < 2 * kBytesPerThread
+            ? 1
+            : static_cast<i64>(std::min<double>(get_num_threads(), bytes / kBytesPerThread));
 
     // With few tiles, threads share each: every aligned power-of-two range of leaves is a subtree.
-    const i64 room = partial_bytes_ / (tiles * s.tile_states() * s.program.width() * s.reducer.state_size);
-    const i64 wanted = forced_splits_ != 0 ? forced_splits_ : threads == 1 ? 1 : threads * kTasksPerThread / tiles;
-    const auto slice = static_cast<i64>(std::bit_ceil(static_cast<u64>(ceil_div(leaves, std::max<i64>(1, std::min(wanted, room))))));
+    const i64 room =
+        partial_bytes_ / (tiles * s.tile_states() * s.program.width() * s.reducer.state_size);
+    const i64 wanted = forced_splits_ != 0 ? forced_splits_
+                       : threads == 1      ? 1
+                                           : threads * kTasksPerThread / tiles;
+    const auto slice = static_cast<i64>(std::bit_ceil(
+        static_cast<u64>(ceil_div(leaves, std::max<i64>(1, std::min(wanted, room))))));
     const i64 splits = ceil_div(leaves, slice);
     if (splits <= 1) {
       return for_each_task(s, bindings, threads, tiles, [&](Worker& worker, i64 i) {
@@ -121,7 +143,8 @@ class CpuExecutor final : public Executor {
     }
 
     const i64 per_tile = splits * s.tile_states();
-    std::vector<i64> memory(ceil_div(tiles * per_tile * s.program.width() * s.reducer.state_size, 8));
+    std::vector<i64> memory(
+        ceil_div(tiles * per_tile * s.program.width() * s.reducer.state_size, 8));
     Carver carver(reinterpret_cast<char*>(memory.data()));
     const States partials(s, tiles * per_tile, carver);
     std::vector<std::atomic<i64>> finished(tiles);
@@ -148,7 +171,8 @@ class CpuExecutor final : public Executor {
 
 }  // namespace
 
-std::unique_ptr<const Executor> make_executor(const Request& request, const Program& program, const Layout& layout) {
+std::unique_ptr<const Executor> make_executor(const Request& request, const Program& program,
+                                              const Layout& layout) {
   return std::make_unique<CpuExecutor>(request, program, layout);
 }
 

@@ -5,6 +5,7 @@
 
 namespace tenfold::cpu {
 
-std::unique_ptr<const Executor> make_executor(const Request& request, const Program& program, const Layout& layout);
+std::unique_ptr<const Executor> make_executor(const Request& request, const Program& program,
+                                              const Layout& layout);
 
 }  // namespace tenfold::cpu

@@ -12,7 +12,9 @@ struct States {
   i64 capacity;  ///< Of each channel.
 
   States(const Schedule& schedule, i64 capacity, Carver& carver)
-      : schedule(schedule), memory(carver.take(capacity * schedule.program.width() * schedule.reducer.state_size)), capacity(capacity) {}
+      : schedule(schedule),
+        memory(carver.take(capacity * schedule.program.width() * schedule.reducer.state_size)),
+        capacity(capacity) {}
 
   [[nodiscard]] char* at(int channel, i64 state) const {
     return memory + (channel * capacity + state) * schedule.reducer.state_size;
@@ -43,8 +45,12 @@ class Folder {
     const Axis* axis;  ///< Null where `count` is 1.
     i64 scale;         ///< Steps of `axis` in one step of the span.
 
-    [[nodiscard]] i64 stride(int operand) const { return axis != nullptr ? axis->strides[operand] * scale : 0; }
-    [[nodiscard]] i64 index_stride() const { return axis != nullptr ? axis->index_stride * scale : 0; }
+    [[nodiscard]] i64 stride(int operand) const {
+      return axis != nullptr ? axis->strides[operand] * scale : 0;
+    }
+    [[nodiscard]] i64 index_stride() const {
+      return axis != nullptr ? axis->index_stride * scale : 0;
+    }
   };
   struct Block {
     Cursor cursor;
@@ -58,8 +64,10 @@ class Folder {
 
   void move(Cursor& cursor, const Axis* axis, i64 steps) const;
   void move(Cursor& cursor, std::span<const Axis> axes, i64 index) const;
-  void fold_lines(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf, i64 leaves);
-  void fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf, i64 leaves);
+  void fold_lines(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf,
+                  i64 leaves);
+  void fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf,
+                  i64 leaves);
   void fold_positions(Block block, const Tile& tile, i64 lines, i64 first, i64 end);
   void fold_block(Block block);
   void fold_mapped(const Block& block);

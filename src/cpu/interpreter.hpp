@@ -43,7 +43,9 @@ struct Script {
 class Interpreter {
  public:
   Interpreter(const Script& script, const Bindings& bindings, Carver& carver)
-      : script_(script), bindings_(bindings), memory_(carver.take(script.bytes)),
+      : script_(script),
+        bindings_(bindings),
+        memory_(carver.take(script.bytes)),
         values_(carver.take<const char*>(std::ssize(script.code))) {}
 
   /// `load(instruction, room)` gives the values that come from outside the code, in `room` or

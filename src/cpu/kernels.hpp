@@ -35,13 +35,15 @@ struct ReducerLoops {
   void (*halve)(char* states, i64 pairs, i64 width);
   void (*clear)(char* states, i64 count);
   void (*shift)(char* states, i64 count, i64 distance);
-  void (*finish)(const char* states, i64 count, const math::Arguments& arguments, char* first, char* second);
+  void (*finish)(const char* states, i64 count, const math::Arguments& arguments, char* first,
+                 char* second);
 };
 
 /// Applies a function or a conversion to arrays of `count` elements.
 using ElementLoop = void (*)(char* out, const char* a, const char* b, const char* c, i64 count);
 /// Copies `count` elements of `size` bytes between two strided arrays.
-using CopyLoop = void (*)(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count, int size);
+using CopyLoop = void (*)(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count,
+                          int size);
 
 /// Each is empty where the other list of the catalogue has the reducer.
 ReducerLoops vector_loops(const ReducerInfo& reducer);

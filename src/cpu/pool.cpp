@@ -119,7 +119,8 @@ int default_threads() {
 std::atomic<int> chosen_threads = 0;
 
 #if defined(__x86_64__)
-constexpr std::uint64_t kUnusualFloats = 0xe040;  // MXCSR: flush to zero, rounding, denormals are zero.
+constexpr std::uint64_t kUnusualFloats =
+    0xe040;  // MXCSR: flush to zero, rounding, denormals are zero.
 std::uint64_t float_control() { return __builtin_ia32_stmxcsr(); }
 void set_float_control(std::uint64_t value) { __builtin_ia32_ldmxcsr(value); }
 #elif defined(__aarch64__)
@@ -136,7 +137,9 @@ void set_float_control(std::uint64_t value) { asm volatile("msr fpcr, %0" ::"r"(
 
 }  // namespace
 
-void run_together(int threads, const std::function<void()>& work) { Pool::instance().run(threads - 1, work); }
+void run_together(int threads, const std::function<void()>& work) {
+  Pool::instance().run(threads - 1, work);
+}
 
 StandardFloats::StandardFloats() : saved_(float_control()) {
   if ((saved_ & kUnusualFloats) != 0) set_float_control(saved_ & ~kUnusualFloats);

@@ -16,9 +16,14 @@ constexpr i64 kTileBytes = 256 << 10;
 TreeRules rules_for(const ReducerInfo& reducer) {
   // A running reducer is scalar code with a large state: lanes would only add merges.
   const bool lanes = !reducer.running;
-  return {.element_size = reducer.value_size, .row_leaf = kLeaf, .column_leaf = kLeaf, .line_bytes = kLineBytes,
-          .long_run = lanes ? 2 * kLineBytes : 0, .short_run = kLineBytes,
-          .max_group = lanes ? static_cast<int>(kMaxLanes / 2) : 1, .folds_rows = lanes};
+  return {.element_size = reducer.value_size,
+          .row_leaf = kLeaf,
+          .column_leaf = kLeaf,
+          .line_bytes = kLineBytes,
+          .long_run = lanes ? 2 * kLineBytes : 0,
+          .short_run = kLineBytes,
+          .max_group = lanes ? static_cast<int>(kMaxLanes / 2) : 1,
+          .folds_rows = lanes};
 }
 
 /// Every offset of some axes of a line, in positions or in indices, in row-major order.
@@ -27,7 +32,8 @@ std::vector<i64> enumerate(std::span<const Axis> axes, bool indices) {
   for (const Axis& axis : axes) {
     std::vector<i64> longer;
     for (const i64 offset : offsets) {
-      for (i64 i = 0; i < axis.extent; ++i) longer.push_back(offset + i * (indices ? axis.index_stride : axis.strides[0]));
+      for (i64 i = 0; i < axis.extent; ++i)
+        longer.push_back(offset + i * (indices ? axis.index_stride : axis.strides[0]));
     }
     offsets = std::move(longer);
   }
@@ -47,35 +53,50 @@ Instructions with_canonical_outputs(const Program& program) {
 }  // namespace
 
 Schedule::Schedule(const Program& program, const Layout& layout, const ReducerInfo& reducer)
-    : program(program), layout(layout), reducer(reducer), loops(vector_loops(reducer)),
-      tree(make_tree(layout, rules_for(reducer))), map(program.map, kBlock),
+    : program(program),
+      layout(layout),
+      reducer(reducer),
+      loops(vector_loops(reducer)),
+      tree(make_tree(layout, rules_for(reducer))),
+      map(program.map, kBlock),
       finish(with_canonical_outputs(program), std::min(kBlock, layout.outputs)) {
   if (loops.fold == nullptr) loops = plain_loops(reducer);
   for (const Target& target : program.targets) {
     const auto extra = std::span(finish.code).subspan(program.finish.size());
     const auto canonical = std::ranges::find(extra, target.value, &Instruction::a);
-    stored.push_back(canonical == extra.end() ? target.value : static_cast<int>(&*canonical - finish.code.data()));
+    stored.push_back(canonical == extra.end() ? target.value
+                                              : static_cast<int>(&*canonical - finish.code.data()));
   }
 
   const i64 width = tree.width();
   const i64 group = tree.group();
   const i64 leaves = std::max<i64>(tree.leaves(), 1);
-  const i64 lanes = std::clamp(kTileStateBytes / reducer.state_size, std::max<i64>(group, 64), kMaxLanes);
+  const i64 lanes =
+      std::clamp(kTileStateBytes / reducer.state_size, std::max<i64>(group, 64), kMaxLanes);
   pieces = ceil_div(width, lanes / group * group);
   const i64 unit = group == 1 ? 16 : group;
-  piece = pieces == 1 ? width : std::min(lanes / group * group, ceil_div(ceil_div(width, pieces), unit) * unit);
+  piece = pieces == 1
+              ? width
+              : std::min(lanes / group * group, ceil_div(ceil_div(width, pieces), unit) * unit);
   pieces = ceil_div(width, piece);
 
   line_run = tree.lines.empty() ? 1 : tree.lines.back().extent;
   const i64 per_position = volume(tree.steps);
-  const bool awkward = group > 1 && per_position * width <= 64 && (tree.ragged != 0 || !std::has_single_bit(static_cast<u64>(width)));
+  const bool awkward = group > 1 && per_position * width <= 64 &&
+                       (tree.ragged != 0 || !std::has_single_bit(static_cast<u64>(width)));
   across = !reducer.running && line_run >= 16 && per_position <= 64 && (width < 8 || awkward);
   const i64 fitting = kTileBytes / program.element_size() / piece / std::max<i64>(per_position, 1);
   lines_per_tile = pieces > 1 ? 1 : std::clamp<i64>(std::min(lanes / piece, fitting), 1, line_run);
-  if (across) lines_per_tile = std::min(line_run, std::max<i64>(16, std::min(lines_per_tile, kBlock / 2 / std::max<i64>(per_position, 1)) / 16 * 16));
+  if (across)
+    lines_per_tile = std::min(
+        line_run,
+        std::max<i64>(
+            16, std::min(lines_per_tile, kBlock / 2 / std::max<i64>(per_position, 1)) / 16 * 16));
   // Lines are folded one by one where each is a long stream of its own.
   together = across || tree.leaves_per_run() < 4 ? lines_per_tile : 1;
-  batch = static_cast<i64>(std::min(std::bit_ceil(static_cast<u64>(leaves)), std::bit_floor(static_cast<u64>(std::max<i64>(1, lanes / 2 / (together * piece))))));
+  batch = static_cast<i64>(
+      std::min(std::bit_ceil(static_cast<u64>(leaves)),
+               std::bit_floor(static_cast<u64>(std::max<i64>(1, lanes / 2 / (together * piece))))));
   tiles = volume(tree.lines) / line_run * ceil_div(line_run, lines_per_tile) * pieces;
 
   const i64 lane_stride = across ? tree.lines.back().strides[0] : tree.position_stride(0);
@@ -86,8 +107,10 @@ Schedule::Schedule(const Program& program, const Layout& layout, const ReducerIn
   std::erase_if(kept, [&](const Axis& axis) { return axis.strides[0] >= group; });
   kept_positions = enumerate(kept, false);
   reduced_positions = enumerate(tree.within_line(true), false);
-  const std::vector<i64> indices = enumerate(std::span(tree.line).last(kept.size() + tree.within_line(true).size()), true);
-  for (i64 position = 0; reducer.indexed && position < piece; ++position) position_indices.push_back(indices[position % group]);
+  const std::vector<i64> indices =
+      enumerate(std::span(tree.line).last(kept.size() + tree.within_line(true).size()), true);
+  for (i64 position = 0; reducer.indexed && position < piece; ++position)
+    position_indices.push_back(indices[position % group]);
 }
 
 Tile Schedule::tile(i64 index) const {
@@ -98,13 +121,19 @@ Tile Schedule::tile(i64 index) const {
   const i64 position = index % pieces * piece;
   const i64 width = std::min(piece, tree.width() - position);
   const i64 per_output = std::ssize(reduced_positions);
-  return {line, lines, position, width, (line * tree.width() + position) / per_output, lines * width / per_output};
+  return {line,
+          lines,
+          position,
+          width,
+          (line * tree.width() + position) / per_output,
+          lines * width / per_output};
 }
 
 i64 Schedule::tile_of(i64 output) const {
   const i64 positions = output * std::ssize(reduced_positions);
   const i64 line = positions / tree.width();
-  const i64 outer = line / line_run * ceil_div(line_run, lines_per_tile) + line % line_run / lines_per_tile;
+  const i64 outer =
+      line / line_run * ceil_div(line_run, lines_per_tile) + line % line_run / lines_per_tile;
   return outer * pieces + positions % tree.width() / piece;
 }
 

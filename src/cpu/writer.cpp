@@ -7,7 +7,9 @@
 namespace tenfold::cpu {
 namespace {
 
-bool carries_states(const Program& program) { return program.targets.back().role >= Target::Role::states; }
+bool carries_states(const Program& program) {
+  return program.targets.back().role >= Target::Role::states;
+}
 
 void add_atomically(const Target& target, char* address, const char* value) {
   visit(target.dtype, [&]<class T>(T /*tag*/) {
@@ -21,10 +23,14 @@ void add_atomically(const Target& target, char* address, const char* value) {
 }  // namespace
 
 Writer::Writer(const Schedule& schedule, const Bindings& bindings, Carver& carver)
-    : s_(schedule), bindings_(bindings), outputs_(schedule, schedule.tile_states(), carver),
+    : s_(schedule),
+      bindings_(bindings),
+      outputs_(schedule, schedule.tile_states(), carver),
       pairs_(schedule, carries_states(schedule.program) ? 2 * schedule.tile_states() : 0, carver),
-      finish_(schedule.finish, bindings, carver), results_pitch_(std::min(kBlock, schedule.tile_states()) * i64{sizeof(Element)}),
-      results_(carver.take(results_pitch_ * schedule.program.width() * schedule.reducer.result_count)) {}
+      finish_(schedule.finish, bindings, carver),
+      results_pitch_(std::min(kBlock, schedule.tile_states()) * i64{sizeof(Element)}),
+      results_(
+          carver.take(results_pitch_ * schedule.program.width() * schedule.reducer.result_count)) {}
 
 const States& Writer::regroup(const Tile& tile, const States& positions) const {
   const std::vector<i64>& kept = s_.kept_positions;
@@ -38,7 +44,8 @@ const States& Writer::regroup(const Tile& tile, const States& positions) const {
   // While the innermost axis is reduced and even, a level of the tree is one pass over neighbours.
   i64 merged = 1;
   const Axis* const innermost = s_.tree.line.empty() ? nullptr : &s_.tree.line.back();
-  for (; !s_.across && group > 1 && innermost->reduced && innermost->extent % (2 * merged) == 0; merged *= 2) {
+  for (; !s_.across && group > 1 && innermost->reduced && innermost->extent % (2 * merged) == 0;
+       merged *= 2) {
     for (int channel = 0; channel < s_.program.width(); ++channel) {
       s_.loops.halve(positions.at(channel, 0), tile.lines * tile.width / (2 * merged), 1);
     }
@@ -53,12 +60,14 @@ const States& Writer::regroup(const Tile& tile, const States& positions) const {
         const i64 position = kept[k] + reduced[row * merged];
         const i64 to = row * tile.outputs + k;
         for (i64 g = 0; s_.across && g < tile.width / group; ++g) {
-          s_.map.copy(outputs_.at(channel, to + g * std::ssize(kept)), tile.outputs / tile.lines * size,
-                      positions.at(channel, (g * group + position) * tile.lines), size, tile.lines, size);
+          s_.map.copy(
+              outputs_.at(channel, to + g * std::ssize(kept)), tile.outputs / tile.lines * size,
+              positions.at(channel, (g * group + position) * tile.lines), size, tile.lines, size);
         }
         if (s_.across) continue;
-        s_.map.copy(outputs_.at(channel, to), std::ssize(kept) * size, positions.at(channel, position / merged),
-                    group / merged * size, tile.outputs / std::ssize(kept), size);
+        s_.map.copy(outputs_.at(channel, to), std::ssize(kept) * size,
+                    positions.at(channel, position / merged), group / merged * size,
+                    tile.outputs / std::ssize(kept), size);
       }
     }
   }
@@ -82,12 +91,15 @@ void Writer::for_each_run(int target, i64 output, i64 count, Visit visit) const 
   }
 }
 
-void Writer::transfer(int target, const Tile& tile, const States& states, i64 first, bool stores) const {
+void Writer::transfer(int target, const Tile& tile, const States& states, i64 first,
+                      bool stores) const {
   const int size = s_.reducer.state_size;
-  for_each_run(target, tile.output, tile.outputs, [&](char* address, i64 stride, i64 done, i64 count) {
-    char* const own = states.at(0, first + done);
-    stores ? s_.map.copy(address, stride, own, size, count, size) : s_.map.copy(own, size, address, stride, count, size);
-  });
+  for_each_run(target, tile.output, tile.outputs,
+               [&](char* address, i64 stride, i64 done, i64 count) {
+                 char* const own = states.at(0, first + done);
+                 stores ? s_.map.copy(address, stride, own, size, count, size)
+                        : s_.map.copy(own, size, address, stride, count, size);
+               });
 }
 
 /// states = merge(the target's states with their indices moved by `shift`, states)
@@ -99,10 +111,12 @@ void Writer::merge_after(int target, const Tile& tile, const States& states, i64
   states.copy_from(pairs_, 0, 0, tile.outputs);
 }
 
-void Writer::write(const Tile& tile, const States& positions, const std::function<void(i64)>& undecided) {
+void Writer::write(const Tile& tile, const States& positions,
+                   const std::function<void(i64)>& undecided) {
   const Program& program = s_.program;
   const States& states = regroup(tile, positions);
-  if (const int prior = program.find(Target::Role::prior); prior >= 0) merge_after(prior, tile, states, bindings_.first_index);
+  if (const int prior = program.find(Target::Role::prior); prior >= 0)
+    merge_after(prior, tile, states, bindings_.first_index);
   if (const int kept = program.find(Target::Role::states); kept >= 0) {
     if (program.sink == Sink::merge) merge_after(kept, tile, states, 0);
     return transfer(kept, tile, states, 0, true);
@@ -112,11 +126,13 @@ void Writer::write(const Tile& tile, const States& positions, const std::functio
   }
 }
 
-void Writer::finish(const States& states, i64 first, i64 output, i64 count, const std::function<void(i64)>& undecided) {
+void Writer::finish(const States& states, i64 first, i64 output, i64 count,
+                    const std::function<void(i64)>& undecided) {
   const Program& program = s_.program;
   for (int channel = 0; channel < program.width(); ++channel) {
     char* const results = results_ + i64{channel} * s_.reducer.result_count * results_pitch_;
-    s_.loops.finish(states.at(channel, first), count, bindings_.arguments, results, results + results_pitch_);
+    s_.loops.finish(states.at(channel, first), count, bindings_.arguments, results,
+                    results + results_pitch_);
     const i64 parts = info(s_.reducer.results[0]).size / i64{sizeof(double)};
     for (i64 i = 0; s_.reducer.tentative && i < count * parts; ++i) {
       if (std::isnan(reinterpret_cast<const double*>(results)[i])) undecided(output + i / parts);
@@ -133,7 +149,9 @@ void Writer::finish(const States& states, i64 first, i64 output, i64 count, cons
     });
     return room;
   });
-  for (int i = 0; i < std::ssize(program.targets) && program.targets[i].role == Target::Role::output; ++i) store(i, output, count);
+  for (int i = 0;
+       i < std::ssize(program.targets) && program.targets[i].role == Target::Role::output; ++i)
+    store(i, output, count);
 }
 
 void Writer::store(int target, i64 output, i64 count) const {
@@ -147,7 +165,8 @@ void Writer::store(int target, i64 output, i64 count) const {
       return;
     }
     for (i64 word = 0; word < type.degree; ++word) {
-      s_.map.copy(address + word * place.word_stride, stride, values + word * type.unit(), size, run, type.unit());
+      s_.map.copy(address + word * place.word_stride, stride, values + word * type.unit(), size,
+                  run, type.unit());
     }
   });
 }

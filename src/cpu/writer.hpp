@@ -19,7 +19,8 @@ class Writer {
   void for_each_run(int target, i64 output, i64 count, Visit visit) const;
   void transfer(int target, const Tile& tile, const States& states, i64 first, bool stores) const;
   void merge_after(int target, const Tile& tile, const States& states, i64 shift) const;
-  void finish(const States& states, i64 first, i64 output, i64 count, const std::function<void(i64)>& undecided);
+  void finish(const States& states, i64 first, i64 output, i64 count,
+              const std::function<void(i64)>& undecided);
   void store(int target, i64 output, i64 count) const;
 
   const Schedule& s_;

@@ -13,9 +13,11 @@ namespace {
 Card named_card(std::string_view name) {
   int architecture = 0;
   const char* const end = name.data() + name.size();
-  const bool parsed = name.starts_with("sm_") && std::from_chars(name.data() + 3, end, architecture).ptr == end;
+  const bool parsed =
+      name.starts_with("sm_") && std::from_chars(name.data() + 3, end, architecture).ptr == end;
   if (!parsed || architecture < kOldestArchitecture) {
-    fail(Code::invalid_argument, "architecture is '", name, "'; expected sm_75 or later, such as sm_90");
+    fail(Code::invalid_argument, "architecture is '", name,
+         "'; expected sm_75 or later, such as sm_90");
   }
   if (architecture == 75) return {architecture, 40, 64 << 10};
   if (architecture == 80 || architecture == 87) return {architecture, 108, 164 << 10};
@@ -25,25 +27,31 @@ Card named_card(std::string_view name) {
 
 }  // namespace
 
-Executor::Executor(const Request& request, const Program& program, const Layout& layout, std::string_view architecture)
-    : program_(program), reads_(layout.count != 0), device_(request.device.index),
+Executor::Executor(const Request& request, const Program& program, const Layout& layout,
+                   std::string_view architecture)
+    : program_(program),
+      reads_(layout.count != 0),
+      device_(request.device.index),
       card_(architecture.empty() ? Context::of(device_).card() : named_card(architecture)),
       main_(request, program, layout, card_, false) {
   if (program.repair != nullptr) repair_.emplace(request, program, layout, card_, true);
 }
 
 std::size_t Executor::workspace_size() const {
-  return std::max(main_.schedule().workspace_bytes, repair_ ? repair_->schedule().workspace_bytes : 0);
+  return std::max(main_.schedule().workspace_bytes,
+                  repair_ ? repair_->schedule().workspace_bytes : 0);
 }
 
 void Executor::check_pointers(const Context& context, const Bindings& bindings) const {
   for (std::size_t i = 0; reads_ && i < program_.operands.size(); ++i) {
     const Operand& operand = program_.operands[i];
     if (operand.is_index()) continue;
-    context.check_reachable(bindings.operands[i], operand.source == Operand::Source::where ? "where" : "input");
+    context.check_reachable(bindings.operands[i],
+                            operand.source == Operand::Source::where ? "where" : "input");
   }
   for (std::size_t i = 0; i < program_.targets.size(); ++i) {
-    context.check_reachable(bindings.targets[i], program_.targets[i].role == Target::Role::addend ? "addend" : "out");
+    context.check_reachable(bindings.targets[i],
+                            program_.targets[i].role == Target::Role::addend ? "addend" : "out");
   }
   if (bindings.launch.workspace.data() != nullptr && workspace_size() != 0) {
     context.check_reachable(bindings.launch.workspace.data(), "workspace");
@@ -63,7 +71,9 @@ void Executor::run(const Bindings& bindings) const {
   // Compile both before launching either, so that a failure writes nothing.
   const CUfunction main = main_.kernel(context, bindings);
   const CUfunction repair = repair_ ? repair_->kernel(context, bindings) : nullptr;
-  const Scratch scratch = repair_ || workspace_size() != 0 ? context.scratch().acquire(bindings.launch, workspace_size()) : Scratch{};
+  const Scratch scratch = repair_ || workspace_size() != 0
+                              ? context.scratch().acquire(bindings.launch, workspace_size())
+                              : Scratch{};
   main_.launch(main, bindings, scratch);
   if (repair_) repair_->launch(repair, bindings, scratch);
 }
@@ -71,14 +81,15 @@ void Executor::run(const Bindings& bindings) const {
 std::string Executor::describe() const {
   const Schedule& s = main_.schedule();
   const kernels::Geometry& g = s.geometry;
-  return join("sm_", card_.architecture, ", ", s.blocks, " blocks, ", g.across, " across x ", g.down, " down, split ",
-              g.splits, ", line ", g.width, ", leaf ", s.tree.leaf, ", ", s.shared_bytes, " B shared",
-              repair_ ? ", then repair" : "");
+  return join("sm_", card_.architecture, ", ", s.blocks, " blocks, ", g.across, " across x ",
+              g.down, " down, split ", g.splits, ", line ", g.width, ", leaf ", s.tree.leaf, ", ",
+              s.shared_bytes, " B shared", repair_ ? ", then repair" : "");
 }
 
 std::string Executor::compile(Artifact artifact, const Bindings& bindings) const {
   const std::string& source = main_.source(main_.aligned(bindings));
-  return artifact == Artifact::source ? source : nvrtc_compile(source, card_.architecture, artifact);
+  return artifact == Artifact::source ? source
+                                      : nvrtc_compile(source, card_.architecture, artifact);
 }
 
 void Executor::precompile(const std::filesystem::path& folder) const {
@@ -87,8 +98,10 @@ void Executor::precompile(const std::filesystem::path& folder) const {
     for (const bool aligned : {false, true}) {
       if (pass == nullptr || cache.load(pass->source(aligned), card_.architecture)) continue;
       const std::string& source = pass->source(aligned);
-      if (!cache.store(source, card_.architecture, nvrtc_compile(source, card_.architecture, Artifact::cubin))) {
-        fail(Code::invalid_argument, "cannot write to the folder ", folder, "; expected a writable one");
+      if (!cache.store(source, card_.architecture,
+                       nvrtc_compile(source, card_.architecture, Artifact::cubin))) {
+        fail(Code::invalid_argument, "cannot write to the folder ", folder,
+             "; expected a writable one");
       }
     }
   }

@@ -8,7 +8,8 @@ namespace tenfold::cuda {
 class Executor final : public tenfold::Executor {
  public:
   /// With an `architecture`, neither the driver nor a device is touched until `run`.
-  Executor(const Request& request, const Program& program, const Layout& layout, std::string_view architecture);
+  Executor(const Request& request, const Program& program, const Layout& layout,
+           std::string_view architecture);
 
   void check(const Bindings& bindings) const override;
   void run(const Bindings& bindings) const override;

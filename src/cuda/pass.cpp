@@ -24,13 +24,14 @@ kernels::Divisor divisor(u64 value) {
 
 }  // namespace
 
-Pass::Pass(const Request& request, const Program& program, const Layout& layout, const Card& card, bool repairs)
+Pass::Pass(const Request& request, const Program& program, const Layout& layout, const Card& card,
+           bool repairs)
     : program_(program), schedule_(make_schedule(request, program, layout, card, repairs)) {
   const Functor* const functor = request.problem.functor ? &*request.problem.functor : nullptr;
   const auto operands = static_cast<int>(program.operands.size());
   const auto targets = static_cast<int>(program.targets.size());
-  slots_ = {operands, schedule_.family == Family::tiles ? Slots::kTileFields : Slots::kFields, targets,
-            static_cast<int>(program.scalars.size()),
+  slots_ = {operands, schedule_.family == Family::tiles ? Slots::kTileFields : Slots::kFields,
+            targets, static_cast<int>(program.scalars.size()),
             functor != nullptr ? static_cast<int>(functor->arguments.size() / 8 + 1) : 0};
   words_.resize(slots_.tables());
   add_operands();
@@ -55,7 +56,8 @@ Pass::Pass(const Request& request, const Program& program, const Layout& layout,
   }
   words_.resize(*size);
   for (const bool aligned : {false, true}) {
-    sources_[aligned ? 1 : 0] = generate_source(program, schedule_, functor, slots_, *size, aligned);
+    sources_[aligned ? 1 : 0] =
+        generate_source(program, schedule_, functor, slots_, *size, aligned);
   }
 }
 
@@ -67,7 +69,9 @@ void Pass::add_operands() {
     word(Slots::kRunStride) = tree.run().strides[i];
     word(Slots::kPositionStride) = tree.position_stride(i);
     word(Slots::kHigh) = info(program_.operands[i].dtype).size;
-    const auto reach = [&](i64 distance) { word(distance < 0 ? Slots::kLow : Slots::kHigh) += distance; };
+    const auto reach = [&](i64 distance) {
+      word(distance < 0 ? Slots::kLow : Slots::kHigh) += distance;
+    };
     for (const Axis& axis : tree.lines) reach(axis.strides[i] * (axis.extent - 1));
     for (const Axis& axis : tree.steps) reach(axis.strides[i] * (axis.extent - 1));
     reach(tree.position_stride(i) * ((tree.ragged != 0 ? tree.ragged : tree.width()) - 1));
@@ -79,7 +83,8 @@ void Pass::add_operands() {
   }
 }
 
-kernels::Table Pass::add_table(std::span<const Axis> axes, int columns, bool indexed, bool optional) {
+kernels::Table Pass::add_table(std::span<const Axis> axes, int columns, bool indexed,
+                               bool optional) {
   const Axis unit{1, std::vector<i64>(columns)};
   if (axes.empty() && !optional) axes = {&unit, 1};
   const kernels::Table table{static_cast<int>(words_.size()), static_cast<int>(axes.size())};
@@ -123,13 +128,18 @@ void Pass::launch(CUfunction kernel, const Bindings& bindings, const Scratch& sc
       call.words[slots_.operand(i, field)] += reinterpret_cast<i64>(bindings.operands[i]);
     }
   }
-  std::memcpy(call.words + slots_.target(0), bindings.targets.data(), slots_.targets * sizeof(char*));
-  std::memcpy(call.words + slots_.scalar(0), bindings.scalars.data(), slots_.scalars * sizeof(Element));
-  std::ranges::copy(bindings.functor_arguments, reinterpret_cast<std::byte*>(call.words + slots_.functor()));
+  std::memcpy(call.words + slots_.target(0), bindings.targets.data(),
+              slots_.targets * sizeof(char*));
+  std::memcpy(call.words + slots_.scalar(0), bindings.scalars.data(),
+              slots_.scalars * sizeof(Element));
+  std::ranges::copy(bindings.functor_arguments,
+                    reinterpret_cast<std::byte*>(call.words + slots_.functor()));
 
   void* parameter = &call;
-  check(driver().cuLaunchKernel(kernel, schedule_.blocks, 1, 1, kernels::kThreads, 1, 1, schedule_.shared_bytes,
-                                bindings.launch.stream, &parameter, nullptr), "launching a kernel");
+  check(
+      driver().cuLaunchKernel(kernel, schedule_.blocks, 1, 1, kernels::kThreads, 1, 1,
+                              schedule_.shared_bytes, bindings.launch.stream, &parameter, nullptr),
+      "launching a kernel");
 }
 
 }  // namespace tenfold::cuda

@@ -11,7 +11,8 @@ namespace tenfold::cuda {
 
 class Pass {
  public:
-  Pass(const Request& request, const Program& program, const Layout& layout, const Card& card, bool repairs);
+  Pass(const Request& request, const Program& program, const Layout& layout, const Card& card,
+       bool repairs);
 
   [[nodiscard]] const Schedule& schedule() const { return schedule_; }
   /// Whether the pointers suit the kernel with plain vector loads.
@@ -22,7 +23,8 @@ class Pass {
   void launch(CUfunction kernel, const Bindings& bindings, const Scratch& scratch) const;
 
  private:
-  kernels::Table add_table(std::span<const Axis> axes, int columns, bool indexed, bool optional = false);
+  kernels::Table add_table(std::span<const Axis> axes, int columns, bool indexed,
+                           bool optional = false);
   void add_operands();
 
   const Program& program_;

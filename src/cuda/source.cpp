@@ -16,7 +16,8 @@ std::string_view header_of(Family family) {
 
 class Writer {
  public:
-  Writer(const Program& program, const Schedule& schedule, const Functor* functor, kernels::Slots slots)
+  Writer(const Program& program, const Schedule& schedule, const Functor* functor,
+         kernels::Slots slots)
       : program_(program), schedule_(schedule), functor_(functor), slots_(slots) {
     out_ << std::boolalpha;
   }
@@ -25,7 +26,8 @@ class Writer {
     out_ << "#include \"cuda/kernels/" << header_of(schedule_.family) << ".hpp\"\n"
          << "#include \"math/atomic.hpp\"\n#include \"math/reducers.hpp\"\n\n";
     if (functor_ != nullptr) {
-      out_ << "using namespace tenfold::fields;\n#line 1 \"functor\"\n" << functor_->cuda
+      out_ << "using namespace tenfold::fields;\n#line 1 \"functor\"\n"
+           << functor_->cuda
            << "\n#line 1 \"kernel\"\nstatic_assert(__is_empty(Functor) || sizeof(Functor) == "
            << functor_->arguments.size() << ", \"functor.arguments must hold one Functor\");\n\n";
     }
@@ -49,18 +51,22 @@ class Writer {
   }
 
   void write_constants(int words, bool aligned) {
-    constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided", "index", "staged", "padded"};
-    out_ << "  using Call = kernels::Call<" << words << ">;\n  using Reducer = " << schedule_.reducer->name
-         << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32") << ";\n  using Operands = List<";
+    constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",
+                                 "index",   "staged",  "padded"};
+    out_ << "  using Call = kernels::Call<" << words
+         << ">;\n  using Reducer = " << schedule_.reducer->name
+         << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32")
+         << ";\n  using Operands = List<";
     for (std::size_t i = 0; i < program_.operands.size(); ++i) {
       kernels::Access access = schedule_.access[i];
       if (access == kernels::Access::aligned && !aligned) access = kernels::Access::shifted;
-      out_ << (i == 0 ? "" : ", ") << "Operand<" << i << ", " << spelling(program_.operands[i].dtype)
+      out_ << (i == 0 ? "" : ", ") << "Operand<" << i << ", "
+           << spelling(program_.operands[i].dtype)
            << ", Access::" << kAccess[static_cast<int>(access)] << '>';
     }
     out_ << ">;\n";
-    constant("kSlots", join("Slots{", slots_.operands, ", ", slots_.fields, ", ", slots_.targets, ", ",
-                            slots_.scalars, ", ", slots_.functor_words, '}'));
+    constant("kSlots", join("Slots{", slots_.operands, ", ", slots_.fields, ", ", slots_.targets,
+                            ", ", slots_.scalars, ", ", slots_.functor_words, '}'));
     constant("kWidth", program_.width());
     constant("kLeaf", schedule_.tree.leaf);
     constant("kVector", schedule_.vector);
@@ -81,28 +87,33 @@ class Writer {
     }
     out_ << ") {\n";
     if (functor_ != nullptr) {
-      out_ << "    " << spelling(functor_->dtype) << " values[kWidth];\n    read_words<::Functor>(call, "
-           << slots_.functor() << ")(x0, x1, values);\n";
+      out_ << "    " << spelling(functor_->dtype)
+           << " values[kWidth];\n    read_words<::Functor>(call, " << slots_.functor()
+           << ")(x0, x1, values);\n";
     }
     write_code(program_.map, false);
     std::string values;
     std::string keep;
     for (const Channel& channel : program_.channels) {
       values += join(values.empty() ? "" : ", ", "bit_cast<Reducer::Value>(v", channel.value, ')');
-      keep += join(keep.empty() ? "" : ", ", channel.keep < 0 ? "true" : join("is_true(v", channel.keep, ')'));
+      keep += join(keep.empty() ? "" : ", ",
+                   channel.keep < 0 ? "true" : join("is_true(v", channel.keep, ')'));
     }
-    out_ << "    return Mapped<Reducer::Value, kWidth>{{" << values << "}, {" << keep << "}};\n  }\n";
+    out_ << "    return Mapped<Reducer::Value, kWidth>{{" << values << "}, {" << keep
+         << "}};\n  }\n";
   }
 
   void write_store() {
-    out_ << "\n  TENFOLD_INLINE static void store(const Call& call, const auto& at, const auto& results) {\n";
+    out_ << "\n  TENFOLD_INLINE static void store(const Call& call, const auto& at, const auto& "
+            "results) {\n";
     write_code(program_.finish, true);
     for (std::size_t i = 0; i < program_.targets.size(); ++i) {
       const Target& target = program_.targets[i];
       if (target.role != Target::Role::output) continue;
       out_ << "    "
-           << (program_.sink == Sink::add ? join("add_atomically<", spelling(target.dtype), ">(global<char>(at[", i, "])")
-                                          : join("store_target(at[", i, ']'))
+           << (program_.sink == Sink::add
+                   ? join("add_atomically<", spelling(target.dtype), ">(global<char>(at[", i, "])")
+                   : join("store_target(at[", i, ']'))
            << ", " << target.word_stride << ", v" << target.value << ");\n";
     }
     out_ << "  }\n";
@@ -116,13 +127,15 @@ class Writer {
 
   std::string expression(const Instructions& code, const Instruction& step, bool finishes) const {
     const auto type_of = [](const Instruction& value) {
-      return value.copies == 1 ? join(spelling(value.dtype)) : join("Array<", spelling(value.dtype), ", ", value.copies, '>');
+      return value.copies == 1 ? join(spelling(value.dtype))
+                               : join("Array<", spelling(value.dtype), ", ", value.copies, '>');
     };
     const std::string type = type_of(step);
     switch (step.kind) {
       case Step::operand:
         if (!finishes) return join('x', step.a);
-        return join("load_target<", type, ">(at[", step.a, "], ", program_.targets[step.a].word_stride, ')');
+        return join("load_target<", type, ">(at[", step.a, "], ",
+                    program_.targets[step.a].word_stride, ')');
       case Step::scalar:
         return join("read_words<", type, ">(call, ", slots_.scalar(step.a), ')');
       case Step::result:
@@ -133,7 +146,8 @@ class Writer {
       case Step::convert:
         return join("convert<", type, ">(v", step.a, ')');
       case Step::concat:
-        return join("bit_cast<", type, ">(Pair<", type_of(code[step.a]), ", ", type_of(code[step.b]), ">{v", step.a, ", v", step.b, "})");
+        return join("bit_cast<", type, ">(Pair<", type_of(code[step.a]), ", ",
+                    type_of(code[step.b]), ">{v", step.a, ", v", step.b, "})");
       default:
         return join("fn::", info(step.fn).name, "(v", step.a, step.b < 0 ? "" : join(", v", step.b),
                     step.c < 0 ? "" : join(", v", step.c), ')');
@@ -149,8 +163,8 @@ class Writer {
 
 }  // namespace
 
-std::string generate_source(const Program& program, const Schedule& schedule, const Functor* functor,
-                            kernels::Slots slots, int words, bool aligned) {
+std::string generate_source(const Program& program, const Schedule& schedule,
+                            const Functor* functor, kernels::Slots slots, int words, bool aligned) {
   return Writer(program, schedule, functor, slots).write(words, aligned);
 }
 

@@ -6,7 +6,7 @@
 namespace tenfold::cuda {
 
 /// `aligned` says whether the pointers allow `Access::aligned`; `words` is the size of the Call.
-std::string generate_source(const Program& program, const Schedule& schedule, const Functor* functor,
-                            kernels::Slots slots, int words, bool aligned);
+std::string generate_source(const Program& program, const Schedule& schedule,
+                            const Functor* functor, kernels::Slots slots, int words, bool aligned);
 
 }  // namespace tenfold::cuda

@@ -32,7 +32,16 @@ inline constexpr int kStackedBytes = 32;
 }  // namespace tree_rules
 
 /// The places in `Overrides::knobs` of what a tuning run can vary without a rebuild.
-enum class Knob { block_bytes, min_blocks, column_bytes, tile_bytes, row_batch, blocks_per_sm, prefetch, stacked_bytes };
+enum class Knob {
+  block_bytes,
+  min_blocks,
+  column_bytes,
+  tile_bytes,
+  row_batch,
+  blocks_per_sm,
+  prefetch,
+  stacked_bytes
+};
 
 /// These change speed alone.
 namespace tuning {

@@ -60,18 +60,19 @@ T encode_as(const Scalar& value, std::string_view what) {
     const bool whole = number == std::trunc(number.real()) && std::abs(number.real()) < 0x1p63;
     if (exact || whole) {
       const bool large = value.kind() == Scalar::Kind::large_unsigned;
-      const auto word = exact ? static_cast<i64>(value.words()[0]) : static_cast<i64>(number.real());
+      const auto word =
+          exact ? static_cast<i64>(value.words()[0]) : static_cast<i64>(number.real());
       const T result = large ? math::convert<T>(value.words()[0]) : math::convert<T>(word);
       if constexpr (math::Field<T>) {
         return result;
-      } else if (math::convert<i64>(result) == word &&
-                 (word >= 0 || large != math::Signed<T>)) {
+      } else if (math::convert<i64>(result) == word && (word >= 0 || large != math::Signed<T>)) {
         return result;
       }
     }
   }
-  fail(Code::invalid_argument, what, " is ", number.imag() == 0 ? join(number.real()) : join(number),
-       "; expected a value that ", kDTypeOf<T>, " holds");
+  fail(Code::invalid_argument, what, " is ",
+       number.imag() == 0 ? join(number.real()) : join(number), "; expected a value that ",
+       kDTypeOf<T>, " holds");
 }
 
 }  // namespace

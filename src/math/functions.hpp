@@ -220,11 +220,11 @@ TENFOLD_COMPARISON(greater_equal, a >= b)
 #undef TENFOLD_COMPARISON
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `op` is an operator.
-#define TENFOLD_BITWISE(name, op)                                               \
+#define TENFOLD_BITWISE(name, op)                                                \
   TENFOLD_INLINE b8 name(b8 a, b8 b) { return truth(is_true(a) op is_true(b)); } \
-  template <Integer T>                                                          \
-  TENFOLD_INLINE T name(T a, T b) {                                             \
-    return a op b;                                                              \
+  template <Integer T>                                                           \
+  TENFOLD_INLINE T name(T a, T b) {                                              \
+    return a op b;                                                               \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 TENFOLD_BITWISE(bitwise_and, &)

@@ -23,7 +23,9 @@ struct LogSumExp : Reducer {
 
   TENFOLD_INLINE static State identity() { return {lowest<T>(), 0}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {lowest<T>(), 0, 0}; }
-  TENFOLD_INLINE static void scan(Leaf& leaf, T x) { leaf.largest = extreme<true>(leaf.largest, x); }
+  TENFOLD_INLINE static void scan(Leaf& leaf, T x) {
+    leaf.largest = extreme<true>(leaf.largest, x);
+  }
   /// Elements equal to the largest are counted, which also keeps inf - inf out of the sum.
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
     const T term = exp(x - leaf.largest);

@@ -118,8 +118,7 @@ struct Moments<f64> : Reducer {
     const f64 share = b.count / larger(count, 1.0);
     const f64 gap = (b.pivot - pivot) + (b.offset - a.offset);
     const f64 offset = is_finite(gap) ? fused(gap, share, a.offset) : a.offset + b.offset;
-    return {common, pivot, count, offset,
-            fused(gap * gap, a.count * share, a.squares + b.squares)};
+    return {common, pivot, count, offset, fused(gap * gap, a.count * share, a.squares + b.squares)};
   }
   TENFOLD_INLINE static Pair<f64> finish(State state, const Arguments& arguments) {
     const f64 result = variance(state.squares, state.count, arguments);

@@ -89,9 +89,9 @@ struct NormP : Reducer {
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf.sum; }
   TENFOLD_INLINE static State merge(State a, State b) {
     const f64 common = larger(a.exponent, b.exponent);
-    return {a.fraction * step_down(a.exponent - common) +
-                b.fraction * step_down(b.exponent - common),
-            common};
+    return {
+        a.fraction * step_down(a.exponent - common) + b.fraction * step_down(b.exponent - common),
+        common};
   }
   TENFOLD_INLINE static f64 finish(State state, const Arguments& arguments) {
     const f64 order = arguments.parameter;

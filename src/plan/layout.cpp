@@ -47,8 +47,9 @@ Dims strides_of(const Request& request, const Operand& operand) {
 Dims strides_of(const Request& request, const Target& target, int state_size) {
   if (target.role >= Target::Role::states) return index_strides(request, false, state_size);
   const ConstView output = request.problem.outputs[target.output];
-  const ConstView view =
-      target.role == Target::Role::addend ? request.problem.options.addend.value_or(output) : output;
+  const ConstView view = target.role == Target::Role::addend
+                             ? request.problem.options.addend.value_or(output)
+                             : output;
   const Dims own = broadcast_strides(view, view.shape);
   if (own.size() == request.shape.size()) return own;
   Dims strides;
@@ -77,7 +78,8 @@ void append(Axes& axes, Axis axis) {
   axes.push_back(std::move(axis));
 }
 
-Axis gather(std::span<const Dims> strides, int axis, i64 extent, bool flip, std::span<i64> offsets) {
+Axis gather(std::span<const Dims> strides, int axis, i64 extent, bool flip,
+            std::span<i64> offsets) {
   Axis result{extent, {}};
   for (std::size_t i = 0; i < strides.size(); ++i) {
     if (flip) offsets[i] += strides[i][axis] * (extent - 1);
@@ -100,12 +102,17 @@ bool continues(const Axis& outer, const Axis& inner) {
 }
 
 Layout make_layout(const Request& request, const Program& program) {
-  Layout layout{.axes = {}, .target_axes = {}, .operand_offsets = {}, .target_offsets = {},
-                .outputs = request.outputs, .count = request.count};
+  Layout layout{.axes = {},
+                .target_axes = {},
+                .operand_offsets = {},
+                .target_offsets = {},
+                .outputs = request.outputs,
+                .count = request.count};
   std::vector<Dims> operands;
   for (const Operand& operand : program.operands) {
     operands.push_back(strides_of(request, operand));
-    const i64 planes = operand.plane == 0 ? 0 : request.problem.inputs[operand.input].coefficient_stride;
+    const i64 planes =
+        operand.plane == 0 ? 0 : request.problem.inputs[operand.input].coefficient_stride;
     layout.operand_offsets.push_back(operand.plane * planes * info(operand.dtype).size);
   }
   std::vector<Dims> targets;
@@ -119,7 +126,8 @@ Layout make_layout(const Request& request, const Program& program) {
   std::size_t leader = 0;
   for (std::size_t i = 1; i < operands.size(); ++i) {
     const bool is_input = program.operands[i].source == Operand::Source::input;
-    if (is_input && still_axes(request, operands[i]) < still_axes(request, operands[leader])) leader = i;
+    if (is_input && still_axes(request, operands[i]) < still_axes(request, operands[leader]))
+      leader = i;
   }
   const auto leading_stride = [&](int axis) {
     return program.operands[leader].is_index() ? 0 : operands[leader][axis];
@@ -140,7 +148,8 @@ Layout make_layout(const Request& request, const Program& program) {
     axis.index_stride = indices[index];
     axis.reduced = reduced;
     append(layout.axes, std::move(axis));
-    if (!reduced) append(layout.target_axes, gather(targets, index, extent, flip, layout.target_offsets));
+    if (!reduced)
+      append(layout.target_axes, gather(targets, index, extent, flip, layout.target_offsets));
   }
   return layout;
 }

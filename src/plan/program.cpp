@@ -36,7 +36,8 @@ class Loader {
            " inputs, planes and masks; expected at most that many");
     }
     program_.operands.push_back(operand);
-    return build_.emit({Step::operand, operand.dtype, static_cast<int>(program_.operands.size()) - 1});
+    return build_.emit(
+        {Step::operand, operand.dtype, static_cast<int>(program_.operands.size()) - 1});
   }
 
  private:
@@ -90,7 +91,8 @@ class Loader {
               std::span<const Value> arguments) {
     const auto checked = [&](std::size_t size, std::string_view what) {
       if (static_cast<std::size_t>(node.code) >= size) {
-        fail(Code::invalid_argument, "map uses ", what, ' ', node.code, "; expected one below ", size);
+        fail(Code::invalid_argument, "map uses ", what, ' ', node.code, "; expected one below ",
+             size);
       }
       return node.code;
     };
@@ -125,7 +127,8 @@ DType common_type(std::span<const Value> values) {
 void check_correctly_rounded(const Instructions& code) {
   for (const Instruction& step : code) {
     const Fn fn = step.fn;
-    const bool library = (fn >= Fn::exp && fn <= Fn::erf) || (fn >= Fn::sigmoid && fn <= Fn::softplus) ||
+    const bool library = (fn >= Fn::exp && fn <= Fn::erf) ||
+                         (fn >= Fn::sigmoid && fn <= Fn::softplus) ||
                          (fn >= Fn::power && fn <= Fn::hypot && is_inexact(step.dtype)) ||
                          (fn == Fn::absolute && kind(code[step.a].dtype) == Kind::complex);
     if (library) {
@@ -173,8 +176,12 @@ void add_channels(const Problem& problem, const Recipe& recipe, std::span<const 
 class Finisher {
  public:
   Finisher(const Request& request, const Recipe& recipe, DType element, Program& program)
-      : request_(request), options_(request.problem.options), op_(request.problem.op),
-        recipe_(recipe), element_(element), program_(program),
+      : request_(request),
+        options_(request.problem.options),
+        op_(request.problem.op),
+        recipe_(recipe),
+        element_(element),
+        program_(program),
         build_(program.finish, program.scalars) {}
 
   void add_outputs() {
@@ -196,14 +203,15 @@ class Finisher {
  private:
   int add_target(Target::Role role, const ConstView& view, int output) {
     const DTypeInfo& type = info(view.dtype);
-    program_.targets.push_back(
-        {role, view.dtype, output, -1, (type.degree > 1 ? view.coefficient_stride : 1) * type.unit()});
+    program_.targets.push_back({role, view.dtype, output, -1,
+                                (type.degree > 1 ? view.coefficient_stride : 1) * type.unit()});
     return static_cast<int>(program_.targets.size()) - 1;
   }
 
   Value result(int channel, int which) {
     const ReducerInfo& reducer = *program_.reducer;
-    return build_.emit({Step::result, reducer.results[which], channel * reducer.result_count + which});
+    return build_.emit(
+        {Step::result, reducer.results[which], channel * reducer.result_count + which});
   }
 
   /// Divides each part, in f32 where that holds the count exactly: f64 gives the same bits.
@@ -267,7 +275,8 @@ class Finisher {
     const auto scaled = [&](Source source, const Scalar& factor, const Value& x) {
       const Value wide = build_.cast(x, dtype);
       if (is_one(factor)) return wide;
-      return build_.apply(Fn::multiply, {wide, build_.cast(Builder::scalar(source, 0, factor), dtype)});
+      return build_.apply(Fn::multiply,
+                          {wide, build_.cast(Builder::scalar(source, 0, factor), dtype)});
     };
     value = scaled(Source::alpha, options_.alpha, value);
     if (is_zero(options_.beta)) return value;
@@ -340,7 +349,8 @@ Program compile_program(const Request& request, std::span<const DType> dtypes) {
   const DType element = common_type(elements);
   const std::vector<DType> natural = natural_types(op, elements);
   if (dtypes.size() != natural.size()) {
-    fail(Code::invalid_argument, op, " is given ", dtypes.size(), " outputs; expected ", natural.size());
+    fail(Code::invalid_argument, op, " is given ", dtypes.size(), " outputs; expected ",
+         natural.size());
   }
   const int per_channel = results_per_channel(op);
   for (std::size_t i = 0; i < dtypes.size(); ++i) {
@@ -362,11 +372,17 @@ Program compile_program(const Request& request, std::span<const DType> dtypes) {
          ", which hold no element; expected at least one");
   }
   program.accumulator = recipe.accumulator;
-  program.exact = recipe.exact || (!program.reducer->ordered && problem.map.empty() &&
-                                   options.op_a == Fn::identity) || options.mode == Mode::exact;
-  program.arguments = {.parameter = 0, .initial = {}, .count = request.count,
-                       .format = format_of(dtypes[0]), .has_initial = false,
-                       .averages = op == Op::mean, .roots = op == Op::std};
+  program.exact =
+      recipe.exact ||
+      (!program.reducer->ordered && problem.map.empty() && options.op_a == Fn::identity) ||
+      options.mode == Mode::exact;
+  program.arguments = {.parameter = 0,
+                       .initial = {},
+                       .count = request.count,
+                       .format = format_of(dtypes[0]),
+                       .has_initial = false,
+                       .averages = op == Op::mean,
+                       .roots = op == Op::std};
   if (options.initial && (recipe.exact || (op == Op::prod && is_inexact(recipe.value)))) {
     program.initial_inside = recipe.value;
     program.arguments.has_initial = true;
@@ -380,7 +396,8 @@ Program compile_program(const Request& request, std::span<const DType> dtypes) {
   } else {
     Finisher(request, recipe, element, program).add_outputs();
   }
-  if (request.carry != nullptr && request.carry->resumes) program.targets.push_back({Target::Role::prior});
+  if (request.carry != nullptr && request.carry->resumes)
+    program.targets.push_back({Target::Role::prior});
   if (program.scalars.size() > kMaxScalars) {
     fail(Code::limit_exceeded, "map uses ", program.scalars.size(), " scalars; expected at most ",
          kMaxScalars);

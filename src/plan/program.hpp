@@ -46,7 +46,7 @@ struct Program {
   std::vector<Target> targets;          ///< Outputs first.
   std::vector<ScalarSlot> scalars;
   Sink sink = Sink::store;
-  math::Arguments arguments{};  ///< Those that a plan fixes.
+  math::Arguments arguments{};          ///< Those that a plan fixes.
   std::optional<DType> initial_inside;  ///< Set where the reducer itself takes `initial`.
   DType accumulator = DType::float32;
   bool exact = false;

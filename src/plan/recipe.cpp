@@ -13,17 +13,31 @@ struct OpInfo {
   bool compares = false;
 };
 constexpr std::array<OpInfo, 19> kOps{{
-    {"sum", "Sum"}, {"prod", "Product"}, {"min", "Min", true}, {"max", "Max", true},
-    {"mean", "Sum"}, {"argmin", "ArgMin", true}, {"argmax", "ArgMax", true}, {"any", "Sum"},
-    {"all", "Sum"}, {"count_nonzero", "Sum"}, {"var", "Moments"}, {"std", "Moments"},
-    {"vector_norm", "Norm2"}, {"logsumexp", "LogSumExp"}, {"vecdot", "Sum"},
-    {"minmax", "MinMax", true}, {"var_mean", "Moments"}, {"min_with_index", "MinWithIndex", true},
+    {"sum", "Sum"},
+    {"prod", "Product"},
+    {"min", "Min", true},
+    {"max", "Max", true},
+    {"mean", "Sum"},
+    {"argmin", "ArgMin", true},
+    {"argmax", "ArgMax", true},
+    {"any", "Sum"},
+    {"all", "Sum"},
+    {"count_nonzero", "Sum"},
+    {"var", "Moments"},
+    {"std", "Moments"},
+    {"vector_norm", "Norm2"},
+    {"logsumexp", "LogSumExp"},
+    {"vecdot", "Sum"},
+    {"minmax", "MinMax", true},
+    {"var_mean", "Moments"},
+    {"min_with_index", "MinWithIndex", true},
     {"max_with_index", "MaxWithIndex", true},
 }};
 
 const OpInfo& info(Op op) {
   if (static_cast<std::size_t>(op) >= kOps.size()) {
-    fail(Code::invalid_argument, "op is ", static_cast<int>(op), "; expected 0 to ", kOps.size() - 1);
+    fail(Code::invalid_argument, "op is ", static_cast<int>(op), "; expected 0 to ",
+         kOps.size() - 1);
   }
   return kOps[static_cast<std::size_t>(op)];
 }
@@ -69,7 +83,10 @@ Recipe exact_recipe(const Request& request, DType element, DType value, bool cou
   }
   // An Accumulator keeps states, and a functor may not be called twice: neither can be repaired.
   const bool direct = request.carry != nullptr || problem.functor || overrides().skip_fast_pass;
-  Recipe recipe = plain(direct ? "ExactSum" : counted ? "CountedCertifiedSum" : "CertifiedSum", value);
+  Recipe recipe = plain(direct    ? "ExactSum"
+                        : counted ? "CountedCertifiedSum"
+                                  : "CertifiedSum",
+                        value);
   if (problem.op == Op::vecdot) {
     // A product of two f32 is exact in f64. Wider ones stay as pairs of factors.
     const bool complex = kind(value) == Kind::complex;
@@ -133,11 +150,13 @@ void check_options_apply(const Problem& problem, DType element) {
   }
   for (const Fn fn : {options.op_a, options.op_c}) {
     if (info(fn).arity != 1) {
-      fail(Code::invalid_argument, "op_a or op_c is ", info(fn).name, "; expected a unary function");
+      fail(Code::invalid_argument, "op_a or op_c is ", info(fn).name,
+           "; expected a unary function");
     }
   }
   if (options.mode != Mode::exact) return;
-  const bool keeps = counts(op) || info(op).compares || is_any_of(op, Op::sum, Op::mean, Op::vecdot) ||
+  const bool keeps = counts(op) || info(op).compares ||
+                     is_any_of(op, Op::sum, Op::mean, Op::vecdot) ||
                      (op == Op::prod && !is_inexact(element));
   if (!keeps) {
     fail(Code::unsupported, "mode is exact, which ", op, " of ", element,
@@ -173,7 +192,8 @@ Recipe choose_recipe(const Request& request, DType element, DType result) {
   const bool wide = is_integral(element) || is_double(element) || is_double(result) ||
                     (options.compute && is_double(*options.compute));
   const DType value = float_type(complex, wide);
-  const bool counted = op == Op::mean && (options.where || options.skip_nan || request.carry != nullptr);
+  const bool counted =
+      op == Op::mean && (options.where || options.skip_nan || request.carry != nullptr);
   if (op == Op::prod) {
     if (options.mode == Mode::exact) {
       fail(Code::unsupported, "mode is exact, which prod into ", result, " cannot keep");

@@ -29,7 +29,9 @@ struct Recipe {
 Recipe choose_recipe(const Request& request, DType element, DType result);
 
 inline bool is_one(const Scalar& x) { return x.kind() != Scalar::Kind::words && x.number() == 1.0; }
-inline bool is_zero(const Scalar& x) { return x.kind() != Scalar::Kind::words && x.number() == 0.0; }
+inline bool is_zero(const Scalar& x) {
+  return x.kind() != Scalar::Kind::words && x.number() == 0.0;
+}
 
 template <class... Ops>
 bool is_any_of(Op op, Ops... choices) {

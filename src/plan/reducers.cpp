@@ -13,9 +13,16 @@ using namespace math;
 template <class R>
 void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
   using Result = decltype(R::finish(R::identity(), Arguments{}));
-  ReducerInfo entry{name, static_cast<int>(catalogue.size()), sizeof(typename R::Value),
-                    sizeof(typename R::State), 1, {kDTypeOf<Result>},
-                    R::kIndexed, R::kOrdered, R::kRunning, R::kTentative};
+  ReducerInfo entry{name,
+                    static_cast<int>(catalogue.size()),
+                    sizeof(typename R::Value),
+                    sizeof(typename R::State),
+                    1,
+                    {kDTypeOf<Result>},
+                    R::kIndexed,
+                    R::kOrdered,
+                    R::kRunning,
+                    R::kTentative};
   if constexpr (requires { Result::second; }) {
     entry.result_count = 2;
     entry.results = {kDTypeOf<decltype(Result::first)>, kDTypeOf<decltype(Result::second)>};

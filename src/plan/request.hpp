@@ -41,7 +41,7 @@ struct Carry {
   const void* prior = nullptr;  ///< States to start from, in place of the identity.
   bool resumes = false;
   i64 first_index = 0;  ///< Added to every index.
-  Dims extents{};       ///< The whole's reduced extents, where indices range over more than a chunk.
+  Dims extents{};  ///< The whole's reduced extents, where indices range over more than a chunk.
 };
 
 /// A problem after the checks that need no pointers.
@@ -49,7 +49,7 @@ struct Request {
   const Problem& problem;
   const Carry* carry;
   Device device{};
-  Dims shape{};  ///< Of the inputs, broadcast together.
+  Dims shape{};     ///< Of the inputs, broadcast together.
   u64 reduced = 0;  ///< A bit for each axis.
   i64 outputs = 1;  ///< Elements in each output.
   i64 count = 1;    ///< Elements reduced into each of those.

@@ -68,7 +68,8 @@ Axes Tree::within_line(bool reduced) const {
   i64 stride = width();
   for (const Axis& axis : line) {
     stride /= axis.extent;
-    if (axis.reduced == reduced) axes.push_back({axis.extent, {stride}, axis.index_stride, reduced});
+    if (axis.reduced == reduced)
+      axes.push_back({axis.extent, {stride}, axis.index_stride, reduced});
   }
   return axes;
 }

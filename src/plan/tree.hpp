@@ -17,11 +17,11 @@ struct TreeRules {
   int element_size;
   int row_leaf;
   int column_leaf;
-  int line_bytes;     ///< A shorter line grows, if it can, by taking in outer axes.
-  int long_run;       ///< An innermost reduced axis of this many bytes needs no line.
-  int short_run;      ///< A reduced axis of at most this many bytes is never folded.
-  int max_group;      ///< Positions that one block or task can regroup.
-  bool folds_rows;    ///< Whether a single reduced axis is dealt out to lanes, for SIMD.
+  int line_bytes;   ///< A shorter line grows, if it can, by taking in outer axes.
+  int long_run;     ///< An innermost reduced axis of this many bytes needs no line.
+  int short_run;    ///< A reduced axis of at most this many bytes is never folded.
+  int max_group;    ///< Positions that one block or task can regroup.
+  bool folds_rows;  ///< Whether a single reduced axis is dealt out to lanes, for SIMD.
 };
 
 struct Tree {
@@ -32,7 +32,9 @@ struct Tree {
   int leaf = 1;
 
   [[nodiscard]] const Axis& run() const { return steps.back(); }
-  [[nodiscard]] std::span<const Axis> outer_steps() const { return {steps.data(), steps.size() - 1}; }
+  [[nodiscard]] std::span<const Axis> outer_steps() const {
+    return {steps.data(), steps.size() - 1};
+  }
   [[nodiscard]] i64 leaves_per_run() const { return (run().extent + leaf - 1) / leaf; }
   [[nodiscard]] i64 leaves() const { return volume(outer_steps()) * leaves_per_run(); }
   [[nodiscard]] i64 width() const { return volume(line); }

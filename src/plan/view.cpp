@@ -95,7 +95,8 @@ void check_view(const ConstView& view, std::string_view what) {
   const Dims strides = strides_of(view);
   double span = std::abs(static_cast<double>(view.coefficient_stride)) * (type.degree - 1);
   for (int axis = 0; axis < strides.size(); ++axis) {
-    span += std::abs(static_cast<double>(strides[axis])) * static_cast<double>(view.shape[axis] - 1);
+    span +=
+        std::abs(static_cast<double>(strides[axis])) * static_cast<double>(view.shape[axis] - 1);
   }
   if (span * type.unit() > static_cast<double>(kMaxSpan)) {
     fail(Code::limit_exceeded, what, " has shape ", view.shape, " and strides ", strides,
@@ -147,16 +148,18 @@ void Footprint::check(const void* data, Bounds bounds, std::size_t alignment,
   }
   if (bounds.begin == nullptr) return;
   const auto offset = static_cast<i64>(address - reinterpret_cast<std::uintptr_t>(bounds.begin));
-  if (offset < -low_ || offset > kMaxSpan || static_cast<std::size_t>(offset + high_) > bounds.bytes) {
-    fail(Code::buffer_too_small, what, " needs ", high_ - low_, " bytes from offset ", offset + low_,
-         " of its buffer, which has ", bounds.bytes, " bytes");
+  if (offset < -low_ || offset > kMaxSpan ||
+      static_cast<std::size_t>(offset + high_) > bounds.bytes) {
+    fail(Code::buffer_too_small, what, " needs ", high_ - low_, " bytes from offset ",
+         offset + low_, " of its buffer, which has ", bounds.bytes, " bytes");
   }
 }
 
 bool Footprint::overlaps(const void* data, const Footprint& other, const void* at) const {
-  const auto distance =
-      static_cast<i64>(reinterpret_cast<std::uintptr_t>(at) - reinterpret_cast<std::uintptr_t>(data));
-  if (empty() || other.empty() || distance >= high_ - other.low_ || distance <= low_ - other.high_) {
+  const auto distance = static_cast<i64>(reinterpret_cast<std::uintptr_t>(at) -
+                                         reinterpret_cast<std::uintptr_t>(data));
+  if (empty() || other.empty() || distance >= high_ - other.low_ ||
+      distance <= low_ - other.high_) {
     return false;
   }
   // Counting up from our lowest byte and down from the other's highest, can the two meet?

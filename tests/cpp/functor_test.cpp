@@ -25,8 +25,10 @@ TEST_P(Fused, ExpressionsWithParametersAndTwoResults) {
   View second = y.view(DType::float32, {});
   second.data = y.data() + 1;
   const Expr gap = Expr::input(0) - Expr::input(1);
-  reduce({.inputs = {a.view(DType::float32, {2, 2}), b.view(DType::int8, {2})}, .axes = {0, 1},
-          .outputs = {y.view(DType::float32, {}), second}, .map = {gap * gap, where(gap > 0, Expr::parameter(0), 0.25)},
+  reduce({.inputs = {a.view(DType::float32, {2, 2}), b.view(DType::int8, {2})},
+          .axes = {0, 1},
+          .outputs = {y.view(DType::float32, {}), second},
+          .map = {gap * gap, where(gap > 0, Expr::parameter(0), 0.25)},
           .options = {.parameters = {10}}});
   EXPECT_EQ(y.read(), (std::vector<float>{24, 20.5}));
 }
@@ -54,14 +56,18 @@ void check_calls(Device device, const Dims& shape, const Dims& axes) {
   Buffer<double> places(device, std::vector<double>(outputs));
   const auto on_cpu = [&](i64 output, i64 index, void* values) {
     ++std::atomic_ref(calls.data()[output * length + index]);
-    *static_cast<std::array<double, 2>*>(values) = {static_cast<double>(index), static_cast<double>(output)};
+    *static_cast<std::array<double, 2>*>(values) = {static_cast<double>(index),
+                                                    static_cast<double>(output)};
   };
-  reduce({.axes = axes, .outputs = {indices.view(DType::float64, kept), places.view(DType::float64, kept)},
-          .functor = Functor{shape, DType::float64, 2, on_cpu, kCounting, bytes_of(std::pair(calls.data(), length)), 8}});
+  reduce({.axes = axes,
+          .outputs = {indices.view(DType::float64, kept), places.view(DType::float64, kept)},
+          .functor = Functor{shape, DType::float64, 2, on_cpu, kCounting,
+                             bytes_of(std::pair(calls.data(), length)), 8}});
   EXPECT_EQ(calls.read(), std::vector<int>(outputs * length, 1));
   const std::vector<double>& sums = places.read();
   for (i64 i = 0; i < outputs; ++i) ASSERT_EQ(sums[i], static_cast<double>(i * length));
-  EXPECT_EQ(indices.read(), std::vector<double>(outputs, static_cast<double>(length) * static_cast<double>(length - 1) / 2));
+  EXPECT_EQ(indices.read(), std::vector<double>(outputs, static_cast<double>(length) *
+                                                             static_cast<double>(length - 1) / 2));
 }
 
 TEST_P(Fused, AFunctorIsCalledOncePerIndexInEveryFamily) {
@@ -80,9 +86,11 @@ TEST_P(Fused, AFunctorIsCalledOncePerIndexInEveryFamily) {
 TEST(FusedOnCuda, ACompileErrorBringsTheLog) {
   if (!has_cuda()) GTEST_SKIP() << "needs a GPU or the emulator";
   Buffer<float> y(Device::cuda(), {7});
-  EXPECT_REFUSED(compile_failed, "misspelt",
-                 reduce({.axes = {0}, .outputs = {y.view(DType::float32, {})},
-                         .functor = Functor{.shape = {4}, .cuda = "struct Functor { misspelt x; };"}}));
+  EXPECT_REFUSED(
+      compile_failed, "misspelt",
+      reduce({.axes = {0},
+              .outputs = {y.view(DType::float32, {})},
+              .functor = Functor{.shape = {4}, .cuda = "struct Functor { misspelt x; };"}}));
   EXPECT_EQ(y.read()[0], 7);
 }
 
@@ -91,7 +99,10 @@ TEST(FusedOnCpu, AFunctorsExceptionReachesTheCaller) {
   const auto failing = [](i64 /*output*/, i64 index, void* /*values*/) {
     if (index == 900000) throw Error(Code::internal, "mine");
   };
-  EXPECT_REFUSED(internal, "mine", reduce({.axes = {0}, .outputs = {y.view(DType::float32, {})}, .functor = Functor{.shape = {1 << 20}, .cpu = failing}}));
+  EXPECT_REFUSED(internal, "mine",
+                 reduce({.axes = {0},
+                         .outputs = {y.view(DType::float32, {})},
+                         .functor = Functor{.shape = {1 << 20}, .cpu = failing}}));
 }
 
 }  // namespace

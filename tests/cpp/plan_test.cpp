@@ -14,28 +14,39 @@ void* operator new(std::size_t bytes) {
   ++allocations;
   return std::malloc(bytes);
 }
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return std::malloc(bytes); }
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(bytes);
+}
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
 
 namespace support {
 namespace {
 
 Problem gpu_sum(const Dims& shape, const Dims& axes, const Dims& strides = {}) {
-  return lower::reduce(Op::sum, {.shape = shape, .strides = strides, .device = Device::cuda()}, axes,
-                       {.shape = result_shape(shape, axis_mask(axes, shape.size()), false), .device = Device::cuda()});
+  return lower::reduce(Op::sum, {.shape = shape, .strides = strides, .device = Device::cuda()},
+                       axes,
+                       {.shape = result_shape(shape, axis_mask(axes, shape.size()), false),
+                        .device = Device::cuda()});
 }
 
 TEST(Planner, SortsMergesAndFlipsAxes) {
-  const auto layout = [](const Problem& problem) { return describe(prepare(problem, "sm_90")->layout.axes); };
-  EXPECT_EQ(layout(gpu_sum({8, 1, 16, 4, 5}, {0, 3, 4})), "reduce 8 @1280B x keep 16 @80B x reduce 20 @4B");
+  const auto layout = [](const Problem& problem) {
+    return describe(prepare(problem, "sm_90")->layout.axes);
+  };
+  EXPECT_EQ(layout(gpu_sum({8, 1, 16, 4, 5}, {0, 3, 4})),
+            "reduce 8 @1280B x keep 16 @80B x reduce 20 @4B");
   EXPECT_EQ(layout(gpu_sum({5, 7}, {0, 1}, {1, -5})), "reduce 35 @4B");
   EXPECT_EQ(layout(gpu_sum({5, 7}, {1}, {1, 0})), "reduce 7 @0B x keep 5 @4B");
   EXPECT_EQ(layout(gpu_sum({5, 7}, {0, 1}, {8, 1})), "reduce 5 @32B x reduce 7 @4B");
 }
 
 TEST(Planner, ChoosesTheFamilyThatSuitsTheLayout) {
-  const auto family = [](const Problem& problem) { return std::string(Plan(problem, "sm_90").kernel()); };
+  const auto family = [](const Problem& problem) {
+    return std::string(Plan(problem, "sm_90").kernel());
+  };
   EXPECT_EQ(family(gpu_sum({1LL << 33}, {0})), "rows");
   EXPECT_EQ(family(gpu_sum({4096, 4096}, {0})), "columns");
   EXPECT_EQ(family(gpu_sum({4096, 4096}, {1}, {1, 4096})), "columns");
@@ -55,7 +66,8 @@ TEST(Planner, CachesByTheWholeKey) {
 
   LruCache<int> cache(2);
   int made = 0;
-  for (const char* key : {"a", "b", "a", "c", "a", "b"}) cache.get(key, [&] { return std::make_shared<int>(++made); });
+  for (const char* key : {"a", "b", "a", "c", "a", "b"})
+    cache.get(key, [&] { return std::make_shared<int>(++made); });
   EXPECT_EQ(made, 4);
 }
 
@@ -91,7 +103,8 @@ TEST_P(Plans, AnyWorkspaceGivesTheSameBits) {
   plan.run(x, y);
   const std::vector<float> pooled = output.read();
 
-  const Buffer<std::byte> junk(device(), std::vector<std::byte>(plan.workspace_size() + 1, std::byte{0xff}));
+  const Buffer<std::byte> junk(device(),
+                               std::vector<std::byte>(plan.workspace_size() + 1, std::byte{0xff}));
   plan.run(x, y, {.workspace = {junk.data() + 1, plan.workspace_size()}});
   EXPECT_EQ(output.read(), pooled);
   for (const std::size_t limit : {0, 1000}) {
@@ -101,7 +114,8 @@ TEST_P(Plans, AnyWorkspaceGivesTheSameBits) {
     EXPECT_EQ(output.read(), pooled);
   }
   if (device().kind == Device::Kind::cuda) {
-    EXPECT_REFUSED(buffer_too_small, "workspace has 4 bytes", plan.check(x, y, {.workspace = {junk.data(), 4}}));
+    EXPECT_REFUSED(buffer_too_small, "workspace has 4 bytes",
+                   plan.check(x, y, {.workspace = {junk.data(), 4}}));
   }
 }
 
@@ -112,7 +126,8 @@ TEST_P(Plans, ChecksWithoutRunningAndServesAnyAlignment) {
   const View y = output.view(DType::float32, {});
   const Plan plan(lower::reduce(Op::sum, x, {0}, y));
   plan.check(x, y);
-  EXPECT_REFUSED(invalid_argument, "expected the plan's float32[8]", plan.run(input.view(DType::float32, {7}), y));
+  EXPECT_REFUSED(invalid_argument, "expected the plan's float32[8]",
+                 plan.run(input.view(DType::float32, {7}), y));
   EXPECT_EQ(output.read()[0], -1);
   x.data = input.data() + 1;
   plan.run(x, y);
@@ -123,7 +138,8 @@ TEST_P(Plans, ChecksWithoutRunningAndServesAnyAlignment) {
 TEST_P(Plans, SixteenThreadsShareOne) {
   const Buffer<float> input(device(), std::vector<float>(300000, 1));
   Buffer<float> output(device(), std::vector<float>(16));
-  const Plan plan(lower::reduce(Op::sum, input.view(DType::float32, {300000}), {0}, output.view(DType::float32, {})));
+  const Plan plan(lower::reduce(Op::sum, input.view(DType::float32, {300000}), {0},
+                                output.view(DType::float32, {})));
   std::vector<std::jthread> threads;
   threads.reserve(16);
   for (int i = 0; i < 16; ++i) {
@@ -145,7 +161,8 @@ TEST(PlansOnCuda, RefuseHostPointersAndAllocateNothingWhenWarm) {
   const View y = output.view(DType::float32, {});
   const Plan plan(lower::reduce(Op::sum, x, {0}, y));
   float host = 0;
-  EXPECT_REFUSED(invalid_argument, "is host memory", plan.run(x, {.data = &host, .device = Device::cuda()}));
+  EXPECT_REFUSED(invalid_argument, "is host memory",
+                 plan.run(x, {.data = &host, .device = Device::cuda()}));
   plan.run(x, y);
   const long before = allocations;
   plan.run(x, y);

@@ -18,19 +18,23 @@ using namespace tenfold;
 template <class... Arguments>
 int driver(const char* function, Arguments... arguments) {
   static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
-  return library == nullptr ? -1 : reinterpret_cast<int (*)(Arguments...)>(dlsym(library, function))(arguments...);
+  return library == nullptr
+             ? -1
+             : reinterpret_cast<int (*)(Arguments...)>(dlsym(library, function))(arguments...);
 }
 
 /// Also makes the device's context current in this thread.
 inline bool has_cuda() {
   void* context = nullptr;
-  return driver("cuInit", 0) == 0 && driver("cuDevicePrimaryCtxRetain", &context, 0) == 0 && driver("cuCtxPushCurrent_v2", context) == 0;
+  return driver("cuInit", 0) == 0 && driver("cuDevicePrimaryCtxRetain", &context, 0) == 0 &&
+         driver("cuCtxPushCurrent_v2", context) == 0;
 }
 
 template <class T>
 class Buffer {
  public:
-  Buffer(Device device, std::vector<T> values) : device_(device), host_(std::move(values)), data_(host_.data()) {
+  Buffer(Device device, std::vector<T> values)
+      : device_(device), host_(std::move(values)), data_(host_.data()) {
     if (device.kind == Device::Kind::cpu) return;
     EXPECT_EQ(driver("cuMemAlloc_v2", &data_, bytes()), 0);
     copy(data_, host_.data());
@@ -64,12 +68,13 @@ class Buffer {
 class OnDevice : public testing::TestWithParam<Device::Kind> {
  protected:
   void SetUp() override {
-    if (GetParam() == Device::Kind::cuda && !has_cuda()) GTEST_SKIP() << "needs a GPU or the emulator";
+    if (GetParam() == Device::Kind::cuda && !has_cuda())
+      GTEST_SKIP() << "needs a GPU or the emulator";
   }
   static Device device() { return {GetParam(), 0}; }
 };
 
-#define TENFOLD_ON_EACH_DEVICE(suite)                                                          \
+#define TENFOLD_ON_EACH_DEVICE(suite)                                                       \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Device::Kind::cpu, Device::Kind::cuda), \
                            [](const auto& each) { return each.index == 0 ? "cpu" : "cuda"; })
 
@@ -78,11 +83,14 @@ testing::AssertionResult refuses(Code code, std::string_view text, Call call) {
   try {
     call();
   } catch (const Error& error) {
-    if (error.code() == code && std::string_view(error.what()).find(text) != std::string_view::npos) return testing::AssertionSuccess();
-    return testing::AssertionFailure() << "code " << static_cast<int>(error.code()) << ": " << error.what();
+    if (error.code() == code && std::string_view(error.what()).find(text) != std::string_view::npos)
+      return testing::AssertionSuccess();
+    return testing::AssertionFailure()
+           << "code " << static_cast<int>(error.code()) << ": " << error.what();
   }
   return testing::AssertionFailure() << "nothing was thrown";
 }
-#define EXPECT_REFUSED(code, text, ...) EXPECT_TRUE(support::refuses(Code::code, text, [&] { __VA_ARGS__; }))
+#define EXPECT_REFUSED(code, text, ...) \
+  EXPECT_TRUE(support::refuses(Code::code, text, [&] { __VA_ARGS__; }))
 
 }  // namespace support

@@ -30,7 +30,9 @@ inline u32 increment(u32* counter, u32 last) {
   return old;
 }
 inline u32 load_fresh(const u32* word) { return *word; }
-inline u32 funnel(u32 low, u32 high, u32 bits) { return static_cast<u32>(((u64{high} << 32) | low) >> (bits % 32)); }
+inline u32 funnel(u32 low, u32 high, u32 bits) {
+  return static_cast<u32>(((u64{high} << 32) | low) >> (bits % 32));
+}
 inline u32 select_word(bool first, u32 a, u32 b) { return first ? a : b; }
 
 template <class T>

@@ -69,7 +69,9 @@ int copy_text(const std::string& text, char* out, std::size_t terminator) {
 extern "C" {
 
 int nvrtcVersion(int* major, int* minor) { return give(major, 13) + give(minor, 0); }
-int nvrtcCreateProgram(Program** program, const char* source) { return give(program, new Program{source, {}, {}}); }
+int nvrtcCreateProgram(Program** program, const char* source) {
+  return give(program, new Program{source, {}, {}});
+}
 int nvrtcDestroyProgram(Program** program) {
   delete *program;
   return 0;
@@ -78,7 +80,9 @@ int nvrtcCompileProgram(Program* program) {
   if (faulty(__func__)) return kOutOfMemory;
   const Folder folder;
   std::ofstream(folder.path / "kernel.cpp") << program->source;
-  const std::string command = "cd " + folder.path.string() + " && env -u LD_PRELOAD " EMULATOR_COMPILE " -shared kernel.cpp -o kernel.so 2> log";
+  const std::string command = "cd " + folder.path.string() +
+                              " && env -u LD_PRELOAD " EMULATOR_COMPILE
+                              " -shared kernel.cpp -o kernel.so 2> log";
   const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
   program->log = read(folder.path / "log");
   const std::string library = read(folder.path / "kernel.so");
@@ -86,22 +90,31 @@ int nvrtcCompileProgram(Program* program) {
   program->cubin = std::string(16 - size.size(), '0') + size + library;
   return status;
 }
-int nvrtcGetProgramLogSize(Program* program, std::size_t* size) { return give(size, program->log.size() + 1); }
+int nvrtcGetProgramLogSize(Program* program, std::size_t* size) {
+  return give(size, program->log.size() + 1);
+}
 int nvrtcGetProgramLog(Program* program, char* out) { return copy_text(program->log, out, 1); }
-int nvrtcGetCUBINSize(Program* program, std::size_t* size) { return give(size, program->cubin.size()); }
+int nvrtcGetCUBINSize(Program* program, std::size_t* size) {
+  return give(size, program->cubin.size());
+}
 int nvrtcGetCUBIN(Program* program, char* out) { return copy_text(program->cubin, out, 0); }
 
 int cuModuleLoadData(void** module, const char* cubin) {
   const Folder folder;
-  std::ofstream(folder.path / "kernel.so", std::ios::binary).write(cubin + 16, std::stol(std::string(cubin, 16)));
+  std::ofstream(folder.path / "kernel.so", std::ios::binary)
+      .write(cubin + 16, std::stol(std::string(cubin, 16)));
   *module = dlopen((folder.path / "kernel.so").c_str(), RTLD_NOW);
   return *module == nullptr ? kInvalidValue : 0;
 }
-int cuModuleGetFunction(void** function, void* module, const char* name) { return give(function, dlsym(module, name)); }
-int cuLaunchKernel(void* function, unsigned blocks, unsigned /*y*/, unsigned /*z*/, unsigned /*threads*/, unsigned /*ty*/,
-                   unsigned /*tz*/, unsigned shared_bytes, void* /*stream*/, void** parameters) {
+int cuModuleGetFunction(void** function, void* module, const char* name) {
+  return give(function, dlsym(module, name));
+}
+int cuLaunchKernel(void* function, unsigned blocks, unsigned /*y*/, unsigned /*z*/,
+                   unsigned /*threads*/, unsigned /*ty*/, unsigned /*tz*/, unsigned shared_bytes,
+                   void* /*stream*/, void** parameters) {
   if (blocks == 0 || shared_bytes > (64 << 10) || current_context == nullptr) return kInvalidValue;
-  emulator::launch(reinterpret_cast<void (*)(const void*)>(function), parameters[0], blocks, shared_bytes);
+  emulator::launch(reinterpret_cast<void (*)(const void*)>(function), parameters[0], blocks,
+                   shared_bytes);
   return 0;
 }
 
@@ -118,10 +131,12 @@ int cuMemFree_v2(char* memory) {
   std::free(memory);
   return 0;
 }
-int cuPointerGetAttributes(unsigned /*count*/, const int* /*which*/, unsigned** answers, const char* pointer) {
+int cuPointerGetAttributes(unsigned /*count*/, const int* /*which*/, unsigned** answers,
+                           const char* pointer) {
   const std::scoped_lock lock(mutex);
   auto found = allocations.upper_bound(pointer);
-  const bool known = found != allocations.begin() && (--found, pointer < found->first + found->second);
+  const bool known =
+      found != allocations.begin() && (--found, pointer < found->first + found->second);
   return give(answers[0], known ? 2 : 0);
 }
 int cuMemsetD8Async(void* memory, unsigned char byte, std::size_t bytes) {
@@ -138,19 +153,24 @@ int cuGetErrorString(int /*code*/, const char** text) { return give(text, "emula
 int cuDeviceGetCount(int* count) { return give(count, 1); }
 int cuDeviceGetName(char* name) { return copy_text("emulator", name, 1); }
 int cuDeviceGetAttribute(int* value, int which) {
-  const std::map<int, int> card{{16, 2}, {75, 9}, {76, 0}, {81, 228 << 10}};  // An sm_90 with two SMs.
+  const std::map<int, int> card{
+      {16, 2}, {75, 9}, {76, 0}, {81, 228 << 10}};  // An sm_90 with two SMs.
   return give(value, card.at(which));
 }
 int cuDevicePrimaryCtxRetain(void** context) { return give(context, &mutex); }
 int cuCtxGetCurrent(void** context) { return give(context, current_context); }
 int cuCtxPushCurrent_v2(void* context) { return give(&current_context, context); }
-int cuCtxPopCurrent_v2(void** context) { return give(context, current_context) + give(&current_context, nullptr); }
+int cuCtxPopCurrent_v2(void** context) {
+  return give(context, current_context) + give(&current_context, nullptr);
+}
 int cuStreamCreate(void** stream) {
   static std::size_t streams = 16;
   const std::scoped_lock lock(mutex);
   return give(stream, reinterpret_cast<void*>(++streams));
 }
-int cuStreamGetId(void* stream, std::size_t* id) { return give(id, reinterpret_cast<std::size_t>(stream)); }
+int cuStreamGetId(void* stream, std::size_t* id) {
+  return give(id, reinterpret_cast<std::size_t>(stream));
+}
 int cuStreamGetCaptureInfo_v2(void* /*stream*/, int* status) { return give(status, 0); }
 
 int cuCtxSynchronize() { return 0; }

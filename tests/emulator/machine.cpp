@@ -81,7 +81,8 @@ void run_warp(unsigned first) {
     unsigned exchanging = 0;
     for (unsigned thread = first; thread < first + kWarp; ++thread) {
       machine.thread = thread;
-      if (machine.fibers[thread].wait == Wait::nothing) transfer(machine.scheduler, machine.fibers[thread].jump);
+      if (machine.fibers[thread].wait == Wait::nothing)
+        transfer(machine.scheduler, machine.fibers[thread].jump);
       exchanging += machine.fibers[thread].wait == Wait::warp ? 1 : 0;
     }
     if (exchanging == 0) return;
@@ -132,7 +133,8 @@ unsigned exchange(unsigned word, unsigned distance) {
   return machine.fibers[machine.thread ^ distance].published;
 }
 
-void launch(void (*kernel)(const void*), const void* parameter, unsigned blocks, unsigned shared_bytes) {
+void launch(void (*kernel)(const void*), const void* parameter, unsigned blocks,
+            unsigned shared_bytes) {
   static std::mutex mutex;
   static std::mt19937 random(1);
   const std::scoped_lock lock(mutex);

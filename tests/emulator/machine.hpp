@@ -11,6 +11,7 @@ bool barrier_any(bool vote);
 unsigned exchange(unsigned word, unsigned distance);
 
 /// Runs the blocks, and the warps of each, in shuffled order. Aborts on a deadlock.
-void launch(void (*kernel)(const void*), const void* parameter, unsigned blocks, unsigned shared_bytes);
+void launch(void (*kernel)(const void*), const void* parameter, unsigned blocks,
+            unsigned shared_bytes);
 
 }  // namespace emulator

@@ -2,7 +2,9 @@ import pytest
 from devices import Device, gpu_name
 from hypothesis import HealthCheck, settings
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
 # Importing PyTorch would load the real NVRTC in the emulator's place.

@@ -13,9 +13,23 @@ from tenfold._fields import FieldArray
 from tenfold._names import DTYPES, numpy_dtype
 
 FAMILIES = {"rows": 1, "columns": 2, "tiles": 3, "general": 4}
-DLPACK_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5, "bool": 6, "float8_e4m3fn": 10, "float8_e5m2": 12}
-DLPACK_TYPES = {(DLPACK_CODES.get(name, DLPACK_CODES.get(name.rstrip("0123456789"))), 8 * numpy_dtype(name).itemsize): name
-                for name in list(DTYPES)[: DTYPES["koalabear"]]}
+DLPACK_CODES = {
+    "int": 0,
+    "uint": 1,
+    "float": 2,
+    "bfloat": 4,
+    "complex": 5,
+    "bool": 6,
+    "float8_e4m3fn": 10,
+    "float8_e5m2": 12,
+}
+DLPACK_TYPES = {
+    (
+        DLPACK_CODES.get(name, DLPACK_CODES.get(name.rstrip("0123456789"))),
+        8 * numpy_dtype(name).itemsize,
+    ): name
+    for name in list(DTYPES)[: DTYPES["koalabear"]]
+}
 
 
 @functools.cache
@@ -36,12 +50,21 @@ def forced(family=None, **overrides):
 
 
 class DLTensor(ctypes.Structure):
-    _fields_ = (("data", ctypes.c_void_p), ("device", ctypes.c_int * 2), ("ndim", ctypes.c_int), ("code", ctypes.c_uint8),
-                ("bits", ctypes.c_uint8), ("lanes", ctypes.c_uint16), ("shape", ctypes.POINTER(ctypes.c_int64)))
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int * 2),
+        ("ndim", ctypes.c_int),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+    )
 
 
 def tensor_in(capsule):
-    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
     return DLTensor.from_address(get(capsule, b"dltensor"))
 
 
@@ -49,7 +72,13 @@ def copy(to, source, size):
     driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
     assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
     assert driver.cuCtxPushCurrent_v2(context) == 0
-    assert size == 0 or driver.cuMemcpyAsync(ctypes.c_void_p(to), ctypes.c_void_p(source), ctypes.c_size_t(size), None) == 0
+    assert (
+        size == 0
+        or driver.cuMemcpyAsync(
+            ctypes.c_void_p(to), ctypes.c_void_p(source), ctypes.c_size_t(size), None
+        )
+        == 0
+    )
     assert driver.cuStreamSynchronize(None) == 0
     assert driver.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
 
@@ -62,7 +91,9 @@ class DeviceArray:
         self.host, self.shape, self.dtype = host, host.shape, host.dtype
         self.low, high = byte_bounds(host)
         self.size = high - self.low if host.size else 0
-        self.memory = _core.device_array(0, (self.low % 16 + self.size,), DTYPES["uint8"]).__dlpack__()
+        self.memory = _core.device_array(
+            0, (self.low % 16 + self.size,), DTYPES["uint8"]
+        ).__dlpack__()
         self.start = tensor_in(self.memory).data + self.low % 16
         copy(self.start, self.low, self.size)
 
@@ -71,12 +102,18 @@ class DeviceArray:
 
     def __dlpack__(self, **_):
         stand_in = self.host.view("c16" if self.host.itemsize == 16 else f"u{self.host.itemsize}")
-        interface = {**stand_in.__array_interface__, "data": (self.host.ctypes.data, False), "strides": self.host.strides}
+        interface = {
+            **stand_in.__array_interface__,
+            "data": (self.host.ctypes.data, False),
+            "strides": self.host.strides,
+        }
         capsule = np.asarray(type("Writable", (), {"__array_interface__": interface})).__dlpack__()
         tensor = tensor_in(capsule)
         tensor.data = self.start + self.host.ctypes.data - self.low
         tensor.device[0] = 2
-        tensor.code = next(code for (code, _), name in DLPACK_TYPES.items() if name == self.dtype.name)
+        tensor.code = next(
+            code for (code, _), name in DLPACK_TYPES.items() if name == self.dtype.name
+        )
         return capsule
 
 
@@ -89,10 +126,16 @@ class Device:
 
     def put(self, value):
         if isinstance(value, FieldArray):
-            return FieldArray(self.put(value.words), value.field) if value.shape or value.words.ndim else value
+            return (
+                FieldArray(self.put(value.words), value.field)
+                if value.shape or value.words.ndim
+                else value
+            )
         if isinstance(value, tuple):
             return tuple(map(self.put, value))
-        return DeviceArray(value) if self.name == "cuda" and isinstance(value, np.ndarray) else value
+        return (
+            DeviceArray(value) if self.name == "cuda" and isinstance(value, np.ndarray) else value
+        )
 
     def get(self, value):
         if isinstance(value, tuple):
@@ -106,13 +149,19 @@ class Device:
             return np.asarray(value) if not isinstance(value, str) else value
         capsule = value.__dlpack__()
         tensor = tensor_in(capsule)
-        host = np.empty(tensor.shape[: tensor.ndim] if tensor.ndim else (), numpy_dtype(DLPACK_TYPES[tensor.code, tensor.bits]))
+        host = np.empty(
+            tensor.shape[: tensor.ndim] if tensor.ndim else (),
+            numpy_dtype(DLPACK_TYPES[tensor.code, tensor.bits]),
+        )
         copy(host.ctypes.data, tensor.data, host.nbytes)
         return host
 
     def __getattr__(self, name):
         def run(*arguments, **keywords):
-            keywords = {key: value if key == "initial" else self.put(value) for key, value in keywords.items()}
+            keywords = {
+                key: value if key == "initial" else self.put(value)
+                for key, value in keywords.items()
+            }
             return self.get(getattr(tenfold, name)(*self.put(arguments), **keywords))
 
         return run
@@ -120,5 +169,13 @@ class Device:
     def schedules(self, splits=(1, 3, 40)):
         """Overrides that force each family and split, or each instruction set and split."""
         if self.name == "cpu":
-            return [{"instruction_set": name, "splits": n} for name in _core.instruction_sets() for n in splits]
-        return [{"family": family, "splits": n} for family in FAMILIES for n in (splits[:1] if family == "tiles" else splits)]
+            return [
+                {"instruction_set": name, "splits": n}
+                for name in _core.instruction_sets()
+                for n in splits
+            ]
+        return [
+            {"family": family, "splits": n}
+            for family in FAMILIES
+            for n in (splits[:1] if family == "tiles" else splits)
+        ]

@@ -41,7 +41,9 @@ def test_exact_bits_survive_any_chunking(device, op, dtype):
     x = hard_rows(rng, dtype, 60)
     total = Accumulator(op, 1, mode="exact")
     for i, chunk in enumerate(np.split(rng.permuted(x, axis=1), [1, 1, 20, 45], axis=1)):
-        total.merge(Accumulator(op, 1, mode="exact").update(device.put(chunk) if i % 2 == 0 else chunk))
+        total.merge(
+            Accumulator(op, 1, mode="exact").update(device.put(chunk) if i % 2 == 0 else chunk)
+        )
     assert same_bits(device.get(total.result()), truth(op, x, (1,), dtype))
 
 
@@ -49,7 +51,11 @@ def test_offsets_place_a_grid_of_chunks():
     x = np.random.default_rng(3).integers(0, 30, (12, 3, 10))
     total = Accumulator("argmax", (0, 2), extents=(12, 10))
     for i, j in [(6, 5), (0, 5), (6, 0), (0, 0)]:
-        total.merge(Accumulator("argmax", (0, 2), extents=(12, 10)).update(x[i : i + 6, :, j : j + 5], (i, j)))
+        total.merge(
+            Accumulator("argmax", (0, 2), extents=(12, 10)).update(
+                x[i : i + 6, :, j : j + 5], (i, j)
+            )
+        )
     check(total.result(), "argmax", x, (0, 2))
     assert total.result(keepdims=True).shape == (1, 3, 1)
 
@@ -67,7 +73,11 @@ def test_a_refused_chunk_or_merge_loses_nothing():
     pytest.raises(ValueError, total.update, np.ones((2, 4))).match(r"\[2, 4\]")
     pytest.raises(TypeError, total.update, np.ones((2, 3), np.float32)).match("float32")
     pytest.raises(ValueError, total.update, np.ones((2, 3)), -1).match("offset")
-    for other in (Accumulator("mean", 0), Accumulator("sum", 0, mode="exact"), Accumulator("sum", 1).update(np.ones((2, 3)))):
+    for other in (
+        Accumulator("mean", 0),
+        Accumulator("sum", 0, mode="exact"),
+        Accumulator("sum", 1).update(np.ones((2, 3))),
+    ):
         pytest.raises(ValueError, total.merge, other).match("another")
     assert total.result().tolist() == [2, 2, 2]
     pytest.raises(ValueError, Accumulator().result).match("no chunk")
@@ -83,8 +93,17 @@ def test_any_damage_to_a_saved_state_is_refused():
 def stored_cases():
     for dtype in ("float32", "float64", "int16", "complex64"):
         for op in OPS if dtype != "complex64" else ("sum", "prod", "mean", "var", "vecdot"):
-            for mode in ("deterministic", "exact") if op in ("sum", "mean", "vecdot") else ("deterministic",):
-                yield f"{op}-{dtype}-{mode}", op, mode, (np.arange(1, 13) * 7 % 11).reshape(6, 2).astype(dtype) + 1
+            for mode in (
+                ("deterministic", "exact")
+                if op in ("sum", "mean", "vecdot")
+                else ("deterministic",)
+            ):
+                yield (
+                    f"{op}-{dtype}-{mode}",
+                    op,
+                    mode,
+                    (np.arange(1, 13) * 7 % 11).reshape(6, 2).astype(dtype) + 1,
+                )
 
 
 def test_states_saved_in_format_1_still_open():

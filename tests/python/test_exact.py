@@ -37,14 +37,39 @@ def truth(op, x, axes, dtype, y=None, initial=0):
 def hard_rows(rng, dtype, length):
     limits = ml_dtypes.finfo(numpy_dtype(dtype))
     eps, tiny, huge = float(limits.eps), float(limits.smallest_subnormal), float(limits.max)
-    rows = [[1, eps / 2], [1 + eps, eps / 2], [1, eps / 2, tiny], [1, eps / 2, -tiny], [-1 - eps, -eps / 2, tiny], [huge, huge, -huge],
-            [huge, huge], [huge, 1, -huge], [tiny, tiny, tiny], [tiny], [-tiny], [huge, tiny, -huge], [3, -3], [0]]
+    rows = [
+        [1, eps / 2],
+        [1 + eps, eps / 2],
+        [1, eps / 2, tiny],
+        [1, eps / 2, -tiny],
+        [-1 - eps, -eps / 2, tiny],
+        [huge, huge, -huge],
+        [huge, huge],
+        [huge, 1, -huge],
+        [tiny, tiny, tiny],
+        [tiny],
+        [-tiny],
+        [huge, tiny, -huge],
+        [3, -3],
+        [0],
+    ]
     half = (length - 1) // 2
     for _ in range(6):
-        spread = np.ldexp(rng.uniform(-1, 1, length), rng.integers(limits.minexp - limits.nmant, limits.maxexp - 1, length))
+        spread = np.ldexp(
+            rng.uniform(-1, 1, length),
+            rng.integers(limits.minexp - limits.nmant, limits.maxexp - 1, length),
+        )
         normal = rng.standard_normal(length)
-        rows += [spread, [*spread[:half], *-spread[:half]], [*spread[:half], *-spread[:half], normal[0]], normal, normal - normal.mean()]
-    return np.array([rng.permutation(np.pad(np.array(row, float), (0, length - len(row)))) for row in rows]).astype(numpy_dtype(dtype))
+        rows += [
+            spread,
+            [*spread[:half], *-spread[:half]],
+            [*spread[:half], *-spread[:half], normal[0]],
+            normal,
+            normal - normal.mean(),
+        ]
+    return np.array(
+        [rng.permutation(np.pad(np.array(row, float), (0, length - len(row)))) for row in rows]
+    ).astype(numpy_dtype(dtype))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -55,7 +80,11 @@ def test_hard_inputs_in_every_pass_family_and_layout(device, op, dtype):
     rng = np.random.default_rng(len(op))
     for length in (40,) if device.emulated else (3, 40, 700):
         x = hard_rows(rng, dtype, length)
-        y = np.where(rng.random((len(x), 1)) < 0.5, np.ones_like(x), x[::-1]) if op == "vecdot" else None
+        y = (
+            np.where(rng.random((len(x), 1)) < 0.5, np.ones_like(x), x[::-1])
+            if op == "vecdot"
+            else None
+        )
         want = truth(op, x, (1,), dtype, y)
         operands = [x] if y is None else [x, y]
         schedules = device.schedules((3,)) if op == "sum" or not device.emulated else [{}]
@@ -63,16 +92,32 @@ def test_hard_inputs_in_every_pass_family_and_layout(device, op, dtype):
             with forced(**schedule):
                 for arrays, axis in [(operands, 1), ([a.T[::-1].copy() for a in operands], 0)]:
                     got = getattr(device, op)(*arrays, axis=axis, mode="exact")
-                    assert same_bits(got, want), (schedule, length, axis, np.flatnonzero(got != want))
+                    assert same_bits(got, want), (
+                        schedule,
+                        length,
+                        axis,
+                        np.flatnonzero(got != want),
+                    )
 
 
-@pytest.mark.parametrize(("dtype", "result"), [("float32", "bfloat16"), ("float64", "float32"), ("float64", "float16"), ("float32", "float64"), ("float8_e5m2", "float32")])
+@pytest.mark.parametrize(
+    ("dtype", "result"),
+    [
+        ("float32", "bfloat16"),
+        ("float64", "float32"),
+        ("float64", "float16"),
+        ("float32", "float64"),
+        ("float8_e5m2", "float32"),
+    ],
+)
 def test_rounds_once_to_another_type(hardware, dtype, result):
     x = hard_rows(np.random.default_rng(1), dtype, 9)
     x[0, :] = 0
     x[0, :3] = 1, float(ml_dtypes.finfo(numpy_dtype(result)).eps) / 2, 2.0**-80
     for op in ("sum", "mean"):
-        assert same_bits(getattr(hardware, op)(x, axis=1, dtype=result, mode="exact"), truth(op, x, (1,), result))
+        assert same_bits(
+            getattr(hardware, op)(x, axis=1, dtype=result, mode="exact"), truth(op, x, (1,), result)
+        )
 
 
 def test_random_views_with_options(hardware):
@@ -80,10 +125,19 @@ def test_random_views_with_options(hardware):
     for _ in range(12):
         x, axes = random_view(rng, "float32", size=2000)
         keep = rng.random(x.shape) < 0.7
-        got = hardware.sum(np.where(keep, x, np.float32("nan")), axis=axes, skip_nan=True, initial=0.25, mode="exact")
+        got = hardware.sum(
+            np.where(keep, x, np.float32("nan")),
+            axis=axes,
+            skip_nan=True,
+            initial=0.25,
+            mode="exact",
+        )
         assert same_bits(got, truth("sum", x * keep, axes, "float32", initial=0.25))
     row = draw(rng, 999, "float64")
-    assert same_bits(hardware.mean(row, where=row > 0, mode="exact"), truth("mean", row[row > 0], (0,), "float64"))
+    assert same_bits(
+        hardware.mean(row, where=row > 0, mode="exact"),
+        truth("mean", row[row > 0], (0,), "float64"),
+    )
 
 
 @pytest.mark.parametrize(("dtype", "part"), [("complex64", "float32"), ("complex128", "float64")])
@@ -101,20 +155,30 @@ def test_complex(hardware, dtype, part):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_zeros_infinities_and_nan(device, dtype):
     inf, nan = np.inf, np.nan
-    x = np.array([[-0.0, -0.0], [0.0, -0.0], [1, -1], [inf, 1], [-inf, -inf], [inf, -inf], [-nan, 1]], dtype)
-    assert same_bits(device.sum(x, axis=1, mode="exact"), np.array([-0.0, 0, 0, inf, -inf, nan, nan], dtype))
+    x = np.array(
+        [[-0.0, -0.0], [0.0, -0.0], [1, -1], [inf, 1], [-inf, -inf], [inf, -inf], [-nan, 1]], dtype
+    )
+    assert same_bits(
+        device.sum(x, axis=1, mode="exact"), np.array([-0.0, 0, 0, inf, -inf, nan, nan], dtype)
+    )
     assert same_bits(device.sum(x[:0], mode="exact"), np.zeros((), dtype))
 
 
 def test_more_undecided_outputs_than_the_list_holds(device):
-    x = np.tile(np.float32([2.0**80, 1, -(2.0**80)]), (9000, 1)) * np.arange(1, 9001, dtype=np.float32)[:, None]
+    x = (
+        np.tile(np.float32([2.0**80, 1, -(2.0**80)]), (9000, 1))
+        * np.arange(1, 9001, dtype=np.float32)[:, None]
+    )
     for rows in (9000, 5):  # The second run needs the first to have reset the list.
         np.testing.assert_array_equal(device.sum(x[:rows], axis=1, mode="exact"), x[:rows, 1])
 
 
 def test_a_map_may_feed_it(device):
     a, b = draw(np.random.default_rng(3), (2, 900), "float32")
-    assert same_bits(device.map_reduce(lambda a, b: (a - b) ** 2, a, b, mode="exact"), truth("sum", (a - b) ** 2, (0,), "float32"))
+    assert same_bits(
+        device.map_reduce(lambda a, b: (a - b) ** 2, a, b, mode="exact"),
+        truth("sum", (a - b) ** 2, (0,), "float32"),
+    )
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="sets x86's MXCSR")

@@ -7,14 +7,32 @@ from reference import FLOATS, OPS, draw, misaligned, random_view, run, same_bits
 
 # One of each way that a schedule can go: (shape, axes).
 LAYOUTS = [
-    ((70001,), (0,)), ((3, 9000), (1,)), ((37, 1001), (1,)), ((300, 8), (1,)), ((300, 16), (1,)), ((67, 128), (1,)),
-    ((700, 3), (1,)), ((300, 33), (1,)), ((301, 200), (0,)), ((100, 1001), (0,)), ((9001, 3), (0,)), ((4, 3000), (0,)),
-    ((90, 8, 17), (1,)), ((70, 32, 2), (1,)), ((5, 700, 3), (1,)), ((9, 5, 392), (0, 2)), ((33, 20, 49), (0, 2)),
-    ((5, 5, 5, 5, 5, 5), (1, 3, 5)), ((2, 4) * 5, (0, 2, 4, 6, 8, 9)), ((40, 30), ()),
+    ((70001,), (0,)),
+    ((3, 9000), (1,)),
+    ((37, 1001), (1,)),
+    ((300, 8), (1,)),
+    ((300, 16), (1,)),
+    ((67, 128), (1,)),
+    ((700, 3), (1,)),
+    ((300, 33), (1,)),
+    ((301, 200), (0,)),
+    ((100, 1001), (0,)),
+    ((9001, 3), (0,)),
+    ((4, 3000), (0,)),
+    ((90, 8, 17), (1,)),
+    ((70, 32, 2), (1,)),
+    ((5, 700, 3), (1,)),
+    ((9, 5, 392), (0, 2)),
+    ((33, 20, 49), (0, 2)),
+    ((5, 5, 5, 5, 5, 5), (1, 3, 5)),
+    ((2, 4) * 5, (0, 2, 4, 6, 8, 9)),
+    ((40, 30), ()),
 ]
 
 
-@pytest.mark.parametrize(("op", "dtype"), [("sum", "float32"), ("argmax", "uint8"), ("var", "float16")])
+@pytest.mark.parametrize(
+    ("op", "dtype"), [("sum", "float32"), ("argmax", "uint8"), ("var", "float16")]
+)
 @pytest.mark.parametrize(("shape", "axes"), LAYOUTS, ids=str)
 def test_every_schedule_gives_the_same_right_bits(device, shape, axes, op, dtype):
     x = draw(np.random.default_rng(1), shape, dtype)
@@ -33,7 +51,9 @@ def test_random_views(hardware, op, dtype):
         run(hardware, op, *random_view(rng, dtype, op, size=60000))
 
 
-@pytest.mark.parametrize(("op", "dtype"), [("sum", "float32"), ("sum", "bfloat16"), ("argmin", "int8")])
+@pytest.mark.parametrize(
+    ("op", "dtype"), [("sum", "float32"), ("sum", "bfloat16"), ("argmin", "int8")]
+)
 def test_random_views_in_random_schedules(device, op, dtype):
     rng = np.random.default_rng(len(dtype))
     schedules = device.schedules()
@@ -57,7 +77,9 @@ def test_a_rows_sum_has_the_same_bits_anywhere(device, length, dtype):
         if batch * length < (100_000 if device.emulated else 90_000_000):
             rows = np.tile(draw(rng, length, dtype), (batch, 1))
             rows[[0, batch // 2, -1]] = row
-            assert all(same_bits(got, alone) for got in device.sum(rows, **wide)[[0, batch // 2, -1]])
+            assert all(
+                same_bits(got, alone) for got in device.sum(rows, **wide)[[0, batch // 2, -1]]
+            )
     for offset in range(1, 16):
         assert same_bits(device.sum(misaligned(row, offset), **wide), alone)
     for padding in (1, 7, 100, 5000):
@@ -78,11 +100,15 @@ def test_every_operation_is_batch_invariant(hardware, op):
         whole = getattr(hardware, op)(*operands, axis=1)
         for rows in (slice(5, 6), slice(5, 8), 5):
             part = getattr(hardware, op)(*(a[rows] for a in operands), axis=0 if rows == 5 else 1)
-            assert same_bits(part, tuple(w[rows] for w in whole) if isinstance(whole, tuple) else whole[rows])
+            assert same_bits(
+                part, tuple(w[rows] for w in whole) if isinstance(whole, tuple) else whole[rows]
+            )
 
 
 def test_rank_64(device):
-    x = draw(np.random.default_rng(3), (2,) * 12 + (1,) * 52, "float32").transpose(np.random.default_rng(4).permutation(64))
+    x = draw(np.random.default_rng(3), (2,) * 12 + (1,) * 52, "float32").transpose(
+        np.random.default_rng(4).permutation(64)
+    )
     axes = tuple(range(0, 64, 2))
     np.testing.assert_allclose(device.sum(x, axis=axes), x.sum(axes, np.float64), atol=1e-4)
 

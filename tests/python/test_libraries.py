@@ -20,7 +20,13 @@ def test_numpy_storage_of_every_kind(tmp_path):
     np.save(tmp_path / "x.npy", X)
     packed = np.zeros(X.shape, [("tag", "u1"), ("value", "f8")])
     packed["value"] = X
-    for x in (np.load(tmp_path / "x.npy", mmap_mode="r"), np.asfortranarray(X), X.astype(">f8"), packed["value"], X.tolist()):
+    for x in (
+        np.load(tmp_path / "x.npy", mmap_mode="r"),
+        np.asfortranarray(X),
+        X.astype(">f8"),
+        packed["value"],
+        X.tolist(),
+    ):
         np.testing.assert_array_equal(tenfold.sum(x, 1), X.sum(1), strict=True)
     assert tenfold.sum(3) == 3
     pytest.raises(TypeError, tenfold.sum, np.ma.masked_less(X, 5)).match("masked")
@@ -48,6 +54,8 @@ def test_torch(place):
     assert tenfold.sum(x[:0], 0).tolist() == [0] * 6
     out = torch.empty(4, device=place)
     assert tenfold.mean(x, 1, out=out) is out and out.tolist() == X.mean(1).tolist()
+    with torch.inference_mode():
+        assert tenfold.sum(x, out=x.new_empty(())) == 276
     words = torch.full((3, 4), 0x7F000000, dtype=torch.int32, device=place)
     assert tenfold.sum(tenfold.as_field(words, "koalabear4")).tolist() == [0x7F000001 - 3] * 4
     assert tenfold.Accumulator("max", 0).update(x).result().device == x.device
@@ -128,20 +136,28 @@ def test_graphs_captured_on_the_first_call_replay_together(library, mode):
                 for _ in range(10):
                     replay()
         xp.wait()
-        assert [total.item() for _, total in graphs] == [value * (2**22 + 5), (4 - value) * (2**22 + 5)]
+        assert [total.item() for _, total in graphs] == [
+            value * (2**22 + 5),
+            (4 - value) * (2**22 + 5),
+        ]
 
 
 @pytest.mark.parametrize("place", PLACES)
 def test_sixteen_threads_share_plans_and_an_output(place):
     total, wrong = torch.zeros(1, dtype=torch.float64, device=place), []
-    inputs = [torch.full((2**22 if place == "cuda" else 2**19,), float(value), device=place) for value in (1, 3)]
+    inputs = [
+        torch.full((2**22 if place == "cuda" else 2**19,), float(value), device=place)
+        for value in (1, 3)
+    ]
     inputs[1][0].item()
 
     def work():
         with torch.cuda.stream(torch.cuda.Stream() if place == "cuda" else None):
             sums = [tenfold.sum(inputs[i % 2]) for i in range(100)]
             tenfold.sum_into(inputs[0], total)
-            wrong.extend(i for i, y in enumerate(sums) if y.item() != inputs[0].numel() * (1 + 2 * (i % 2)))
+            wrong.extend(
+                i for i, y in enumerate(sums) if y.item() != inputs[0].numel() * (1 + 2 * (i % 2))
+            )
 
     threads = [threading.Thread(target=work) for _ in range(16)]
     for thread in threads:

@@ -21,7 +21,9 @@ def random_case(device, rng, op, dtype):
     x, axes = random_view(rng, dtype, op, size=3000)
     options = {}
     if rng.random() < 0.3:
-        options["where"] = np.asarray(rng.random([n if rng.random() < 0.7 else 1 for n in x.shape]) < 0.8)
+        options["where"] = np.asarray(
+            rng.random([n if rng.random() < 0.7 else 1 for n in x.shape]) < 0.8
+        )
     if op in WITH_INITIAL and (rng.random() < 0.3 or "where" in options):
         options["initial"] = 1
     if x.dtype.kind not in "biu" and rng.random() < 0.3:
@@ -55,13 +57,19 @@ def test_types_views_and_options_on_cuda(op):
             random_case(device, rng, op, str(dtype))
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "uint64", "float16", "float64", "complex64"])
-@pytest.mark.parametrize("op", ["sum", "prod", "min", "max", "mean", "argmax", "any", "all", "var", "std"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "uint64", "float16", "float64", "complex64"]
+)
+@pytest.mark.parametrize(
+    "op", ["sum", "prod", "min", "max", "mean", "argmax", "any", "all", "var", "std"]
+)
 def test_result_types_and_shapes_are_numpys(op, dtype):
     x = np.ones((2, 3, 4), dtype)
     for axis in (None, 1, -1) if defined(op, dtype) else ():
         for keepdims in (False, True):
-            got, want = (getattr(library, op)(x, axis=axis, keepdims=keepdims) for library in (tenfold, np))
+            got, want = (
+                getattr(library, op)(x, axis=axis, keepdims=keepdims) for library in (tenfold, np)
+            )
             assert (type(got), got.dtype, got.shape) == (type(want), want.dtype, want.shape)
     if not defined(op, dtype):
         pytest.raises(TypeError, getattr(tenfold, op), x)
@@ -69,7 +77,15 @@ def test_result_types_and_shapes_are_numpys(op, dtype):
 
 def test_empty(device):
     x = np.empty((0, 3), np.float32)
-    for op, value in [("sum", 0), ("prod", 1), ("mean", np.nan), ("var", np.nan), ("logsumexp", -np.inf), ("all", True), ("vector_norm", 0)]:
+    for op, value in [
+        ("sum", 0),
+        ("prod", 1),
+        ("mean", np.nan),
+        ("var", np.nan),
+        ("logsumexp", -np.inf),
+        ("all", True),
+        ("vector_norm", 0),
+    ]:
         np.testing.assert_array_equal(getattr(device, op)(x, axis=0), [value] * 3)
     assert device.sum(x, axis=1).shape == (0,)
     assert device.max(x, axis=0, initial=-7).tolist() == [-7] * 3
@@ -83,8 +99,14 @@ def test_nan_propagates_from_any_position_with_one_pattern(hardware, dtype):
     x.view(f"i{x.itemsize}")[np.diag_indices(70)] = -1  # A negative NaN with a payload.
     for op in ("sum", "prod", "min", "max", "mean", "var", "std", "vector_norm", "logsumexp"):
         for axis in (0, 1):
-            assert same_bits(getattr(hardware, op)(x, axis=axis), np.full(70, np.nan).astype(x.dtype)), op
-    assert hardware.argmax(x, axis=0).tolist() == hardware.argmin(x, axis=1).tolist() == list(range(70))
+            assert same_bits(
+                getattr(hardware, op)(x, axis=axis), np.full(70, np.nan).astype(x.dtype)
+            ), op
+    assert (
+        hardware.argmax(x, axis=0).tolist()
+        == hardware.argmin(x, axis=1).tolist()
+        == list(range(70))
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
@@ -97,12 +119,19 @@ def test_narrow_floats_convert_exactly(hardware, dtype):
         steps = np.unique(wide[np.isfinite(wide)]).astype(np.float64)
         ties = (steps[1:] + steps[:-1]) / 2
         tried = np.concatenate([steps, ties, steps * 1.07, [np.inf]]).astype(np.float32)
-        np.testing.assert_array_equal(hardware.max(tried, axis=(), dtype=kind).astype(np.float32), tried.astype(kind).astype(np.float32))
+        np.testing.assert_array_equal(
+            hardware.max(tried, axis=(), dtype=kind).astype(np.float32),
+            tried.astype(kind).astype(np.float32),
+        )
     # Just above a tie in f64, which rounding through f32 would miss.
-    np.testing.assert_array_equal(hardware.max(np.nextafter(ties, np.inf), axis=(), dtype=kind).astype(np.float64), steps[1:])
+    np.testing.assert_array_equal(
+        hardware.max(np.nextafter(ties, np.inf), axis=(), dtype=kind).astype(np.float64), steps[1:]
+    )
 
 
-@pytest.mark.parametrize(("dtype", "offset"), [("float32", 1e6), ("float64", 1e14), ("complex64", 1e6)])
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [("float32", 1e6), ("float64", 1e14), ("complex64", 1e6)]
+)
 def test_variance_ignores_the_offset(hardware, dtype, offset):
     x = (draw(np.random.default_rng(1), (3000, 40), dtype) + offset).astype(dtype)
     for axes in [(0,), (1,), (0, 1)]:
@@ -120,7 +149,9 @@ def test_no_avoidable_overflow_or_underflow(hardware, dtype):
             run(hardware, "vector_norm", x, (1,), ord=ord)
     assert hardware.prod(np.tile(np.array([2, 0.5], dtype), 50_000)) == 1
     assert hardware.prod(np.repeat(np.array([2.0**100, 2.0**-100], dtype), 500)) == 1
-    assert hardware.logsumexp(np.array([0, -40], dtype)) == pytest.approx(np.exp(-40), rel=4 * float(limits.eps), abs=0)
+    assert hardware.logsumexp(np.array([0, -40], dtype)) == pytest.approx(
+        np.exp(-40), rel=4 * float(limits.eps), abs=0
+    )
     assert hardware.var_mean(np.array([1, np.inf, 2], dtype))[1] == np.inf
 
 

@@ -33,7 +33,9 @@ def test_pitfall(hardware, case):
     for schedule in [{}] if huge else [{}, *hardware.schedules((7,))]:
         for layout in layouts:
             with forced(**schedule):
-                assert_expected(function(layout, axis=tuple(case["axes"]), **case.get("options", {})), case)
+                assert_expected(
+                    function(layout, axis=tuple(case["axes"]), **case.get("options", {})), case
+                )
 
 
 def test_counts_pass_2_to_the_32_under_masks(hardware):

@@ -19,7 +19,8 @@ using namespace math;
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <class Function, class A, class B = void, class C = void>
-void loop(char* out, const char* a, [[maybe_unused]] const char* b, [[maybe_unused]] const char* c, i64 count) {
+void loop(char* out, const char* a, [[maybe_unused]] const char* b, [[maybe_unused]] const char* c,
+          i64 count) {
 #pragma GCC ivdep
   for (i64 i = 0; i < count; ++i) {
     const auto put = [&]<class T>(T value) TENFOLD_LAMBDA { reinterpret_cast<T*>(out)[i] = value; };
@@ -34,13 +35,13 @@ void loop(char* out, const char* a, [[maybe_unused]] const char* b, [[maybe_unus
   }
 }
 
-#define TENFOLD_X(name, arity, domain, result)           \
-  struct name##_function {                               \
-    static constexpr Fn kFn = Fn::name;                  \
-    template <class... T>                                \
-    TENFOLD_INLINE static auto call(T... x) {            \
-      return fn::name(x...);                             \
-    }                                                    \
+#define TENFOLD_X(name, arity, domain, result) \
+  struct name##_function {                     \
+    static constexpr Fn kFn = Fn::name;        \
+    template <class... T>                      \
+    TENFOLD_INLINE static auto call(T... x) {  \
+      return fn::name(x...);                   \
+    }                                          \
   };
 TENFOLD_FUNCTIONS(TENFOLD_X)
 #undef TENFOLD_X
@@ -60,7 +61,8 @@ struct Canonical {
 };
 
 /// Compilers do not vectorise with the hardware's f16 conversion on their own.
-[[maybe_unused]] void widen_f16(char* out, const char* in, const char* b, const char* c, i64 count) {
+[[maybe_unused]] void widen_f16(char* out, const char* in, const char* b, const char* c,
+                                i64 count) {
   const hn::ScalableTag<f32> wide;
   const hn::Rebind<hwy::float16_t, decltype(wide)> narrow;
   const auto lanes = static_cast<i64>(hn::Lanes(wide));
@@ -142,11 +144,16 @@ void copy(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count,
     return;
   }
   switch (size) {
-    case 1: return copy_as<u8>(to, to_stride, from, from_stride, count);
-    case 2: return copy_as<u16>(to, to_stride, from, from_stride, count);
-    case 4: return copy_as<u32>(to, to_stride, from, from_stride, count);
-    case 8: return copy_as<u64>(to, to_stride, from, from_stride, count);
-    case 16: return copy_as<Array<u64, 2>>(to, to_stride, from, from_stride, count);
+    case 1:
+      return copy_as<u8>(to, to_stride, from, from_stride, count);
+    case 2:
+      return copy_as<u16>(to, to_stride, from, from_stride, count);
+    case 4:
+      return copy_as<u32>(to, to_stride, from, from_stride, count);
+    case 8:
+      return copy_as<u64>(to, to_stride, from, from_stride, count);
+    case 16:
+      return copy_as<Array<u64, 2>>(to, to_stride, from, from_stride, count);
     default:
       for (i64 i = 0; i < count; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, size);
   }
@@ -155,7 +162,8 @@ void copy(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count,
 }  // namespace
 
 ElementLoop find_element_loop(const Instructions& code, const Instruction& step) {
-  if (step.kind == Instruction::Kind::convert) return conversion_loop(code[step.a].dtype, step.dtype);
+  if (step.kind == Instruction::Kind::convert)
+    return conversion_loop(code[step.a].dtype, step.dtype);
   const DType dtype = code[step.fn == Fn::where ? step.b : step.a].dtype;
   const bool scales = step.b >= 0 && code[step.b].dtype != dtype;
 #define TENFOLD_X(name, arity, domain, result) \

@@ -23,7 +23,6 @@ struct Loops {
   using Value = typename R::Value;
   using State = typename R::State;
 
-  
   template <int kCount, class Step>
   TENFOLD_INLINE static void for_slots(Step step) {
     if constexpr (kUnrolls) {
@@ -36,8 +35,9 @@ struct Loops {
   }
 
   template <int kCount, bool kMasked>
-  TENFOLD_INLINE static void fold_lanes(const Array<const Value*, kLeaf> rows, const u32* keep, State* states,
-                                        i64 width, const Leaves& leaves, i64 index, const Arguments& arguments) {
+  TENFOLD_INLINE static void fold_lanes(const Array<const Value*, kLeaf> rows, const u32* keep,
+                                        State* states, i64 width, const Leaves& leaves, i64 index,
+                                        const Arguments& arguments) {
     const i64* const index_per_lane = leaves.index_per_lane;
     const i64 index_per_slot = leaves.index_per_slot;
     const typename R::Leaf empty = R::start(arguments);
@@ -64,13 +64,15 @@ struct Loops {
     // Short stretches, so that prefetches go out evenly.
     constexpr i64 kStretch = larger<i64>(256 / sizeof(Value), 32);
     Array<u32, kStretch> counted;
-    if (kMasked && leaves.keep == nullptr) std::ranges::fill(counted.items, (1U << leaves.count) - 1);
+    if (kMasked && leaves.keep == nullptr)
+      std::ranges::fill(counted.items, (1U << leaves.count) - 1);
     for (i64 outer = 0; outer < leaves.outer; ++outer) {
       for (i64 first = 0; first < leaves.width; first += kStretch) {
         const i64 width = lesser(kStretch, leaves.width - first);
         Array<const Value*, kLeaf> rows;
         for (int slot = 0; slot < kCount; ++slot) {
-          const char* const row = leaves.values + outer * leaves.outer_stride + lesser(slot, leaves.count - 1) * leaves.slot_stride;
+          const char* const row = leaves.values + outer * leaves.outer_stride +
+                                  lesser(slot, leaves.count - 1) * leaves.slot_stride;
           rows[slot] = reinterpret_cast<const Value*>(row) + first;
           for (i64 byte = 0; leaves.ahead != 0 && byte < width * i64{sizeof(Value)}; byte += 64) {
             __builtin_prefetch(reinterpret_cast<const char*>(rows[slot]) + leaves.ahead + byte);
@@ -78,9 +80,11 @@ struct Loops {
         }
         Leaves stretch = leaves;
         stretch.index_per_lane += first;
-        fold_lanes<kCount, kMasked>(rows, leaves.keep != nullptr ? leaves.keep + outer * leaves.width + first : counted.items,
-                                    reinterpret_cast<State*>(leaves.states) + outer * leaves.states_pitch + first,
-                                    width, stretch, leaves.index + outer * leaves.index_per_outer, arguments);
+        fold_lanes<kCount, kMasked>(
+            rows,
+            leaves.keep != nullptr ? leaves.keep + outer * leaves.width + first : counted.items,
+            reinterpret_cast<State*>(leaves.states) + outer * leaves.states_pitch + first, width,
+            stretch, leaves.index + outer * leaves.index_per_outer, arguments);
       }
     }
   }
@@ -91,8 +95,10 @@ struct Loops {
         State& state = reinterpret_cast<State*>(leaves.states)[outer * leaves.states_pitch + lane];
         const u32 kept = leaves.keep != nullptr ? leaves.keep[outer * leaves.width + lane] : ~0U;
         for (int slot = 0; slot < leaves.count; ++slot) {
-          const char* const row = leaves.values + outer * leaves.outer_stride + slot * leaves.slot_stride;
-          if (((kept >> slot) & 1) != 0) R::add(state, reinterpret_cast<const Value*>(row)[lane], slot);
+          const char* const row =
+              leaves.values + outer * leaves.outer_stride + slot * leaves.slot_stride;
+          if (((kept >> slot) & 1) != 0)
+            R::add(state, reinterpret_cast<const Value*>(row)[lane], slot);
         }
       }
     }
@@ -126,17 +132,22 @@ struct Loops {
     for (i64 i = 0; i < pairs; ++i) {
       const State* const left = states + 2 * i * width;
 #pragma GCC ivdep
-      for (i64 lane = 0; lane < width; ++lane) states[i * width + lane] = R::merge(left[lane], left[width + lane]);
+      for (i64 lane = 0; lane < width; ++lane)
+        states[i * width + lane] = R::merge(left[lane], left[width + lane]);
     }
   }
 
-  static void clear(char* states, i64 count) { std::fill_n(reinterpret_cast<State*>(states), count, R::identity()); }
-
-  static void shift(char* states, i64 count, i64 distance) {
-    for (i64 i = 0; R::kIndexed && i < count; ++i) R::shift(reinterpret_cast<State*>(states)[i], distance);
+  static void clear(char* states, i64 count) {
+    std::fill_n(reinterpret_cast<State*>(states), count, R::identity());
   }
 
-  static void finish(const char* bytes, i64 count, const Arguments& given, char* first, [[maybe_unused]] char* second) {
+  static void shift(char* states, i64 count, i64 distance) {
+    for (i64 i = 0; R::kIndexed && i < count; ++i)
+      R::shift(reinterpret_cast<State*>(states)[i], distance);
+  }
+
+  static void finish(const char* bytes, i64 count, const Arguments& given, char* first,
+                     [[maybe_unused]] char* second) {
     const Arguments arguments = given;
 #pragma GCC ivdep
     for (i64 i = 0; i < count; ++i) {

@@ -13,18 +13,21 @@ TENFOLD_INLINE u64 divide(u64 n, Divisor /*by*/, u64 divisor) { return n / divis
 
 /// Adds to `offsets` those of element `index` of a table's axes.
 template <int kColumns, class Call, class Index>
-TENFOLD_INLINE void advance(Array<i64, kColumns>& offsets, const Call& call, Table table, Index index) {
+TENFOLD_INLINE void advance(Array<i64, kColumns>& offsets, const Call& call, Table table,
+                            Index index) {
   constexpr int kRow = 2 + kColumns;
   TENFOLD_NO_UNROLL
   for (int row = table.first + (table.rank - 1) * kRow; row > table.first; row -= kRow) {
     const Index outer = divide(index, bit_cast<Divisor>(call.words[row + 1]), call.words[row]);
     const Index inner = index - outer * static_cast<Index>(call.words[row]);
     TENFOLD_UNROLL
-    for (int i = 0; i < kColumns; ++i) offsets[i] += static_cast<i64>(inner) * call.words[row + 2 + i];
+    for (int i = 0; i < kColumns; ++i)
+      offsets[i] += static_cast<i64>(inner) * call.words[row + 2 + i];
     index = outer;
   }
   TENFOLD_UNROLL
-  for (int i = 0; i < kColumns; ++i) offsets[i] += static_cast<i64>(index) * call.words[table.first + 2 + i];
+  for (int i = 0; i < kColumns; ++i)
+    offsets[i] += static_cast<i64>(index) * call.words[table.first + 2 + i];
 }
 
 /// An element of each operand of the program P, and its row-major reduced index.
@@ -40,7 +43,9 @@ struct Cursor {
     constexpr Slots kSlots = P::kSlots;
     return call.words[kSlots.operand(operand, which)];
   }
-  TENFOLD_INLINE static i64 index_step(const Call& call) { return call.words[Slots{}.index_step()]; }
+  TENFOLD_INLINE static i64 index_step(const Call& call) {
+    return call.words[Slots{}.index_step()];
+  }
 
   /// The first element of a line.
   TENFOLD_INLINE static Cursor line(const Call& call, Index line) {

@@ -57,7 +57,8 @@ TENFOLD_INLINE void merge_slices(typename A::State& state, const Team& team, u32
       barrier();
       TENFOLD_UNROLL
       for (int i = 0; i < kRound; ++i) {
-        if (takes && first + i < kWords) words[first + i] = own[i * kThreads + distance * team.across];
+        if (takes && first + i < kWords)
+          words[first + i] = own[i * kThreads + distance * team.across];
       }
       if constexpr (kWords > kRound) barrier();  // Otherwise no thread gives twice.
     }
@@ -101,7 +102,8 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
       const u32 member = team.y * kEach + each;
       auto words = bit_cast<Words<State>>(A::identity());
       for (int i = 0; i < kWords; ++i) {
-        if (member < members) words[i] = load_fresh(partials + (group * fan + member) * pitch + i * team.across);
+        if (member < members)
+          words[i] = load_fresh(partials + (group * fan + member) * pitch + i * team.across);
       }
       return bit_cast<State>(words);
     });

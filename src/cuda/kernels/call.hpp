@@ -35,7 +35,7 @@ struct Geometry {
   u64 run;     ///< Elements in the axis that leaves are cut from.
   u64 leaves_per_run;
   Divisor by_leaves_per_run;
-  int tail;  ///< Elements in a run's last leaf.
+  int tail;     ///< Elements in a run's last leaf.
   Table lines;  ///< Strides of each operand, then of the index; so too `steps`.
   Table steps;
   Table targets;

@@ -17,8 +17,8 @@ struct ColumnLeaf {
 
   Packs<P, P::kVector, Slots::kPositionStride> rows[P::kLeaf];
   Cursor<P> cursor;
-  int count;       ///< Rows.
-  int width;       ///< Positions in each row but the last.
+  int count;  ///< Rows.
+  int width;  ///< Positions in each row but the last.
   int last_width;
 
   [[nodiscard]] TENFOLD_INLINE int width_of(int row) const {
@@ -35,7 +35,8 @@ struct ColumnLeaf {
     }
   }
   TENFOLD_INLINE void fetch(const Call& call) {
-    for_each_row(call, [&](auto& row, const Cursor<P>& at, int i, bool any) TENFOLD_LAMBDA { row.fetch(call, at, width_of(i), any); });
+    for_each_row(call, [&](auto& row, const Cursor<P>& at, int i, bool any)
+                           TENFOLD_LAMBDA { row.fetch(call, at, width_of(i), any); });
   }
   TENFOLD_INLINE void prefetch(const Call& call) {
     for_each_row(call, [](auto& row, const Cursor<P>& at, int /*i*/, bool any) TENFOLD_LAMBDA {
@@ -43,7 +44,8 @@ struct ColumnLeaf {
     });
   }
   TENFOLD_INLINE typename Columns<P>::State fold(const Call& call) {
-    for_each_row(call, [&](auto& row, const Cursor<P>& at, int /*i*/, bool any) TENFOLD_LAMBDA { row.settle(call, at, any); });
+    for_each_row(call, [&](auto& row, const Cursor<P>& at, int /*i*/, bool any)
+                           TENFOLD_LAMBDA { row.settle(call, at, any); });
     typename Columns<P>::State states;
     const auto fold_all = [&](auto count_at) TENFOLD_LAMBDA {
       TENFOLD_UNROLL
@@ -56,7 +58,9 @@ struct ColumnLeaf {
     if (count == P::kLeaf && last_width == (P::kPure ? width : P::kVector)) {
       fold_all([](int /*i*/) TENFOLD_LAMBDA { return P::kLeaf; });
     } else {
-      fold_all([&](int i) TENFOLD_LAMBDA { return i < last_width ? count : i < width ? count - 1 : 0; });
+      fold_all([&](int i) TENFOLD_LAMBDA {
+        return i < last_width ? count : i < width ? count - 1 : 0;
+      });
     }
     return states;
   }
@@ -65,7 +69,8 @@ struct ColumnLeaf {
 /// Delivers a tile's outputs, a thread for each, from the states of its positions.
 template <class P>
 TENFOLD_INLINE void regroup(const typename P::Call& call, const Team& team,
-                            const typename Columns<P>::State& states, typename P::Index line, u32 piece) {
+                            const typename Columns<P>::State& states, typename P::Index line,
+                            u32 piece) {
   using Index = typename P::Index;
   const Geometry& g = call.geometry;
   auto* const shared = workspace<P, StateOf<P>>();
@@ -82,7 +87,8 @@ TENFOLD_INLINE void regroup(const typename P::Call& call, const Team& team,
   const auto per_line = static_cast<Index>(g.outputs_per_line);
   const Index first = line * per_line + Index{piece} * g.outputs_per_piece;
   const Index end = lesser<Index>(line + g.lines_per_tile, g.line_count) * per_line;
-  const auto count = static_cast<u32>(lesser<Index>(end - first, g.lines_per_tile * g.outputs_per_piece));
+  const auto count =
+      static_cast<u32>(lesser<Index>(end - first, g.lines_per_tile * g.outputs_per_piece));
   TENFOLD_NO_UNROLL
   for (u32 output = thread_index(); output < count; output += kThreads) {
     const u32 own_line = divide(output, g.by_outputs_per_piece);
@@ -122,10 +128,13 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
   const i64 within = (team.x - own_line * g.threads_per_piece) * P::kVector;
   const i64 position = i64{piece} * g.piece + within;
   const auto positions_before = [&](i64 end) TENFOLD_LAMBDA {
-    return static_cast<int>(larger<i64>(0, lesser<i64>(lesser(end - position, g.piece - within), P::kVector)));
+    return static_cast<int>(
+        larger<i64>(0, lesser<i64>(lesser(end - position, g.piece - within), P::kVector)));
   };
-  const int width = first_line + own_line < g.line_count ? positions_before(static_cast<i64>(g.width)) : 0;
-  const int last_width = g.ragged == 0 ? width : lesser(width, positions_before(static_cast<i64>(g.ragged)));
+  const int width =
+      first_line + own_line < g.line_count ? positions_before(static_cast<i64>(g.width)) : 0;
+  const int last_width =
+      g.ragged == 0 ? width : lesser(width, positions_before(static_cast<i64>(g.ragged)));
   Cursor<P> top = Cursor<P>::line(call, first_line + own_line);
   top.move_along_line(call, position);
 
@@ -158,7 +167,8 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
   } else {
     auto states = pairwise<A>((slice.second + P::kBatch - 1) / P::kBatch, fold_batch);
     merge_slices<P, A>(states, team, g.down);
-    if (merge_splits<P, A>(call, states, team, tile, split)) regroup<P>(call, team, states, first_line, piece);
+    if (merge_splits<P, A>(call, states, team, tile, split))
+      regroup<P>(call, team, states, first_line, piece);
   }
 }
 

@@ -5,7 +5,8 @@
 
 #ifndef TENFOLD_EMULATED
 
-#define TENFOLD_KERNEL(blocks_per_sm) extern "C" __global__ __launch_bounds__(kThreads, blocks_per_sm)
+#define TENFOLD_KERNEL(blocks_per_sm) \
+  extern "C" __global__ __launch_bounds__(kThreads, blocks_per_sm)
 #define TENFOLD_PARAMETER(Type) const __grid_constant__ Type
 
 extern __shared__ __align__(16) char tenfold_shared[];
@@ -48,7 +49,9 @@ TENFOLD_INLINE void load_words(u32* w, i64 address, bool wanted) {
 }
 
 /// Asks for a sector in the L2 cache. It takes no register, and any address will do.
-TENFOLD_INLINE void prefetch(i64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+TENFOLD_INLINE void prefetch(i64 address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
 
 /// A plain cast: with `__cvta_global_to_generic`, NVRTC 13.0 never finishes some kernels.
 template <class T>
@@ -60,7 +63,9 @@ TENFOLD_INLINE T* global(i64 address) {
 /// registers to local memory.
 TENFOLD_INLINE u32 select_word(bool first, u32 a, u32 b) {
   u32 chosen;
-  asm("{.reg .pred p; setp.ne.b32 p, %3, 0; selp.b32 %0, %1, %2, p;}" : "=r"(chosen) : "r"(a), "r"(b), "r"(int{first}));
+  asm("{.reg .pred p; setp.ne.b32 p, %3, 0; selp.b32 %0, %1, %2, p;}"
+      : "=r"(chosen)
+      : "r"(a), "r"(b), "r"(int{first}));
   return chosen;
 }
 

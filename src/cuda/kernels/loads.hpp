@@ -28,7 +28,8 @@ TENFOLD_INLINE typename O::Type load_element(i64 address) {
 __attribute__((noinline)) inline u32 load_clipped(i64 address, i64 low, i64 high) {
   u32 word = 0;
   for (int i = 0; i < 4; ++i) {
-    if (address + i >= low && address + i < high) word |= u32{*global<const u8>(address + i)} << (8 * i);
+    if (address + i >= low && address + i < high)
+      word |= u32{*global<const u8>(address + i)} << (8 * i);
   }
   return word;
 }
@@ -42,9 +43,11 @@ struct Pack {
   static constexpr int kLoaded = O::kAccess == Access::broadcast ? 1 : kCount;
   T elements[kLoaded];
 
-  TENFOLD_INLINE void fetch(const typename P::Call& /*call*/, i64 address, i64 stride, int count, bool /*any*/) {
+  TENFOLD_INLINE void fetch(const typename P::Call& /*call*/, i64 address, i64 stride, int count,
+                            bool /*any*/) {
     TENFOLD_UNROLL
-    for (int i = 0; i < kLoaded; ++i) elements[i] = i < count ? load_element<O>(address + i * stride) : T{};
+    for (int i = 0; i < kLoaded; ++i)
+      elements[i] = i < count ? load_element<O>(address + i * stride) : T{};
   }
   TENFOLD_INLINE void settle(const typename P::Call& /*call*/, i64 /*address*/, bool /*any*/) {}
   [[nodiscard]] TENFOLD_INLINE T get(int i) const { return elements[i % kLoaded]; }
@@ -57,11 +60,13 @@ struct Pack<P, O, kCount> {
   static constexpr bool kShifted = O::kAccess == Access::shifted;
   static constexpr int kSize = sizeof(T);
   static constexpr int kWords = kCount * kSize / 4;
-  static constexpr int kChunk = lesser(kWords, 4);  // Words in one load.
+  // Words in one load. A single shifted vector takes narrower loads, which waste fewer registers.
+  static constexpr int kChunk = lesser(kWords, kShifted && kWords == 4 ? 2 : 4);
   static constexpr int kLoaded = kWords + (kShifted ? kChunk : 0);
   u32 words[kLoaded];
 
-  TENFOLD_INLINE void fetch(const typename P::Call& call, i64 address, i64 /*stride*/, int count, bool any) {
+  TENFOLD_INLINE void fetch(const typename P::Call& call, i64 address, i64 /*stride*/, int count,
+                            bool any) {
     const int skipped = kShifted ? misalignment(address) : 0;
     const bool loads = any & inside(call, address);
     TENFOLD_UNROLL
@@ -82,7 +87,9 @@ struct Pack<P, O, kCount> {
       }
       if (any & !inside(call, address)) {
         TENFOLD_UNROLL
-        for (int i = 0; i < kWords; ++i) words[i] = load_clipped(address + 4 * i, bound(call, Slots::kLow), bound(call, Slots::kHigh));
+        for (int i = 0; i < kWords; ++i)
+          words[i] =
+              load_clipped(address + 4 * i, bound(call, Slots::kLow), bound(call, Slots::kHigh));
       }
     }
   }
@@ -99,18 +106,22 @@ struct Pack<P, O, kCount> {
   }
 
  private:
-  TENFOLD_INLINE static int misalignment(i64 address) { return static_cast<int>(address) & (4 * kChunk - 1); }
+  TENFOLD_INLINE static int misalignment(i64 address) {
+    return static_cast<int>(address) & (4 * kChunk - 1);
+  }
   TENFOLD_INLINE static i64 bound(const typename P::Call& call, Slots::Field which) {
     return Cursor<P>::field(call, O::kIndex, which);
   }
   TENFOLD_INLINE static bool inside(const typename P::Call& call, i64 address) {
     if constexpr (!kShifted) return true;
-    return (address >= bound(call, Slots::kLow) + 4 * kChunk) & (address <= bound(call, Slots::kHigh) - 4 * kLoaded);
+    return (address >= bound(call, Slots::kLow) + 4 * kChunk) &
+           (address <= bound(call, Slots::kHigh) - 4 * kLoaded);
   }
   template <int kDistance>
   TENFOLD_INLINE void drop_words(bool drops) {
     TENFOLD_UNROLL
-    for (int i = 0; i < kWords + kDistance; ++i) words[i] = select_word(drops, words[i + kDistance], words[i]);
+    for (int i = 0; i < kWords + kDistance; ++i)
+      words[i] = select_word(drops, words[i + kDistance], words[i]);
   }
 };
 
@@ -126,7 +137,9 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
     ((O::kAccess <= Access::shifted ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
   }
   TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any) {
-    (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex], Cursor<P>::field(call, O::kIndex, kAlong), count, any), ...);
+    (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex],
+                               Cursor<P>::field(call, O::kIndex, kAlong), count, any),
+     ...);
   }
   TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool any) {
     (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], any), ...);

@@ -20,14 +20,16 @@ TENFOLD_INLINE State select(bool first, const State& a, const State& b) {
   const auto chosen = bit_cast<Words<State>>(a);
   auto words = bit_cast<Words<State>>(b);
   TENFOLD_UNROLL
-  for (int i = 0; i < static_cast<int>(sizeof(State) / 4); ++i) words[i] = select_word(first, chosen[i], words[i]);
+  for (int i = 0; i < static_cast<int>(sizeof(State) / 4); ++i)
+    words[i] = select_word(first, chosen[i], words[i]);
   return bit_cast<State>(words);
 }
 
 /// Merges lanes at the distances first, 2 * first, ... below `end`, into the lowest of each group.
 template <class A>
 TENFOLD_INLINE void merge_lanes(typename A::State& state, u32 first, u32 end) {
-  for (u32 distance = first; distance < end; distance *= 2) state = A::merge(state, exchange_state(state, distance));
+  for (u32 distance = first; distance < end; distance *= 2)
+    state = A::merge(state, exchange_state(state, distance));
 }
 
 /// Merges groups of `kLanes` adjacent lanes for all `kCount` states, with no lane idle: at each
@@ -50,7 +52,8 @@ TENFOLD_INLINE void merge_transposed(typename A::State (&states)[kCount]) {
 
 /// Loads and folds the leaves that `locate(i, cursor)` gives, with all their loads in flight.
 template <class P, class Locate, class Meanwhile>
-TENFOLD_INLINE void fold_leaves(const typename P::Call& call, StateOf<P> (&states)[P::kBatch], Locate locate, Meanwhile meanwhile) {
+TENFOLD_INLINE void fold_leaves(const typename P::Call& call, StateOf<P> (&states)[P::kBatch],
+                                Locate locate, Meanwhile meanwhile) {
   Packs<P, P::kLeaf, Slots::kRunStride> packs[P::kBatch];
   Cursor<P> cursors[P::kBatch];
   int counts[P::kBatch];
@@ -80,13 +83,16 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
   const Index first = warp * ((P::kBatch * kWarp) >> g.slice_shift);
 
   StateOf<P> states[P::kBatch];
-  fold_leaves<P>(call, states, [&](int i, Cursor<P>& cursor) TENFOLD_LAMBDA {
-    const u32 slot = i * kWarp + lane;
-    const Index output = first + (slot >> g.slice_shift);
-    cursor = Cursor<P>::line(call, output);
-    const int count = cursor.move_to_leaf(call, slot & (slots - 1)).count;
-    return output < g.outputs ? count : 0;
-  }, [] {});
+  fold_leaves<P>(
+      call, states,
+      [&](int i, Cursor<P>& cursor) TENFOLD_LAMBDA {
+        const u32 slot = i * kWarp + lane;
+        const Index output = first + (slot >> g.slice_shift);
+        cursor = Cursor<P>::line(call, output);
+        const int count = cursor.move_to_leaf(call, slot & (slots - 1)).count;
+        return output < g.outputs ? count : 0;
+      },
+      [] {});
   merge_transposed<A, kLanes>(states);
   TENFOLD_UNROLL
   for (int i = 0; i < P::kBatch / kLanes; ++i) {
@@ -112,33 +118,40 @@ TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
   const u32 tile = g.splits == 1 ? block_index() : block_index() / g.splits;
   const u32 split = block_index() - tile * g.splits;
   const Index output = Index{tile} * g.across + warp / g.down;
-  const auto slice = slice_of<Index>(g, output < g.outputs ? g.leaves : 0, split, warp & (g.down - 1));
+  const auto slice =
+      slice_of<Index>(g, output < g.outputs ? g.leaves : 0, split, warp & (g.down - 1));
   const Cursor<P> row = Cursor<P>::line(call, output);
 
-  StateOf<P> state = pairwise<A>((slice.second + kSweep - 1) / kSweep, [&](Index sweep) TENFOLD_LAMBDA {
-    StateOf<P> states[P::kBatch];
-    fold_leaves<P>(call, states, [&](int i, Cursor<P>& cursor) TENFOLD_LAMBDA {
-      cursor = row;
-      return cursor.move_to_leaf(call, slice.first + sweep * kSweep + i * kWarp + lane).count;
-    }, [&]() TENFOLD_LAMBDA {
-      // The next sweep travels to the L2 cache while this one is folded, two sectors at a time.
-      TENFOLD_UNROLL
-      for (u32 i = 0; P::kPrefetches && i < kSweep; i += 2 * kWarp) {
-        const Index ahead = (sweep + 1) * kSweep + i + 2 * lane;
-        Cursor<P> cursor = row;
-        cursor.move_to_leaf(call, slice.first + ahead);
-        if (ahead < slice.second) Packs<P, P::kLeaf, Slots::kRunStride>::prefetch(cursor);
-      }
-    });
-    if constexpr (A::kOrdered) {
-      merge_transposed<A, P::kBatch>(states);
-      merge_lanes<A>(states[0], P::kBatch, kWarp);
-      merge_lanes<A>(states[0], 1, P::kBatch);
-      return states[0];
-    } else {
-      return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return states[i]; });
-    }
-  });
+  StateOf<P> state =
+      pairwise<A>((slice.second + kSweep - 1) / kSweep, [&](Index sweep) TENFOLD_LAMBDA {
+        StateOf<P> states[P::kBatch];
+        fold_leaves<P>(
+            call, states,
+            [&](int i, Cursor<P>& cursor) TENFOLD_LAMBDA {
+              cursor = row;
+              return cursor.move_to_leaf(call, slice.first + sweep * kSweep + i * kWarp + lane)
+                  .count;
+            },
+            [&]() TENFOLD_LAMBDA {
+              // The next sweep travels to the L2 cache while this one is folded, two sectors at a
+              // time.
+              TENFOLD_UNROLL
+              for (u32 i = 0; P::kPrefetches && i < kSweep; i += 2 * kWarp) {
+                const Index ahead = (sweep + 1) * kSweep + i + 2 * lane;
+                Cursor<P> cursor = row;
+                cursor.move_to_leaf(call, slice.first + ahead);
+                if (ahead < slice.second) Packs<P, P::kLeaf, Slots::kRunStride>::prefetch(cursor);
+              }
+            });
+        if constexpr (A::kOrdered) {
+          merge_transposed<A, P::kBatch>(states);
+          merge_lanes<A>(states[0], P::kBatch, kWarp);
+          merge_lanes<A>(states[0], 1, P::kBatch);
+          return states[0];
+        } else {
+          return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return states[i]; });
+        }
+      });
   if constexpr (!A::kOrdered) merge_lanes<A>(state, 1, kWarp);
 
   bool holds = lane == 0;
@@ -155,7 +168,9 @@ TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
     holds = thread_index() < kThreads / kWarp && (lane & (g.down - 1)) == 0;
     held = Index{tile} * g.across + lane / g.down;
   }
-  if (g.splits > 1 && !merge_splits<P, A>(call, state, {0, thread_index(), 1, kThreads}, tile, split)) return;
+  if (g.splits > 1 &&
+      !merge_splits<P, A>(call, state, {0, thread_index(), 1, kThreads}, tile, split))
+    return;
   if (holds && held < g.outputs) deliver<P>(call, held, state);
 }
 

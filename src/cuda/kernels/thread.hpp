@@ -43,7 +43,8 @@ using StateOf = typename Channels<P>::State;
 
 /// The state of a leaf's first `count` elements. `element(slot)` is called once for each.
 template <class P, class Element>
-TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i64 index, Element element) {
+TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i64 index,
+                                     Element element) {
   using R = typename P::Reducer;
   decltype(element(0)) mapped[P::kLeaf];
   TENFOLD_UNROLL
@@ -72,7 +73,8 @@ TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i6
 
 /// The same, with code of its own for a full leaf.
 template <class P, class Element>
-TENFOLD_INLINE StateOf<P> fold_leaf(const typename P::Call& call, int count, i64 index, Element element) {
+TENFOLD_INLINE StateOf<P> fold_leaf(const typename P::Call& call, int count, i64 index,
+                                    Element element) {
   if (count == P::kLeaf) return fold_slots<P>(call, P::kLeaf, index, element);
   if (count == 0) return Channels<P>::identity();
   return fold_slots<P>(call, count, index, element);
@@ -100,7 +102,10 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
     return state;
   } else {
     // Each level is used half as often as the one below. The busiest stay in registers.
-    constexpr int kNear = sizeof(State) <= 16 ? 3 : sizeof(State) <= 32 ? 2 : sizeof(State) <= 64 ? 1 : 0;
+    constexpr int kNear = sizeof(State) <= 16   ? 3
+                          : sizeof(State) <= 32 ? 2
+                          : sizeof(State) <= 64 ? 1
+                                                : 0;
     State near[kNear + 1];
     Array<u32, sizeof(State) / 4> far[(sizeof(Index) == 4 ? kNarrowLevels : kWideLevels) - kNear];
     TENFOLD_NO_UNROLL
@@ -119,7 +124,8 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
       if (!carries) continue;
       int level = 0;
       TENFOLD_NO_UNROLL
-      for (; ((i >> (kNear + level)) & 1) != 0; ++level) state = A::merge(bit_cast<State>(far[level]), state);
+      for (; ((i >> (kNear + level)) & 1) != 0; ++level)
+        state = A::merge(bit_cast<State>(far[level]), state);
       if (i + 1 < count) far[level] = bit_cast<Array<u32, sizeof(State) / 4>>(state);
     }
     // `state` is the last subtree. Those before it belong to the higher bits of the count.
@@ -130,7 +136,8 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
     }
     TENFOLD_NO_UNROLL
     for (int level = 0; (earlier >> (kNear + level)) != 0; ++level) {
-      if (((earlier >> (kNear + level)) & 1) != 0) state = A::merge(bit_cast<State>(far[level]), state);
+      if (((earlier >> (kNear + level)) & 1) != 0)
+        state = A::merge(bit_cast<State>(far[level]), state);
     }
     return state;
   }
@@ -149,7 +156,8 @@ template <class T>
 TENFOLD_INLINE T load_target(i64 address, i64 word_stride) {
   if constexpr (Field<T>) {
     Array<typename T::Prime, T::kDegree> words;
-    for (int i = 0; i < T::kDegree; ++i) words[i] = *global<typename T::Prime>(address + i * word_stride);
+    for (int i = 0; i < T::kDegree; ++i)
+      words[i] = *global<typename T::Prime>(address + i * word_stride);
     return bit_cast<T>(words);
   } else {
     return *global<T>(address);
@@ -159,7 +167,8 @@ template <class T>
 TENFOLD_INLINE void store_target(i64 address, i64 word_stride, T value) {
   if constexpr (Field<T>) {
     const auto words = bit_cast<Array<typename T::Prime, T::kDegree>>(value);
-    for (int i = 0; i < T::kDegree; ++i) *global<typename T::Prime>(address + i * word_stride) = words[i];
+    for (int i = 0; i < T::kDegree; ++i)
+      *global<typename T::Prime>(address + i * word_stride) = words[i];
   } else {
     *global<T>(address) = canonical(value);
   }
@@ -167,7 +176,8 @@ TENFOLD_INLINE void store_target(i64 address, i64 word_stride, T value) {
 
 /// Hands the final state of one output to the program's sink.
 template <class P>
-TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index output, StateOf<P> state) {
+TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index output,
+                            StateOf<P> state) {
   using R = typename P::Reducer;
   constexpr Slots kSlots = P::kSlots;
   Array<i64, kSlots.targets> at;

@@ -39,17 +39,20 @@ struct Stage {
         for (u32 to = thread_index() * kChunk; to < end; to += kThreads * kChunk) {
           i64 from = first + to;
           if constexpr (O::kAccess == Access::padded) {
-            from += divide(to, bit_cast<Divisor>(field(call, Slots::kByPitch))) * (stride - line_stride);
+            from += divide(to, bit_cast<Divisor>(field(call, Slots::kByPitch))) *
+                    (stride - line_stride);
           }
           char* const place = workspace<P>() + offset + to;
           if (!checks || (from >= low && from + kChunk <= high)) {
             start_copy<kChunk>(place, from);
           } else {
-            for (int i = 0; i < kChunk; i += 4) *reinterpret_cast<u32*>(place + i) = load_clipped(from + i, low, high);
+            for (int i = 0; i < kChunk; i += 4)
+              *reinterpret_cast<u32*>(place + i) = load_clipped(from + i, low, high);
           }
         }
       };
-      const bool inside = first >= low && first + (slabs - 1) * stride + line_stride + 2 * kChunk <= high;
+      const bool inside =
+          first >= low && first + (slabs - 1) * stride + line_stride + 2 * kChunk <= high;
       inside ? copy(false) : copy(true);
     } else {
       origin = address;
@@ -58,7 +61,8 @@ struct Stage {
   }
 
   [[nodiscard]] TENFOLD_INLINE T get(const Call& call, u32 slab, u32 position, u32 step) const {
-    const Offset run_stride = kShared && P::kVector == 1 ? sizeof(T) : field(call, Slots::kRunStride);
+    const Offset run_stride =
+        kShared && P::kVector == 1 ? sizeof(T) : field(call, Slots::kRunStride);
     const Offset position_stride = kShared ? sizeof(T) : field(call, Slots::kPositionStride);
     const Offset at = origin + slab * line_stride + position * position_stride + step * run_stride;
     if constexpr (kShared) {
@@ -77,7 +81,8 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
   TENFOLD_INLINE void start(const typename P::Call& call, const Cursor<P>& first, u32 slabs) {
     (Stage<P, O>::start(call, first.at[O::kIndex], slabs), ...);
   }
-  [[nodiscard]] TENFOLD_INLINE auto map(const typename P::Call& call, u32 slab, u32 position, u32 step) const {
+  [[nodiscard]] TENFOLD_INLINE auto map(const typename P::Call& call, u32 slab, u32 position,
+                                        u32 step) const {
     return P::map(call, Stage<P, O>::get(call, slab, position, step)...);
   }
 };
@@ -103,12 +108,15 @@ TENFOLD_INLINE void reduce_tiles(const typename P::Call& call) {
       const u32 step = leaf * P::kLeaf;
       return fold_leaf<P>(call, static_cast<int>(lesser<u32>(run - step, P::kLeaf)),
                           call.first_index + step * Cursor<P>::index_step(call),
-                          [&](int slot) TENFOLD_LAMBDA { return stages.map(call, slab, output - slab * width, step + slot); });
+                          [&](int slot) TENFOLD_LAMBDA {
+                            return stages.map(call, slab, output - slab * width, step + slot);
+                          });
     };
     if constexpr (P::kBatch == 1) {
       deliver<P>(call, first * width + output, fold(0));
     } else {
-      deliver<P>(call, first * width + output, pairwise<Channels<P>>(static_cast<u32>(g.leaves), fold));
+      deliver<P>(call, first * width + output,
+                 pairwise<Channels<P>>(static_cast<u32>(g.leaves), fold));
     }
   }
 }

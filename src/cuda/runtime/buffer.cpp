@@ -49,6 +49,8 @@ void Buffer::upload(std::span<const std::byte> bytes, CUstream stream) const {
   copy(data_, bytes.data(), bytes.size(), stream);
 }
 
-void Buffer::download(std::span<std::byte> bytes) const { copy(bytes.data(), data_, bytes.size(), nullptr); }
+void Buffer::download(std::span<std::byte> bytes) const {
+  copy(bytes.data(), data_, bytes.size(), nullptr);
+}
 
 }  // namespace tenfold::cuda

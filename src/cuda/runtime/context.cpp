@@ -29,10 +29,12 @@ int Context::device_count() {
 }
 
 Context& Context::of(int device) {
-  static auto& contexts = *new std::vector<std::atomic<Context*>>(static_cast<std::size_t>(device_count()));
+  static auto& contexts =
+      *new std::vector<std::atomic<Context*>>(static_cast<std::size_t>(device_count()));
   static std::mutex mutex;
   if (device < 0 || device >= std::ssize(contexts)) {
-    fail(Code::invalid_argument, "the device is cuda:", device, "; expected an index below ", contexts.size());
+    fail(Code::invalid_argument, "the device is cuda:", device, "; expected an index below ",
+         contexts.size());
   }
   if (Context* const known = contexts[device].load(std::memory_order_acquire)) return *known;
   const std::scoped_lock lock(mutex);
@@ -46,9 +48,11 @@ Context::Context(int device) : device_(device) {
     check(driver().cuDeviceGetAttribute(&value, which, device), "querying the device");
     return value;
   };
-  card_ = {10 * attribute(kMajor) + attribute(kMinor), attribute(kSmCount), attribute(kSharedPerSm)};
+  card_ = {10 * attribute(kMajor) + attribute(kMinor), attribute(kSmCount),
+           attribute(kSharedPerSm)};
   if (card_.architecture < kOldestArchitecture) {
-    fail(Code::unavailable, "cuda:", device, " is sm_", card_.architecture, "; expected sm_75 or later");
+    fail(Code::unavailable, "cuda:", device, " is sm_", card_.architecture,
+         "; expected sm_75 or later");
   }
   check(driver().cuDevicePrimaryCtxRetain(&handle_, device), "starting the device");
 }
@@ -90,7 +94,8 @@ CUfunction Context::load(const std::string& source) const {
   if (!cached || driver().cuModuleLoadData(&module, cached->data()) != 0) {
     const std::string cubin = nvrtc_compile(source, card_.architecture, Artifact::cubin);
     std::ignore = cache.store(source, card_.architecture, cubin);
-    check(driver().cuModuleLoadData(&module, cubin.data()), "loading a kernel (is the driver older than NVRTC?)");
+    check(driver().cuModuleLoadData(&module, cubin.data()),
+          "loading a kernel (is the driver older than NVRTC?)");
   }
   CUfunction function = nullptr;
   check(driver().cuModuleGetFunction(&function, module, "tenfold_kernel"), "loading a kernel");
@@ -103,10 +108,12 @@ void Context::check_reachable(const void* pointer, std::string_view what) const 
   unsigned managed = 0;
   int device = 0;
   std::array<void*, 3> answers{&type, &managed, &device};
-  check(driver().cuPointerGetAttributes(answers.size(), kMemoryTypeManagedAndDevice.data(), answers.data(), pointer),
+  check(driver().cuPointerGetAttributes(answers.size(), kMemoryTypeManagedAndDevice.data(),
+                                        answers.data(), pointer),
         "querying a pointer");
   if (type == 0 || (type == kDeviceMemory && managed == 0 && device != device_)) {
-    fail(Code::invalid_argument, what, " at ", pointer, " is ", type == 0 ? "host memory" : join("on cuda:", device),
+    fail(Code::invalid_argument, what, " at ", pointer, " is ",
+         type == 0 ? "host memory" : join("on cuda:", device),
          "; expected memory of cuda:", device_, ". Copy it there, or correct the view's device");
   }
 }

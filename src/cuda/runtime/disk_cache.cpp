@@ -22,11 +22,13 @@ constexpr std::string_view kExtension = ".tenfold-kernel";
 constexpr std::size_t kDigits = 16;
 
 std::string digest(std::string_view text) {
-  return join(std::hex, std::setfill('0'), std::setw(kDigits), checksum(std::as_bytes(std::span(text))));
+  return join(std::hex, std::setfill('0'), std::setw(kDigits),
+              checksum(std::as_bytes(std::span(text))));
 }
 
 std::string key_of(const std::string& source, int architecture) {
-  return join("tenfold ", TENFOLD_VERSION, ' ', embedded_digest(), " sm_", architecture, '\n', source, '\0');
+  return join("tenfold ", TENFOLD_VERSION, ' ', embedded_digest(), " sm_", architecture, '\n',
+              source, '\0');
 }
 
 /// Kernels are code: another user must not be able to have written them.
@@ -46,8 +48,9 @@ fs::path DiskCache::default_folder() {
 std::optional<std::string> DiskCache::load(const std::string& source, int architecture) const {
   const std::string key = key_of(source, architecture);
   const fs::path path = folder_ / join(digest(key), kExtension);
-  struct stat status {};
-  if (folder_.empty() || stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || !is_trusted(status)) {
+  struct stat status{};
+  if (folder_.empty() || stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      !is_trusted(status)) {
     return std::nullopt;
   }
   const auto size = static_cast<std::size_t>(status.st_size);
@@ -69,8 +72,9 @@ bool DiskCache::store(const std::string& source, int architecture, const std::st
   if (file < 0) return false;
   const std::string entry = key + cubin + digest(cubin);
   const bool written = write(file, entry.data(), entry.size()) == std::ssize(entry);
-  const bool stored = close(file) == 0 && written &&
-                      rename(temporary.c_str(), (folder_ / join(digest(key), kExtension)).c_str()) == 0;
+  const bool stored =
+      close(file) == 0 && written &&
+      rename(temporary.c_str(), (folder_ / join(digest(key), kExtension)).c_str()) == 0;
   if (!stored) fs::remove(temporary, error);
   trim();
   return stored;
@@ -79,10 +83,12 @@ bool DiskCache::store(const std::string& source, int architecture, const std::st
 void DiskCache::trim() const {
   std::error_code error;
   std::vector<std::tuple<fs::file_time_type, std::uintmax_t, fs::path>> entries;
-  for (fs::directory_iterator it(folder_, error); it != fs::directory_iterator(); it.increment(error)) {
+  for (fs::directory_iterator it(folder_, error); it != fs::directory_iterator();
+       it.increment(error)) {
     std::error_code gone;
     const std::uintmax_t size = it->file_size(gone);
-    if (!gone && it->path().extension() == kExtension) entries.emplace_back(it->last_write_time(gone), size, it->path());
+    if (!gone && it->path().extension() == kExtension)
+      entries.emplace_back(it->last_write_time(gone), size, it->path());
   }
   std::ranges::sort(entries, std::greater{});
   std::uintmax_t total = 0;

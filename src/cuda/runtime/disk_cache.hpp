@@ -17,7 +17,8 @@ class DiskCache {
   /// An entry from any version of NVRTC serves, so that a machine with none can run.
   [[nodiscard]] std::optional<std::string> load(const std::string& source, int architecture) const;
   /// Returns whether the entry was written. Other processes see all of it or none.
-  [[nodiscard]] bool store(const std::string& source, int architecture, const std::string& cubin) const;
+  [[nodiscard]] bool store(const std::string& source, int architecture,
+                           const std::string& cubin) const;
 
  private:
   void trim() const;

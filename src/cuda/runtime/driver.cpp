@@ -23,13 +23,15 @@ std::string explain(const Driver& api, CUresult result) {
 Driver load() {
   void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    fail(Code::unavailable, "no CUDA driver: ", dlerror(), ". Install NVIDIA's driver, or use arrays on the CPU");
+    fail(Code::unavailable, "no CUDA driver: ", dlerror(),
+         ". Install NVIDIA's driver, or use arrays on the CPU");
   }
   Driver api{};
   const auto find = [&]<class Function>(Function& function, const char* symbol) {
     function = reinterpret_cast<Function>(dlsym(library, symbol));
     if (function == nullptr) {
-      fail(Code::unavailable, "the CUDA driver lacks ", symbol, "; update it to one for CUDA 12.0 or later");
+      fail(Code::unavailable, "the CUDA driver lacks ", symbol,
+           "; update it to one for CUDA 12.0 or later");
     }
   };
 #define TENFOLD_X(name, suffix, ...) find(api.name, #name #suffix);
@@ -50,14 +52,16 @@ bool forked() { return is_forked.load(std::memory_order_relaxed); }
 const Driver& driver() {
   static const Driver api = load();
   if (forked()) {
-    fail(Code::unavailable, "CUDA cannot be used after fork; start workers with spawn, or fork before using it");
+    fail(Code::unavailable,
+         "CUDA cannot be used after fork; start workers with spawn, or fork before using it");
   }
   return api;
 }
 
 void fail_driver(CUresult result, std::string_view doing) {
   if (result == kOutOfMemory) {
-    fail(Code::out_of_memory, "no device memory is left for ", doing, "; free some, or set workspace_limit to 0");
+    fail(Code::out_of_memory, "no device memory is left for ", doing,
+         "; free some, or set workspace_limit to 0");
   }
   fail(Code::device_failed, doing, " failed: ", explain(driver(), result));
 }

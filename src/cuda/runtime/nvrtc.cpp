@@ -67,8 +67,10 @@ std::optional<int> nvrtc_version() {
 std::string nvrtc_compile(const std::string& source, int architecture, Artifact artifact) {
   Nvrtc& nvrtc = Nvrtc::instance();
   if (!nvrtc.load()) {
-    fail(Code::unavailable, "this kernel is not cached, and NVRTC (libnvrtc.so.12 or .13) was not found. "
-         "Install tenfold[cuda] or the CUDA toolkit, or set TENFOLD_CACHE_DIR to precompiled kernels");
+    fail(Code::unavailable,
+         "this kernel is not cached, and NVRTC (libnvrtc.so.12 or .13) was not found. "
+         "Install tenfold[cuda] or the CUDA toolkit, or set TENFOLD_CACHE_DIR to precompiled "
+         "kernels");
   }
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -77,16 +79,19 @@ std::string nvrtc_compile(const std::string& source, int architecture, Artifact 
     texts.push_back(header.text);
   }
   void* handle = nullptr;
-  nvrtc.call("nvrtcCreateProgram", &handle, source.c_str(), "tenfold.cu", static_cast<int>(names.size()),
-             texts.data(), names.data());
+  nvrtc.call("nvrtcCreateProgram", &handle, source.c_str(), "tenfold.cu",
+             static_cast<int>(names.size()), texts.data(), names.data());
   const auto destroy = [&](void* program) { nvrtc.call("nvrtcDestroyProgram", &program); };
   const std::unique_ptr<void, decltype(destroy)> program(handle, destroy);
 
   const std::string target = join("--gpu-architecture=sm_", architecture);
   // Contraction into FMAs would let the compiler round two kernel families differently.
-  const std::array options{target.c_str(), "--std=c++20", "--fmad=false", "--device-as-default-execution-space"};
-  if (nvrtc.call("nvrtcCompileProgram", handle, static_cast<int>(options.size()), options.data()) != 0) {
-    fail(Code::compile_failed, "NVRTC could not compile a kernel for sm_", architecture, ":\n", nvrtc.read(handle, "ProgramLog"));
+  const std::array options{target.c_str(), "--std=c++20", "--fmad=false",
+                           "--device-as-default-execution-space"};
+  if (nvrtc.call("nvrtcCompileProgram", handle, static_cast<int>(options.size()), options.data()) !=
+      0) {
+    fail(Code::compile_failed, "NVRTC could not compile a kernel for sm_", architecture, ":\n",
+         nvrtc.read(handle, "ProgramLog"));
   }
   return nvrtc.read(handle, artifact == Artifact::ptx ? "PTX" : "CUBIN");
 }

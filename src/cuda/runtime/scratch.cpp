@@ -55,11 +55,13 @@ std::shared_ptr<Arena> ScratchPool::lend() {
     arena = *found;
     idle_.erase(found);
   } else {
-    if (setup_stream_ == nullptr) check(driver().cuStreamCreate(&setup_stream_, kNonBlocking), "creating a stream");
+    if (setup_stream_ == nullptr)
+      check(driver().cuStreamCreate(&setup_stream_, kNonBlocking), "creating a stream");
     lock.unlock();
     auto* const counters = static_cast<Arena::Counters*>(allocate(sizeof(Arena::Counters)));
     // On a stream of our own, because the caller's may be capturing.
-    check(driver().cuMemsetD8Async(counters, 0, sizeof *counters, setup_stream_), "clearing tickets");
+    check(driver().cuMemsetD8Async(counters, 0, sizeof *counters, setup_stream_),
+          "clearing tickets");
     check(driver().cuStreamSynchronize(setup_stream_), "clearing tickets");
     arena = new Arena{.mutex = {}, .counters = counters};
   }
@@ -76,7 +78,9 @@ std::shared_ptr<Arena> ScratchPool::for_graph(CUgraph graph) {
   std::shared_ptr<Arena> arena = lend();
   CUuserObject owner = nullptr;
   const auto destroy = [](void* held) { delete static_cast<std::shared_ptr<Arena>*>(held); };
-  check(driver().cuUserObjectCreate(&owner, new std::shared_ptr(arena), destroy, 1, kNoDestructorSync), "capturing");
+  check(driver().cuUserObjectCreate(&owner, new std::shared_ptr(arena), destroy, 1,
+                                    kNoDestructorSync),
+        "capturing");
   check(driver().cuGraphRetainUserObject(graph, owner, 1, kMoveReference), "capturing");
   return arena;
 }
@@ -85,13 +89,18 @@ Scratch ScratchPool::acquire(const Launch& launch, std::size_t bytes) {
   std::array<StreamId, 2> ids{};  // Of the stream and of its capture. Neither is ever reused.
   int status = 0;
   CUgraph graph = nullptr;
-  check(driver().cuStreamGetCaptureInfo(launch.stream, &status, &ids[1], &graph, nullptr, nullptr), "querying the stream");
+  check(driver().cuStreamGetCaptureInfo(launch.stream, &status, &ids[1], &graph, nullptr, nullptr),
+        "querying the stream");
 
   Scratch scratch;
   const std::string_view key(reinterpret_cast<const char*>(ids.data()), sizeof ids);
   if (status == kCaptureActive) {
-    ids[0] = reinterpret_cast<std::uintptr_t>(launch.stream);  // A capturing stream refuses to give its id.
-    scratch.arena = captures_.get(key, [&] { return std::make_shared<std::weak_ptr<Arena>>(for_graph(graph)); })->lock();
+    ids[0] = reinterpret_cast<std::uintptr_t>(
+        launch.stream);  // A capturing stream refuses to give its id.
+    scratch.arena =
+        captures_
+            .get(key, [&] { return std::make_shared<std::weak_ptr<Arena>>(for_graph(graph)); })
+            ->lock();
   } else {
     ids[1] = 0;
     check(driver().cuStreamGetId(launch.stream, ids.data()), "querying the stream");

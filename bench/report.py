@@ -1,0 +1,160 @@
+"""Draws docs/performance.md's tables and charts from the JSON in bench/results/."""
+
+import json
+import re
+import statistics
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+RESULTS = Path(__file__).with_name("results")
+DOCS = Path(__file__).parents[1] / "docs"
+Row = dict[str, Any]
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def score(row: Row, time: float | None) -> str:
+    return "" if time is None else f"{row['ceiling'] / time:.0%}"
+
+
+def cost(row: Row) -> str:
+    return f"{row['exact'] / row['tenfold']:.2f}x" if "exact" in row else ""
+
+
+def large_table(rows: list[Row]) -> str:
+    peers = list(dict.fromkeys(name for row in rows for name in row["peers"]))
+
+    def line(row: Row) -> list[str]:
+        marks = {
+            name: "**" if time * 1.03 < row["tenfold"] else ""
+            for name, time in row["peers"].items()
+        }
+        others = [
+            f"{marks.get(name, '')}{score(row, row['peers'].get(name))}{marks.get(name, '')}"
+            for name in peers
+        ]
+        return [
+            row["name"],
+            f"{row['bytes'] / row['tenfold'] / 1e9:.0f}",
+            score(row, row["tenfold"]),
+            *others,
+            cost(row),
+        ]
+
+    def mean(values: Iterable[float], form: str) -> str:
+        values = list(values)
+        return format(statistics.geometric_mean(values), form) if values else ""
+
+    means = [
+        mean((row["ceiling"] / row["peers"][name] for row in rows if name in row["peers"]), ".0%")
+        for name in peers
+    ]
+    ours = mean((row["ceiling"] / row["tenfold"] for row in rows), ".1%")
+    exact = mean((row["exact"] / row["tenfold"] for row in rows if "exact" in row), ".2f")
+    return table(
+        ["Case", "GB/s", "tenfold", *peers, "Exact mode's cost"],
+        [*map(line, rows), ["Mean", "", ours, *means, exact and f"{exact}x"]],
+    )
+
+
+def small_table(rows: list[Row]) -> str:
+    def line(row: Row) -> list[str]:
+        graph = dict(row["graph"])
+        times = [row["tenfold"], row["peers"]["PyTorch"], graph.pop("tenfold"), min(graph.values())]
+        return [row["name"], *(f"{time * 1e6:.1f}" for time in times)]
+
+    return table(
+        ["Case", "tenfold", "PyTorch", "tenfold in a graph", "Best peer in a graph"],
+        map(line, rows),
+    )
+
+
+def draw_suite(rows: list[Row], machine: str, path: Path) -> None:
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    axes = figure.subplots()
+    names = [row["name"] for row in rows]
+    axes.bar(
+        names,
+        [100 * row["ceiling"] / row["tenfold"] for row in rows],
+        color="#4c8fd0",
+        label="tenfold",
+    )
+    axes.plot(
+        names,
+        [100 * row["ceiling"] / min(row["peers"].values()) for row in rows],
+        "kd",
+        label="best peer on each case",
+    )
+    axes.set(title=machine, ylabel="% of the memory ceiling", xlim=(-1, len(rows)))
+    axes.tick_params("x", rotation=90, labelsize=8)
+    figure.legend(loc="outside upper right", ncols=2)
+    figure.savefig(path, dpi=90)
+
+
+def draw_sweep(rows: list[Row], path: Path) -> None:
+    scores = {
+        tuple(row["name"].replace(" x", "").split()): 100 * row["ceiling"] / row["tenfold"]
+        for row in rows
+    }
+    dtypes, lengths, inners = (list(dict.fromkeys(key[i] for key in scores)) for i in range(3))
+    figure = Figure(figsize=(13, 4.4), layout="constrained")
+    for axes, dtype in zip(figure.subplots(1, len(dtypes)), dtypes, strict=True):
+        grid = [
+            [scores.get((dtype, length, inner), float("nan")) for length in lengths]
+            for inner in inners
+        ]
+        axes.imshow(grid, cmap="RdYlGn", vmin=40, vmax=100)
+        for (name, length, inner), value in scores.items():
+            if name == dtype:
+                axes.text(
+                    lengths.index(length),
+                    inners.index(inner),
+                    f"{value:.0f}",
+                    ha="center",
+                    va="center",
+                    size=8,
+                )
+        axes.set_xticks(range(len(lengths)), lengths, rotation=90)
+        axes.set_yticks(range(len(inners)), inners)
+        axes.set(title=f"{dtype}: % of the ceiling", xlabel="length", ylabel="inner")
+    figure.savefig(path, dpi=80)
+
+
+def main() -> None:
+    sections = {}
+    for path in sorted(RESULTS.glob("*.json")):
+        report = json.loads(path.read_text())
+        groups: dict[str, list[Row]] = {}
+        for row in report["rows"]:
+            groups.setdefault(
+                row["group"] if row["group"] in ("small", "sweep", "fused", "hostile") else "large",
+                [],
+            ).append(row)
+        device = report["device"]
+        for name in groups.keys() & {"large", "fused", "hostile"}:
+            sections[f"{device} {name}"] = f"{report['machine']}:\n\n{large_table(groups[name])}"
+        if "large" in groups:
+            draw_suite(groups["large"], report["machine"], DOCS / f"suite-{device}.png")
+        if "small" in groups and device == "cuda":
+            sections["cuda small"] = small_table(groups["small"])
+        if "sweep" in groups:
+            draw_sweep(groups["sweep"], DOCS / f"sweep-{device}.png")
+    page = DOCS / "performance.md"
+    page.write_text(
+        re.sub(
+            r"(<!-- ([a-z ]+) -->\n).*?(<!-- end -->)",
+            lambda m: f"{m[1]}{sections[m[2]]}\n{m[3]}",
+            page.read_text(),
+            flags=re.DOTALL,
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""The kernel cache, missing or failing CUDA libraries, "
+"threads and fork. Each runs in a process of its own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from devices import gpu_name
+from reference import draw, same_bits
+
+import tenfold
+
+PRELUDE = (
+    "import os, numpy as np, pytest, tenfold\nfrom devices import Device\ncuda = Device('cuda')\n"
+)
+SUM = "assert cuda.sum(np.ones(70000, np.float32)) == 70000\n"
+
+
+def start(code, **variables):
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    return subprocess.Popen(
+        [sys.executable, "-c", PRELUDE + code], cwd=Path(__file__).parent, env=environment
+    )
+
+
+def run(code, **variables):
+    assert start(code, **variables).wait(100) == 0
+
+
+@pytest.mark.cuda
+def test_the_cache_survives_races_and_damage(tmp_path):
+    cache = tmp_path / "cache"
+    assert [
+        process.wait(200) for process in [start(SUM, TENFOLD_CACHE_DIR=cache) for _ in range(8)]
+    ] == [0] * 8
+    (entry,) = cache.iterdir()
+    assert cache.stat().st_mode & 0o077 == entry.stat().st_mode & 0o077 == 0
+    good = entry.read_bytes()
+    for damaged in (
+        good[:-500],
+        good[:-500] + bytes([good[-500] ^ 1]) + good[-499:],
+        good.replace(b"tenfold 0", b"tenfold 9", 1),
+    ):
+        entry.write_bytes(damaged)
+        run(SUM, TENFOLD_CACHE_DIR=cache)
+        assert entry.read_bytes() != damaged
+    run(SUM, TENFOLD_CACHE_DIR=entry / "not a folder")
+
+
+@pytest.mark.emulator
+def test_a_precompiled_folder_needs_no_compiler(tmp_path):
+    run(
+        "tenfold._forms.plan(np.ones(70000, np.float32), 'sum', None, "
+        f"'sm_90').precompile({str(tmp_path)!r})"
+    )
+    run(
+        SUM + "pytest.raises(RuntimeError, cuda.max, np.ones(3)).match('NVRTC')",
+        TENFOLD_CACHE_DIR=tmp_path,
+        EMULATOR_FAULT="nvrtcCompileProgram",
+    )
+
+
+@pytest.mark.emulator
+def test_running_out_of_device_memory_is_survived():
+    run(
+        "x, out = cuda.put(np.ones(70000, np.float32)), cuda.put(np.zeros((), np.float32))\n"
+        "os.environ['EMULATOR_FAULT'] = 'cuMemAlloc_v2'\n"
+        "pytest.raises(MemoryError, tenfold.sum, x, out=out).match('no device memory')\n"
+        "os.environ['EMULATOR_FAULT'] = ''\n"
+        "assert cuda.get(out) == 0 and cuda.get(tenfold.sum(x, out=out)) == 70000"
+    )
+
+
+@pytest.mark.cuda
+def test_cuda_after_fork_says_what_to_do():
+    run(
+        SUM + "if os.fork() == 0:\n"
+        "    pytest.raises(RuntimeError, cuda.sum, np.ones(3)).match('spawn')\n"
+        "    os._exit(0)\n"
+        "assert os.wait()[1] == 0\n" + SUM
+    )
+
+
+@pytest.mark.skipif(gpu_name() is not None, reason="needs a machine with no CUDA driver")
+def test_no_driver():
+    pytest.raises(RuntimeError, tenfold._core.device_array, 0, (1,), 0).match("CUDA driver.*CPU")
+    assert tenfold.sum([1, 2]) == 3
+
+
+def test_bits_do_not_depend_on_the_number_of_threads():
+    x, before = draw(np.random.default_rng(1), (1500, 2001), "float32"), tenfold.get_num_threads()
+    results = []
+    for count in (1, 2, 7):
+        tenfold.set_num_threads(count)
+        results.append(
+            tuple(
+                function(x, axis)
+                for function in (tenfold.sum, tenfold.var)
+                for axis in (None, 0, 1)
+            )
+        )
+    tenfold.set_num_threads(before)
+    assert same_bits(results[0], results[1]) and same_bits(results[0], results[2])
+    pytest.raises(ValueError, tenfold.set_num_threads, 0).match("threads is 0")
+
+
+def test_the_pool_obeys_its_settings_survives_fork_and_sleeps():
+    run(
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+        "assert tenfold.get_num_threads() == 1"
+    )
+    run(
+        "pytest.raises(ValueError, tenfold.get_num_threads).match('TENFOLD_NUM_THREADS is many')",
+        TENFOLD_NUM_THREADS="many",
+    )
+    run(
+        "import time\n"
+        "x = np.ones(2**22)\n"
+        "assert tenfold.get_num_threads() == 3 and tenfold.sum(x) == x.size\n"
+        "if os.fork() == 0: os._exit(int(tenfold.sum(x) != x.size))\n"
+        "assert os.wait()[1] == 0\n"
+        "time.sleep(0.1); before = time.process_time(); time.sleep(0.3)\n"
+        "assert time.process_time() - before < 0.1",
+        TENFOLD_NUM_THREADS=3,
+        OPENBLAS_NUM_THREADS=1,
+    )
