@@ -17,7 +17,7 @@ BUILD = ROOT / "build"
 
 
 def include_flags() -> list[str]:
-    flags: dict[str, None] = {}
+    flags = dict.fromkeys([f"-isystem{sys.prefix}/include"])  # For mpi.h.
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         flags |= dict.fromkeys(

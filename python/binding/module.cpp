@@ -30,6 +30,7 @@ void bind_tables(nb::module_& module) {
     words.push_back({type.unit(), type.degree});
   }
   std::vector<std::string_view> ops;
+  ops.reserve(static_cast<int>(Op::max_with_index) + 1);
   for (int op = 0; op <= static_cast<int>(Op::max_with_index); ++op)
     ops.push_back(name(static_cast<Op>(op)));
   std::vector<std::string_view> functions;
@@ -50,9 +51,8 @@ void bind_system(nb::module_& module) {
   module.def("nvrtc_version", cuda::nvrtc_version);
   module.def("cache_folder", [] { return cuda::DiskCache::default_folder().string(); });
   module.def("device_names", [] {
-    std::vector<std::string> names;
-    for (int i = 0; i < cuda::Context::device_count(); ++i)
-      names.push_back(cuda::Context::of(i).name());
+    std::vector<std::string> names(cuda::Context::device_count());
+    for (int i = 0; i < std::ssize(names); ++i) names[i] = cuda::Context::of(i).name();
     return names;
   });
   module.def("device_array", [](int device, nb::handle shape, int dtype) {

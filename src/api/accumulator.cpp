@@ -109,7 +109,8 @@ void run_on(const StateBuffer& states, Problem problem, const Carry& carry,
   if (states.on_device()) states.on_device()->release(stream);
 }
 
-const Progress& started(const Progress& progress) {
+const Progress& started(const Accumulator::Impl& impl) {
+  const Progress& progress = impl.progress;
   if (!progress.started())
     fail(Code::invalid_state, "the accumulator has had no chunk; expected one, even if empty");
   return progress;
@@ -225,7 +226,7 @@ void Accumulator::update(std::span<const ConstView> inputs, const ChunkOptions& 
   if (progress.started()) {
     check_same_layout(progress, dtypes, shape, Code::invalid_argument);
   } else {
-    next.inputs = dtypes;
+    next.inputs = std::move(dtypes);
     next.shape = shape;
   }
   const Dims extents = reduced_extents(shape, next.reduced());
@@ -275,7 +276,7 @@ void Accumulator::merge(const Accumulator& other, void* stream) {
 }
 
 void Accumulator::result(std::span<const View> outputs, void* stream) const {
-  const Progress& progress = started(impl_->progress);
+  const Progress& progress = started(*impl_);
   const std::vector<DType> dtypes = result_types();
   if (outputs.size() != dtypes.size()) {
     fail(Code::invalid_argument, "there are ", outputs.size(), " outputs; expected ",
@@ -302,13 +303,11 @@ void Accumulator::result(std::span<const View> outputs, void* stream) const {
 }
 
 Dims Accumulator::result_shape(bool keepdims) const {
-  const Progress& progress = started(impl_->progress);
+  const Progress& progress = started(*impl_);
   return tenfold::result_shape(progress.shape, progress.reduced(), keepdims);
 }
 
-std::vector<DType> Accumulator::result_types() const {
-  return started(impl_->progress).result_types();
-}
+std::vector<DType> Accumulator::result_types() const { return started(*impl_).result_types(); }
 
 std::vector<std::byte> Accumulator::save() const {
   const StateBuffer states = impl_->states.to(Device::cpu(), nullptr);

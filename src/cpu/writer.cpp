@@ -32,7 +32,7 @@ Writer::Writer(const Schedule& schedule, const Bindings& bindings, Carver& carve
       results_(
           carver.take(results_pitch_ * schedule.program.width() * schedule.reducer.result_count)) {}
 
-const States& Writer::regroup(const Tile& tile, const States& positions) const {
+States Writer::regroup(const Tile& tile, const States& positions) const {
   const std::vector<i64>& kept = s_.kept_positions;
   const std::vector<i64>& reduced = s_.reduced_positions;
   const i64 group = std::ssize(kept) * std::ssize(reduced);
@@ -114,7 +114,7 @@ void Writer::merge_after(int target, const Tile& tile, const States& states, i64
 void Writer::write(const Tile& tile, const States& positions,
                    const std::function<void(i64)>& undecided) {
   const Program& program = s_.program;
-  const States& states = regroup(tile, positions);
+  const States states = regroup(tile, positions);
   if (const int prior = program.find(Target::Role::prior); prior >= 0)
     merge_after(prior, tile, states, bindings_.first_index);
   if (const int kept = program.find(Target::Role::states); kept >= 0) {

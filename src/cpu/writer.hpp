@@ -13,7 +13,7 @@ class Writer {
   void write(const Tile& tile, const States& positions, const std::function<void(i64)>& undecided);
 
  private:
-  const States& regroup(const Tile& tile, const States& positions) const;
+  [[nodiscard]] States regroup(const Tile& tile, const States& positions) const;
   /// Calls `visit(address, stride, done, count)` for each run of outputs that are a stride apart.
   template <class Visit>
   void for_each_run(int target, i64 output, i64 count, Visit visit) const;

@@ -128,7 +128,7 @@ void Pass::launch(CUfunction kernel, const Bindings& bindings, const Scratch& sc
       call.words[slots_.operand(i, field)] += reinterpret_cast<i64>(bindings.operands[i]);
     }
   }
-  std::memcpy(call.words + slots_.target(0), bindings.targets.data(),
+  std::memcpy(call.words + slots_.target(0), static_cast<const void*>(bindings.targets.data()),
               slots_.targets * sizeof(char*));
   std::memcpy(call.words + slots_.scalar(0), bindings.scalars.data(),
               slots_.scalars * sizeof(Element));

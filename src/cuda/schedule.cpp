@@ -110,7 +110,9 @@ class Scheduler {
     // 255.
     const bool heavy =
         program_.width() > 2 || s_.reducer->state_size > 32 || program_.operands.size() > 2;
-    s_.blocks_per_sm = static_cast<int>(knob(Knob::blocks_per_sm, heavy ? 1 : 2));
+    // So do shifted columns of narrow types from sm_100 on, which would spill.
+    const bool crowded = card_.architecture >= 100 && s_.family == Family::columns && size_ < 4;
+    s_.blocks_per_sm = static_cast<int>(knob(Knob::blocks_per_sm, heavy || crowded ? 1 : 2));
     s_.shared_bytes += functor_shared_;
     return std::move(s_);
   }
@@ -309,11 +311,13 @@ class Scheduler {
     s_.batch = static_cast<int>(
         std::min(floor_pow2(tuning::kBytesInFlight / (i64{tree.leaf} * s_.vector * held())),
                  leaves == 1 ? 1 : std::clamp<i64>(column_rows() / tree.leaf, 1, 4)));
+    const i64 block_bytes =
+        s_.reducer->ordered ? tuning::kColumnBlockBytes : tuning::kUnorderedColumnBlockBytes;
     // Slice only as far as it takes to get small enough blocks, and enough of them.
     const i64 vectors = volume(tree.lines) * ceil_div(tree.width(), s_.vector);
     const i64 leaf_bytes = i64{tree.leaf} * s_.vector * held();
-    const i64 per_thread = leaves_per_block(leaves, ceil_div(vectors, kThreads),
-                                            leaf_bytes * kThreads, tuning::kColumnBlockBytes);
+    const i64 per_thread =
+        leaves_per_block(leaves, ceil_div(vectors, kThreads), leaf_bytes * kThreads, block_bytes);
     const i64 wanted =
         std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, s_.batch)));
     const i64 narrowest = std::min(
@@ -322,8 +326,8 @@ class Scheduler {
         floor_pow2(vectors));
     cut_lines(std::max(narrowest, kThreads / wanted));
     choose_access(s_.vector, false);
-    const i64 per_block = leaves_per_block(leaves, static_cast<i64>(g.tiles), leaf_bytes * g.across,
-                                           tuning::kColumnBlockBytes);
+    const i64 per_block =
+        leaves_per_block(leaves, static_cast<i64>(g.tiles), leaf_bytes * g.across, block_bytes);
     const i64 slice = std::max<i64>(s_.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
     split(leaves, slice, s_.vector * state_, g.across, g.down);
     if (leaves <= s_.batch && g.down == 1) s_.entry = "reduce_short_columns";

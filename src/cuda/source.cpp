@@ -46,7 +46,7 @@ class Writer {
 
  private:
   template <class T>
-  void constant(std::string_view name, T value) {
+  void constant(std::string_view name, const T& value) {
     out_ << "  static constexpr auto " << name << " = " << value << ";\n";
   }
 

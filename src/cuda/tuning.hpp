@@ -50,6 +50,8 @@ inline constexpr int kBytesInFlight = 128;
 /// Enough work to pay for a block's final merge, and little enough to even out the last wave.
 inline constexpr int kRowBlockBytes = 128 << 10;
 inline constexpr int kColumnBlockBytes = 256 << 10;
+/// Without a tree to climb a long slice costs nothing, and this measures 2 points better.
+inline constexpr int kUnorderedColumnBlockBytes = 512 << 10;
 /// Small problems are cut finer, until each SM has about this many blocks.
 inline constexpr int kMinBlocksPerSm = 8;
 /// With this many rows for each SM, a warp takes a long stretch of one before a block shares it.

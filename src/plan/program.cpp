@@ -78,6 +78,7 @@ class Loader {
     values.reserve(flat.entries.size());
     for (const auto& [node, ids] : flat.entries) {
       std::vector<Value> arguments;
+      arguments.reserve(ids.size());
       for (std::size_t i = 0; i < node->arguments.size(); ++i) arguments.push_back(values[ids[i]]);
       values.push_back(lower(*node, static_cast<int>(values.size()), inputs, arguments));
     }

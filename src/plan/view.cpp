@@ -26,7 +26,8 @@ bool reaches(std::span<const Run> runs, i64 low, i64 high, int& budget) {
   const i64 stride = runs[0].stride;
   const i64 first = std::max<i64>(0, (low - rest + stride - 1) / stride);
   for (i64 i = first; i <= std::min(runs[0].last, high / stride); ++i) {
-    if (--budget < 0 || reaches(runs.subspan(1), low - i * stride, high - i * stride, budget)) {
+    --budget;
+    if (budget < 0 || reaches(runs.subspan(1), low - i * stride, high - i * stride, budget)) {
       return true;
     }
   }

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -29,7 +30,7 @@ struct Program {
 };
 
 std::mutex mutex;
-std::map<const char*, std::size_t> allocations;
+std::map<const char*, std::size_t, std::greater<>> allocations;
 thread_local void* current_context = nullptr;
 
 bool faulty(std::string_view function) {
@@ -60,7 +61,7 @@ int give(T* place, Value value) {
 }
 
 int copy_text(const std::string& text, char* out, std::size_t terminator) {
-  std::memcpy(out, text.c_str(), text.size() + terminator);
+  std::copy_n(text.c_str(), text.size() + terminator, out);
   return 0;
 }
 
@@ -134,9 +135,8 @@ int cuMemFree_v2(char* memory) {
 int cuPointerGetAttributes(unsigned /*count*/, const int* /*which*/, unsigned** answers,
                            const char* pointer) {
   const std::scoped_lock lock(mutex);
-  auto found = allocations.upper_bound(pointer);
-  const bool known =
-      found != allocations.begin() && (--found, pointer < found->first + found->second);
+  const auto found = allocations.lower_bound(pointer);  // The last that starts at or before it.
+  const bool known = found != allocations.end() && pointer < found->first + found->second;
   return give(answers[0], known ? 2 : 0);
 }
 int cuMemsetD8Async(void* memory, unsigned char byte, std::size_t bytes) {
