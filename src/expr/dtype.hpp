@@ -10,19 +10,35 @@ using math::i64;
 using math::u64;
 
 // X(DType, C++ type, Kind), in the order of DType.
-#define TENFOLD_DTYPES(X)                                                                       \
-  X(boolean, b8, boolean)                                                                       \
-  X(int8, i8, signed_int)                                                                       \
-  X(int16, i16, signed_int) X(int32, i32, signed_int) X(int64, i64, signed_int)                 \
-      X(uint8, u8, unsigned_int) X(uint16, u16, unsigned_int) X(uint32, u32, unsigned_int)      \
-          X(uint64, u64, unsigned_int) X(float8_e4m3fn, e4m3, real) X(float8_e5m2, e5m2, real)  \
-              X(float16, f16, real) X(bfloat16, bf16, real) X(float32, f32, real)               \
-                  X(float64, f64, real) X(complex64, c64, complex) X(complex128, c128, complex) \
-                      X(koalabear, KoalaBear, field) X(babybear, BabyBear, field)               \
-                          X(mersenne31, Mersenne31, field) X(goldilocks, Goldilocks, field)     \
-                              X(koalabear4, KoalaBear4, field) X(babybear4, BabyBear4, field)   \
-                                  X(cm31, CM31, field) X(qm31, QM31, field)                     \
-                                      X(goldilocks2, Goldilocks2, field)
+// clang-format off
+#define TENFOLD_DTYPES(X)              \
+  X(boolean, b8, boolean)              \
+  X(int8, i8, signed_int)              \
+  X(int16, i16, signed_int)            \
+  X(int32, i32, signed_int)            \
+  X(int64, i64, signed_int)            \
+  X(uint8, u8, unsigned_int)           \
+  X(uint16, u16, unsigned_int)         \
+  X(uint32, u32, unsigned_int)         \
+  X(uint64, u64, unsigned_int)         \
+  X(float8_e4m3fn, e4m3, real)         \
+  X(float8_e5m2, e5m2, real)           \
+  X(float16, f16, real)                \
+  X(bfloat16, bf16, real)              \
+  X(float32, f32, real)                \
+  X(float64, f64, real)                \
+  X(complex64, c64, complex)           \
+  X(complex128, c128, complex)         \
+  X(koalabear, KoalaBear, field)       \
+  X(babybear, BabyBear, field)         \
+  X(mersenne31, Mersenne31, field)     \
+  X(goldilocks, Goldilocks, field)     \
+  X(koalabear4, KoalaBear4, field)     \
+  X(babybear4, BabyBear4, field)       \
+  X(cm31, CM31, field)                 \
+  X(qm31, QM31, field)                 \
+  X(goldilocks2, Goldilocks2, field)
+// clang-format on
 
 enum class Kind { boolean, unsigned_int, signed_int, real, complex, field };
 

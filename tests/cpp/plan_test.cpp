@@ -153,6 +153,20 @@ TEST_P(Plans, SixteenThreadsShareOne) {
   EXPECT_EQ(output.read(), std::vector<float>(16, 300000));
 }
 
+bool is_emulated() {
+  std::array<char, 256> name{};
+  driver("cuDeviceGetName", name.data(), 255, 0);
+  return std::string_view(name.data()) == "emulator";
+}
+
+TEST(PlansOnCuda, CompletionCarriesTheDevicesError) {
+  if (!has_cuda() || !is_emulated()) GTEST_SKIP() << "needs the emulator's fault injection";
+  setenv("EMULATOR_FAULT", "cuEventSynchronize", 1);
+  EXPECT_REFUSED(out_of_memory, "the stream's work", completion(Device::cuda(), nullptr).get());
+  unsetenv("EMULATOR_FAULT");
+  EXPECT_NO_THROW(completion(Device::cuda(), nullptr).get());
+}
+
 TEST(PlansOnCuda, RefuseHostPointersAndAllocateNothingWhenWarm) {
   if (!has_cuda()) GTEST_SKIP() << "needs a GPU or the emulator";
   const Buffer<float> input(Device::cuda(), std::vector<float>(1 << 18, 1));
@@ -168,9 +182,7 @@ TEST(PlansOnCuda, RefuseHostPointersAndAllocateNothingWhenWarm) {
   plan.run(x, y);
   const long during = allocations - before;
   EXPECT_EQ(output.read()[0], 1 << 18);
-  std::array<char, 256> name{};
-  driver("cuDeviceGetName", name.data(), 255, 0);
-  if (std::string_view(name.data()) == "emulator") GTEST_SKIP() << "the emulator itself allocates";
+  if (is_emulated()) GTEST_SKIP() << "the emulator itself allocates";
   EXPECT_EQ(during, 0);
 }
 
