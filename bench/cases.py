@@ -28,6 +28,16 @@ class Case:
     def input_bytes(self) -> int:
         return int(math.prod(self.shape) * getattr(torch, self.dtype).itemsize)
 
+    @property
+    def function_name(self) -> str:
+        return "vector_norm" if self.op == "norm2" else self.op
+
+    @property
+    def has_exact_mode(self) -> bool:
+        """Whether it is one of the large float sums and means that exact mode is timed on."""
+        large = self.group not in ("small", "sweep")
+        return large and self.op in ("sum", "mean") and "float" in self.dtype
+
     def make_input(self, device: str) -> Any:
         span = (
             self.offset
@@ -44,7 +54,7 @@ class Case:
         return data.as_strided(self.shape, self.strides, self.offset)
 
     def ours(self, mode: str = "deterministic") -> Any:
-        function = getattr(tenfold, "vector_norm" if self.op == "norm2" else self.op)
+        function = getattr(tenfold, self.function_name)
         axes = self.axes
         return lambda x: function(x, axes, mode=mode)
 

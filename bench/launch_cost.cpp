@@ -45,9 +45,8 @@ void measure() {
         context.kernel("extern \"C\" __global__ void tenfold_kernel() {}");
     std::printf(
         "%ld elements: first call %.1f ms, warm run %.2f us, empty kernel %.2f us\n", length,
-        first / 1000, warm_microseconds([&] { plan.run(x, y); }), warm_microseconds([&] {
-          cuda::driver().cuLaunchKernel(empty, 1, 1, 1, 256, 1, 1, 0, nullptr, nullptr, nullptr);
-        }));
+        first / 1000, warm_microseconds([&] { plan.run(x, y); }),
+        warm_microseconds([&] { cuda::Context::of(0).launch(empty, 1, 0, nullptr, nullptr); }));
   }
 }
 

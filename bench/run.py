@@ -32,22 +32,17 @@ def measure(case: Case, device: str, peers: list[str], exact: bool) -> Row:
     if not case.is_right(tensors[0], result):
         return row | {"tenfold": None}
     row["plan"] = (
-        tenfold.explain(tensors[0], "vector_norm" if case.op == "norm2" else case.op, case.axes)
+        tenfold.explain(tensors[0], case.function_name, case.axes)
         .split("kernel:")[1]
         .split("\n")[0]
         .strip()
     )
     ours = tensors if device == "cuda" else [as_numpy(x) for x in tensors]
-    row["tenfold"] = seconds(case.ours(), ours, device)
+    row["tenfold"] = seconds(case.ours(), ours, device, 0.005 if case.group == "sweep" else 0.02)
     graphs = case.group == "small" and device == "cuda"
     if graphs:
         row["graph"] = {"tenfold": graph_seconds(case.ours(), ours)}
-    if (
-        exact
-        and case.op in ("sum", "mean")
-        and "float" in case.dtype
-        and case.group not in ("small", "sweep")
-    ):
+    if exact and case.has_exact_mode:
         if not case.is_right(tensors[0], case.ours("exact")(tensors[0])):
             return row | {"tenfold": None}
         row["exact"] = seconds(case.ours("exact"), ours, device)

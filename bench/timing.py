@@ -13,7 +13,7 @@ import torch
 import tenfold
 
 Function = Callable[[Any], Any]
-ROUNDS = 5
+ROUNDS = 3
 
 
 def _elapsed(function: Function, inputs: Sequence[Any], calls: int, device: str) -> float:
@@ -27,11 +27,12 @@ def _elapsed(function: Function, inputs: Sequence[Any], calls: int, device: str)
     return time.perf_counter() - start
 
 
-def seconds(function: Function, inputs: Sequence[Any], device: str, budget: float = 0.005) -> float:
+def seconds(function: Function, inputs: Sequence[Any], device: str, budget: float = 0.02) -> float:
     """The median time of a call, in a queue of calls that alternate between two inputs.
 
     On a GPU it is the difference between a long queue and a short one, which leaves out the
-    first launch and the final wait, and treats every library's stream alike.
+    first launch and the final wait, and treats every library's stream alike. `budget` is about
+    the long queue's seconds; it must dwarf the jitter of the final wait, which is 0.1 ms for JAX.
     """
     _elapsed(function, inputs, 1, device)
     once = _elapsed(function, inputs[::-1], 1, device)
@@ -88,5 +89,6 @@ def ceiling_seconds(read: int, written: int, device: str) -> float:
         )
 
     return min(
-        seconds(variant(number), inputs, device) for number in range(native(device).variants())
+        seconds(variant(number), inputs, device, 0.01)
+        for number in range(native(device).variants())
     )

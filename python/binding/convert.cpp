@@ -189,9 +189,10 @@ Dims dims_of(nb::handle value, std::string_view what) {
 }
 
 nb::tuple tuple_of(const Dims& dims) {
-  nb::list items;
-  for (const i64 value : dims) items.append(value);
-  return nb::tuple(items);
+  const auto items = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
+  for (int i = 0; i < dims.size(); ++i)
+    PyTuple_SetItem(items.ptr(), i, nb::int_(dims[i]).release().ptr());
+  return items;
 }
 
 View Results::add(const Dims& shape, DType dtype) {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenfold import _core
-from tenfold._libraries import library_of, scalar
+from tenfold._libraries import library_of, scalar, tensor_allocator
 from tenfold._names import MODES, OPS, dtype_code, is_exact
 
 Axis = int | tuple[int, ...] | list[int] | None
@@ -28,13 +28,16 @@ def call(
 ) -> Any:
     """Returns the result, or a tuple where there are several."""
     x = inputs[0]
+    special = type(x) is not np.ndarray and _is_special(inputs)
     if (
-        type(x) is np.ndarray
+        not special
         and len(inputs) == 1
         and dtype is out is where is initial is extras is None
         and type(mode) is str
         and mode in MODES
+        and (type(x) is np.ndarray or (allocate := tensor_allocator(x)))
     ):
+        # The common call skips the libraries' adapters, which would double its time.
         try:
             results = _core.reduce(
                 OPS[op],
@@ -48,14 +51,14 @@ def call(
                 bool(skip_nan),
                 MODES[mode],
                 None,
+                None if type(x) is np.ndarray else allocate,
                 None,
-                0,
             )
             return results[0] if len(results) == 1 else tuple(results)
         except BufferError:  # NumPy must convert or retype it first.
             pass
 
-    if _is_special(inputs):
+    if special:
         keywords = {
             "axis": axis,
             "keepdims": keepdims,
@@ -112,9 +115,7 @@ def _is_special(inputs: tuple[Any, ...]) -> bool:
     if torch is not None and isinstance(inputs[0], torch.Tensor):
         if torch.compiler.is_dynamo_compiling():
             return True
-        wanted = getattr(inputs[0], "requires_grad", False) or getattr(
-            inputs[-1], "requires_grad", False
-        )
+        wanted = inputs[0].requires_grad or getattr(inputs[-1], "requires_grad", False)
         return bool(wanted and torch.is_grad_enabled())
     return hasattr(inputs[0], "__dask_graph__")
 

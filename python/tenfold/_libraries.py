@@ -5,6 +5,7 @@ with DLPack's C exchange API, a DLPack capsule, or a pair of one of those and it
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,27 @@ class Torch(Library):
     def stream_handle(self) -> int:
         cuda = sys.modules["torch"].cuda
         return int(cuda.current_stream(self.like.device).cuda_stream) if self.like.is_cuda else 0
+
+
+def tensor_allocator(x: Any) -> Callable[[Shape, int], tuple[Any, Any]] | None:
+    """`Torch.allocate` for a tensor that `_core` can read as it is; None for anything else."""
+    torch = sys.modules.get("torch")
+    if (
+        torch is None
+        or type(x) is not torch.Tensor
+        or x.layout is not torch.strided
+        or not (x.is_cuda or x.is_cpu)
+        or x.is_neg()
+        or x.is_conj()
+    ):
+        return None
+
+    def allocate(shape: Shape, code: int) -> tuple[Any, Any]:
+        dtype = getattr(torch, _core.DTYPES[code])
+        result = x.new_empty(shape) if dtype is x.dtype else x.new_empty(shape, dtype=dtype)
+        return result, result
+
+    return allocate
 
 
 class CuPy(Library):

@@ -22,6 +22,8 @@ TreeRules rules_for(const ReducerInfo& reducer) {
           .line_bytes = kLineBytes,
           .long_run = lanes ? 2 * kLineBytes : 0,
           .short_run = kLineBytes,
+          .min_steps = 4,
+          .max_fold = lanes ? static_cast<int>(kMaxLanes / 2) : 1,
           .max_group = lanes ? static_cast<int>(kMaxLanes / 2) : 1,
           .folds_rows = lanes};
 }

@@ -1,7 +1,5 @@
 #include "cpu/writer.hpp"
 
-#include <cmath>
-
 #include "math/atomic.hpp"
 
 namespace tenfold::cpu {
@@ -135,7 +133,8 @@ void Writer::finish(const States& states, i64 first, i64 output, i64 count,
                     results + results_pitch_);
     const i64 parts = info(s_.reducer.results[0]).size / i64{sizeof(double)};
     for (i64 i = 0; s_.reducer.tentative && i < count * parts; ++i) {
-      if (std::isnan(reinterpret_cast<const double*>(results)[i])) undecided(output + i / parts);
+      if (math::is_undecided(reinterpret_cast<const double*>(results)[i]))
+        undecided(output + i / parts);
     }
   }
   finish_.run(count, [&](const Instruction& step, char* room) -> const char* {

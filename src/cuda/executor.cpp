@@ -74,8 +74,8 @@ void Executor::run(const Bindings& bindings) const {
   const Scratch scratch = repair_ || workspace_size() != 0
                               ? context.scratch().acquire(bindings.launch, workspace_size())
                               : Scratch{};
-  main_.launch(main, bindings, scratch);
-  if (repair_) repair_->launch(repair, bindings, scratch);
+  main_.launch(context, main, bindings, scratch);
+  if (repair_) repair_->launch(context, repair, bindings, scratch);
 }
 
 std::string Executor::describe() const {

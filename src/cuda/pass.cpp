@@ -44,6 +44,8 @@ Pass::Pass(const Request& request, const Program& program, const Layout& layout,
   g.inner_kept = add_table(tree.within_line(false), 1, true);
   g.inner_reduced = add_table(tree.within_line(true), 1, true);
   g.by_leaves_per_run = divisor(g.leaves_per_run);
+  g.by_splits = divisor(g.splits);
+  g.by_tiles = divisor(g.tiles);
   g.by_across = divisor(g.across);
   g.by_pieces_per_line = divisor(g.pieces_per_line);
   g.by_threads_per_piece = divisor(g.threads_per_piece);
@@ -76,9 +78,13 @@ void Pass::add_operands() {
     for (const Axis& axis : tree.steps) reach(axis.strides[i] * (axis.extent - 1));
     reach(tree.position_stride(i) * ((tree.ragged != 0 ? tree.ragged : tree.width()) - 1));
     if (schedule_.family == Family::tiles) {
-      word(Slots::kSharedOffset) = schedule_.stages[i].offset;
-      word(Slots::kSharedPitch) = schedule_.stages[i].pitch;
-      word(Slots::kByPitch) = std::bit_cast<i64>(divisor(schedule_.stages[i].pitch));
+      const Schedule::Stage& stage = schedule_.stages[i];
+      word(Slots::kRowStride) = stage.row_stride;
+      word(Slots::kSharedOffset) = stage.offset;
+      word(Slots::kSharedPitch) = stage.pitch;
+      word(Slots::kByPitch) = std::bit_cast<i64>(divisor(stage.pitch));
+      word(Slots::kStagedLineStride) = stage.line_stride;
+      word(Slots::kStagedRunStride) = stage.run_stride;
     }
   }
 }
@@ -114,7 +120,8 @@ CUfunction Pass::kernel(Context& context, const Bindings& bindings) const {
   return kernel;
 }
 
-void Pass::launch(CUfunction kernel, const Bindings& bindings, const Scratch& scratch) const {
+void Pass::launch(const Context& context, CUfunction kernel, const Bindings& bindings,
+                  const Scratch& scratch) const {
   LargestCall call;
   call.geometry = schedule_.geometry;
   call.arguments = bindings.arguments;
@@ -135,11 +142,7 @@ void Pass::launch(CUfunction kernel, const Bindings& bindings, const Scratch& sc
   std::ranges::copy(bindings.functor_arguments,
                     reinterpret_cast<std::byte*>(call.words + slots_.functor()));
 
-  void* parameter = &call;
-  check(
-      driver().cuLaunchKernel(kernel, schedule_.blocks, 1, 1, kernels::kThreads, 1, 1,
-                              schedule_.shared_bytes, bindings.launch.stream, &parameter, nullptr),
-      "launching a kernel");
+  context.launch(kernel, schedule_.blocks, schedule_.shared_bytes, bindings.launch.stream, &call);
 }
 
 }  // namespace tenfold::cuda

@@ -20,7 +20,8 @@ class Pass {
   [[nodiscard]] const std::string& source(bool aligned) const { return sources_[aligned ? 1 : 0]; }
   /// Compiles on first use.
   [[nodiscard]] CUfunction kernel(Context& context, const Bindings& bindings) const;
-  void launch(CUfunction kernel, const Bindings& bindings, const Scratch& scratch) const;
+  void launch(const Context& context, CUfunction kernel, const Bindings& bindings,
+              const Scratch& scratch) const;
 
  private:
   kernels::Table add_table(std::span<const Axis> axes, int columns, bool indexed,

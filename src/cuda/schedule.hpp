@@ -8,22 +8,33 @@
 namespace tenfold::cuda {
 
 struct Schedule {
+  /// One operand of the tile family, in bytes. See `Slots`.
   struct Stage {
-    int offset = 0;
-    int pitch = 0;
+    i64 line_stride = 0;
+    i64 run_stride = 0;
+    i64 row_stride = 0;
+    i64 pitch = 0;  ///< 0 where the operand is read in place.
+    i64 bytes = 0;  ///< In a row.
+    i64 offset = 0;
+  };
+  /// A function in kernels/.
+  struct Kernel {
+    std::string_view header;
+    std::string_view function;
   };
 
   Tree tree;
   const ReducerInfo* reducer = nullptr;
   bool repairs = false;
   Family family = Family::general;
-  std::string_view entry;  ///< The function in kernels/ that runs it.
+  Kernel kernel;
 
   // What the kernel is compiled for. No extent is among these.
   int vector = 1;
   int batch = 1;
-  int blocks_per_sm = 1;  ///< That its registers must allow.
-  bool prefetches = false;
+  int blocks_per_sm = 1;   ///< That its registers must allow.
+  int functor_shared = 0;  ///< The bytes at the start of shared memory that are the functor's.
+  bool ignores_zeros = false;
   bool wide_indices = false;
   std::vector<kernels::Access> access;  ///< Of each operand, where its pointer is aligned.
 

@@ -9,11 +9,6 @@ using Step = Instruction::Kind;
 
 std::string_view spelling(DType dtype) { return info(dtype).spelling; }
 
-std::string_view header_of(Family family) {
-  constexpr std::array kHeaders{"", "rows", "columns", "tiles", "general"};
-  return kHeaders[static_cast<int>(family)];
-}
-
 class Writer {
  public:
   Writer(const Program& program, const Schedule& schedule, const Functor* functor,
@@ -23,7 +18,7 @@ class Writer {
   }
 
   std::string write(int words, bool aligned) {
-    out_ << "#include \"cuda/kernels/" << header_of(schedule_.family) << ".hpp\"\n"
+    out_ << "#include \"cuda/kernels/" << schedule_.kernel.header << ".hpp\"\n"
          << "#include \"math/atomic.hpp\"\n#include \"math/reducers.hpp\"\n\n";
     if (functor_ != nullptr) {
       out_ << "using namespace tenfold::fields;\n#line 1 \"functor\"\n"
@@ -36,11 +31,12 @@ class Writer {
     write_map();
     write_store();
     out_ << "};\n\nTENFOLD_KERNEL(" << schedule_.blocks_per_sm
-         << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n";
+         << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n  await_turn();\n";
     if (functor_ != nullptr) {
       out_ << "  set_up(read_words<::Functor>(call, " << slots_.functor() << "));\n";
     }
-    out_ << "  " << schedule_.entry << "<Program>(call);\n}\n\n}  // namespace tenfold::kernels\n";
+    out_ << "  " << schedule_.kernel.function
+         << "<Program>(call);\n}\n\n}  // namespace tenfold::kernels\n";
     return out_.str();
   }
 
@@ -71,13 +67,14 @@ class Writer {
     constant("kLeaf", schedule_.tree.leaf);
     constant("kVector", schedule_.vector);
     constant("kBatch", schedule_.batch);
-    constant("kPrefetches", schedule_.prefetches);
+    constant("kBare", schedule_.family == Family::tiles && schedule_.tree.line.empty());
+    constant("kIgnoresZeros", schedule_.ignores_zeros);
     constant("kPrior", program_.find(Target::Role::prior));
     constant("kStates", program_.find(Target::Role::states));
     constant("kMerges", program_.sink == Sink::merge);
     constant("kRepairs", schedule_.repairs);
     constant("kPure", functor_ == nullptr);
-    constant("kFunctorShared", functor_ != nullptr ? (functor_->shared_bytes + 15) / 16 * 16 : 0);
+    constant("kFunctorShared", schedule_.functor_shared);
   }
 
   void write_map() {

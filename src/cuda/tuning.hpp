@@ -23,8 +23,13 @@ inline constexpr int kColumnLeaf = 8;
 inline constexpr int kLineBytes = 128;
 /// Shorter inner runs waste too many of the row family's lanes on their ragged ends.
 inline constexpr int kLongRun = 256;
-/// Up to here a tile holds enough outputs for a thread each.
+/// Up to this many elements and bytes, a tile holds enough outputs for a thread to take each.
 inline constexpr int kShortRun = 256;
+inline constexpr int kShortRunBytes = 1024;
+/// Folding leaves each position at least this much, so that a tile of 256 is worth a block.
+inline constexpr int kFoldedBytes = 64;
+/// From here on, large states take leaves of two sectors, which halves the merges and shuffles.
+inline constexpr int kLongRow = 1024;
 /// Bytes of states that a thread of the column family holds; more would spill.
 inline constexpr int kStateBytes = 128;
 /// The same where states pass through a stack, whose lower levels must stay in registers.
@@ -39,8 +44,11 @@ enum class Knob {
   tile_bytes,
   row_batch,
   blocks_per_sm,
-  prefetch,
-  stacked_bytes
+  round_bytes,
+  piece_bytes,
+  short_run,
+  digit_blocks,
+  row_leaf
 };
 
 /// These change speed alone.
@@ -60,8 +68,17 @@ inline constexpr int kRowsPerSm = 128;
 inline constexpr int kColumnBytes = 512;
 /// Tiles resident on each SM. Some compute while the others load, so there is no pipeline.
 inline constexpr int kTilesPerSm = 8;
-/// The grid of the general family, which an idle repair pass must get through quickly.
-inline constexpr int kGeneralBlocksPerSm = 4;
+/// The same for tiles that are staged in rounds, whose bytes are a power of two.
+inline constexpr int kRoundsPerSm = 6;
+inline constexpr int kDeepTileBlockBytes = 128 << 10;
+inline constexpr int kPieceBytes = 256;
+inline constexpr int kMinTileWidth = 128;
+inline constexpr int kStagingBlocksPerSm = 4;
+/// The grid of exact sums, which an idle repair pass must get through quickly.
+inline constexpr int kDigitBlocksPerSm = 4;
+inline constexpr int kBlocksPerSm = 2;
+inline constexpr int kMaxBatch = 4;
+inline constexpr long kSmallLeavesPerSm = 512;
 
 inline constexpr std::size_t kMaxWorkspace = 8 << 20;
 inline constexpr int kMaxTickets = 16 << 10;

@@ -5,13 +5,6 @@
 
 namespace tenfold::math {
 
-/// What a tentative reducer gives in place of a result. Its results are never NaN.
-TENFOLD_INLINE f64 undecided() { return quiet_nan<f64>(); }
-template <class T>
-TENFOLD_INLINE bool is_undecided(T result) {
-  return !(result == result);
-}
-
 /// Rounds `nearest + error` up or down, where only the sign of `error` counts.
 template <bool kUp>
 TENFOLD_INLINE f64 round_toward(f64 nearest, f64 error) {
@@ -92,6 +85,7 @@ TENFOLD_INLINE f64 verdict(f64 low, f64 high, bool is_zero, f64 upper) {
 /// Takes the same terms as ExactSum.
 template <class T>
 struct CertifiedSum : Reducer {
+  static constexpr bool kOrdered = false;  // Order changes what is decided, but no decision.
   static constexpr bool kTentative = true;
   using Value = T;
   /// The sum is `head` plus a number inside `tail`.
@@ -156,6 +150,7 @@ struct CertifiedSum : Reducer {
 /// Terms and results of at most 24 bits leave f64 enough room without a head.
 template <>
 struct CertifiedSum<f32> : Reducer {
+  static constexpr bool kOrdered = false;
   static constexpr bool kTentative = true;
   using Value = f32;
   using Leaf = Enclosure;
@@ -178,6 +173,8 @@ struct CertifiedSum<f32> : Reducer {
       low = directed_quotient<false>(low, static_cast<f64>(arguments.count));
       high = directed_quotient<true>(high, static_cast<f64>(arguments.count));
     }
+    // Short sums are mostly exact. The conversion to the output's type is then the one rounding.
+    if ((low == high) & (high != 0) & is_finite(high)) return high;
     return verdict(round_to_format(low, arguments.format), round_to_format(high, arguments.format),
                    (low == 0) & (high == 0), high);
   }

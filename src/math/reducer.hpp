@@ -40,6 +40,13 @@ struct Arguments {
   bool roots;     ///< A variance becomes a standard deviation.
 };
 
+/// What a tentative reducer gives in place of a result. Its results are never NaN.
+TENFOLD_INLINE f64 undecided() { return quiet_nan<f64>(); }
+template <class T>
+TENFOLD_INLINE bool is_undecided(T result) {
+  return !(result == result);
+}
+
 /// Defaults for the optional parts.
 struct Reducer {
   static constexpr bool kScans = false;

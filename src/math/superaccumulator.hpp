@@ -5,6 +5,13 @@
 
 namespace tenfold::math {
 
+/// (-1)^negative * digits * 2^position, counted from the lowest bit of the term's own type.
+struct Term {
+  u64 digits;
+  int position;
+  bool negative;
+};
+
 /// Sums terms of type T: f32, f64, or a Pair<f64> to be multiplied.
 template <class T>
 struct ExactSum : Reducer {
@@ -17,24 +24,41 @@ struct ExactSum : Reducer {
   enum Flag : u32 { kNan = 1, kPlusInfinity = 2, kMinusInfinity = 4, kNotMinusZero = 8 };
 
   using Value = T;
+  using RealSum = ExactSum;
   struct State {
     i64 limbs[kLimbs];
     i64 count;
     u32 flags;
     u32 reserved;
+
+    /// Adds a term of at most `kBits` digits.
+    template <int kBits>
+    TENFOLD_INLINE void deposit(Term term) {
+      const int shift = term.position & 31;
+      const u64 upper = term.digits >> (32 - shift);
+      const u64 pieces[3] = {(term.digits << shift) & kLow, upper & kLow, upper >> 32};
+      for (int i = 0; i < (kBits + 62) / 32; ++i) {
+        limbs[(term.position >> 5) + i] +=
+            term.negative ? -static_cast<i64>(pieces[i]) : static_cast<i64>(pieces[i]);
+      }
+    }
+    TENFOLD_INLINE void count_term() {
+      if ((++count & (kTermsPerCarry - 1)) == 0) carry(*this);
+    }
   };
   using Leaf = State;
 
   TENFOLD_INLINE static State identity() { return {}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
-  TENFOLD_INLINE static void add(Leaf& sum, T x, int /*slot*/) {
+  /// `sum` is a State, or anything with its `flags`, `deposit` and `count_term`.
+  TENFOLD_INLINE static void add(auto& sum, T x, int /*slot*/) {
     if constexpr (Real<T>) {
       const Term term = decode(x);
-      if (note(sum, x, term.negative && x == 0)) deposit<sizeof(T) / 4 + 1>(sum, term);
+      if (note(sum, x, term.negative && x == 0)) sum.template deposit<kFractionBits<T> + 1>(term);
     } else {
       add_product(sum, x.first, x.second);
     }
-    if ((++sum.count & (kTermsPerCarry - 1)) == 0) sum = carried(sum);
+    sum.count_term();
   }
   TENFOLD_INLINE static State close(const Leaf& leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
   __attribute__((noinline)) static State merge(State a, State b) {
@@ -73,13 +97,6 @@ struct ExactSum : Reducer {
   static constexpr i64 kTermsPerCarry = 1 << 27;  // Each moves a limb by less than 2^34.
   static constexpr u64 kLow = 0xffffffff;
 
-  /// (-1)^negative * digits * 2^position, counted from the lowest bit of the term's own type.
-  struct Term {
-    u64 digits;
-    int position;
-    bool negative;
-  };
-
   TENFOLD_INLINE static T as_term(f64 x) {
     if constexpr (Real<T>) {
       return static_cast<T>(x);
@@ -96,37 +113,13 @@ struct ExactSum : Reducer {
   }
   /// Records what the limbs cannot, and returns whether `x` is finite.
   template <Real U>
-  TENFOLD_INLINE static bool note(State& sum, U x, bool minus_zero) {
-    if (!minus_zero && (sum.flags & kNotMinusZero) == 0) sum.flags |= kNotMinusZero;
+  TENFOLD_INLINE static bool note(auto& sum, U x, bool minus_zero) {
+    if (!minus_zero) sum.flags |= kNotMinusZero;
     if (is_finite(x)) return true;
     sum.flags |= x != x ? kNan : x > 0 ? kPlusInfinity : kMinusInfinity;
     return false;
   }
-  /// Adds a term whose shifted digits reach into `kSpan` limbs.
-  template <int kSpan>
-  TENFOLD_INLINE static void deposit(State& sum, Term term) {
-    const int shift = term.position & 31;
-    const u64 upper = term.digits >> (32 - shift);
-    const u64 pieces[3] = {(term.digits << shift) & kLow, upper & kLow, upper >> 32};
-#ifdef __CUDA_ARCH__
-    // Testing every limb keeps them in registers, which beats indexing local memory.
-    if constexpr (kSpan == 2) {
-      const i64 low = term.negative ? -static_cast<i64>(pieces[0]) : pieces[0];
-      const i64 high = term.negative ? -static_cast<i64>(pieces[1]) : pieces[1];
-      TENFOLD_UNROLL
-      for (int i = 0; i < 8; ++i) {
-        sum.limbs[i] += term.position >> 5 == i ? low : 0;
-        sum.limbs[i + 1] += term.position >> 5 == i ? high : 0;
-      }
-      return;
-    }
-#endif
-    i64* limbs = sum.limbs + (term.position >> 5);
-    for (int i = 0; i < kSpan; ++i) {
-      limbs[i] += term.negative ? -static_cast<i64>(pieces[i]) : static_cast<i64>(pieces[i]);
-    }
-  }
-  TENFOLD_INLINE static void add_product(State& sum, f64 a, f64 b) {
+  TENFOLD_INLINE static void add_product(auto& sum, f64 a, f64 b) {
     const Term x = decode(a);
     const Term y = decode(b);
     const bool negative = x.negative != y.negative;
@@ -135,9 +128,10 @@ struct ExactSum : Reducer {
     const u64 x_low = x.digits & kLow;
     const u64 y_low = y.digits & kLow;
     const int position = x.position + y.position;
-    deposit<3>(sum, {x_low * y_low, position, negative});
-    deposit<3>(sum, {x_low * (y.digits >> 32) + (x.digits >> 32) * y_low, position + 32, negative});
-    deposit<3>(sum, {(x.digits >> 32) * (y.digits >> 32), position + 64, negative});
+    sum.template deposit<64>({x_low * y_low, position, negative});
+    sum.template deposit<64>(
+        {x_low * (y.digits >> 32) + (x.digits >> 32) * y_low, position + 32, negative});
+    sum.template deposit<64>({(x.digits >> 32) * (y.digits >> 32), position + 64, negative});
   }
   /// Leaves every limb but the top one in [0, 2^32).
   static void carry(State& sum) {
@@ -146,11 +140,6 @@ struct ExactSum : Reducer {
       sum.limbs[i + 1] += sum.limbs[i] >> 32;
       sum.limbs[i] &= kLow;
     }
-  }
-  /// On a copy, so that the loop's index does not force the caller's state out of registers.
-  __attribute__((noinline)) static State carried(State sum) {
-    carry(sum);
-    return sum;
   }
 
   /// Long division of a carried, non-negative sum, from its top bit down to the rounding bit.
@@ -187,15 +176,17 @@ struct ExactSum : Reducer {
 };
 
 /// An exact real sum `R` for each part of complex terms, or of products of a Pair of them.
-template <class R, class Term>
-struct ExactByParts : ByParts<R, Term> {
-  using typename ByParts<R, Term>::Leaf;
-  using typename ByParts<R, Term>::State;
+template <class R, class T>
+struct ExactByParts : ByParts<R, T> {
+  using RealSum = R;
+  using typename ByParts<R, T>::Leaf;
+  using typename ByParts<R, T>::State;
 
-  TENFOLD_INLINE static void scan(Leaf& /*leaf*/, Term /*x*/) {}
-  TENFOLD_INLINE static void add(Leaf& leaf, Term x, int slot) {
-    if constexpr (IsComplex<Term>) {
-      ByParts<R, Term>::add(leaf, x, slot);
+  TENFOLD_INLINE static void scan(Leaf& /*leaf*/, T /*x*/) {}
+  TENFOLD_INLINE static void add(auto& leaf, T x, int slot) {
+    if constexpr (IsComplex<T>) {
+      R::add(leaf.first, x.re, slot);
+      R::add(leaf.second, x.im, slot);
     } else {
       R::add(leaf.first, {x.first.re, x.second.re}, slot);
       R::add(leaf.first, {-x.first.im, x.second.im}, slot);

@@ -27,6 +27,10 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
     entry.result_count = 2;
     entry.results = {kDTypeOf<decltype(Result::first)>, kDTypeOf<decltype(Result::second)>};
   }
+  if constexpr (R::kRunning) {
+    entry.exact_parts = sizeof(typename R::State) / sizeof(typename R::RealSum::State);
+    entry.exact_limbs = R::RealSum::kLimbs;
+  }
   catalogue.push_back(entry);
 }
 

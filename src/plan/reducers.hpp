@@ -47,6 +47,8 @@ struct ReducerInfo {
   bool ordered;
   bool running;
   bool tentative;
+  int exact_parts = 0;  ///< Real exact sums in the state, if it is made of them.
+  int exact_limbs = 0;  ///< In each of those.
 };
 
 const ReducerInfo& find_reducer(std::string_view name);

@@ -6,7 +6,6 @@ namespace tenfold {
 namespace {
 
 constexpr int kVectorBytes = 16;
-constexpr int kMinSteps = 4;  // Fewer, and regrouping would cost more than the steps themselves.
 
 bool is_reduced(const Axis& axis) { return axis.reduced; }
 
@@ -27,8 +26,8 @@ i64 count_lanes(const Axis& axis, i64 outer_steps, i64 width, const TreeRules& r
   i64 lanes = 1;
   const auto bytes = [&] { return lanes * width * rules.element_size; };
   while ((bytes() < rules.line_bytes || bytes() % kVectorBytes != 0) &&
-         2 * lanes * width <= rules.max_group && lanes < axis.extent &&
-         axis.extent * outer_steps >= 2 * lanes * kMinSteps) {
+         2 * lanes * width <= rules.max_fold && lanes < axis.extent &&
+         axis.extent * outer_steps >= 2 * lanes * rules.min_steps) {
     lanes *= 2;
   }
   return lanes;

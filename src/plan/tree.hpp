@@ -20,6 +20,8 @@ struct TreeRules {
   int line_bytes;   ///< A shorter line grows, if it can, by taking in outer axes.
   int long_run;     ///< An innermost reduced axis of this many bytes needs no line.
   int short_run;    ///< A reduced axis of at most this many bytes is never folded.
+  int min_steps;    ///< That folding leaves each position; regrouping must not outweigh them.
+  int max_fold;     ///< Positions that folding may make a line.
   int max_group;    ///< Positions that one block or task can regroup.
   bool folds_rows;  ///< Whether a single reduced axis is dealt out to lanes, for SIMD.
 };

@@ -22,13 +22,18 @@ using emulator::shared_memory;
 using emulator::thread_index;
 
 inline void barrier() { barrier_any(false); }
-inline void fence() {}
-inline void prefetch(i64 /*address*/) {}
+inline void await_turn() {}
 inline u32 increment(u32* counter, u32 last) {
   const u32 old = *counter;
   *counter = old >= last ? 0 : old + 1;
   return old;
 }
+inline u32 draw_ticket(u32* counter, u32 last) { return increment(counter, last); }
+inline void add_shared(i32* word, i32 value) {
+  if (__builtin_add_overflow(*word, value, word)) std::abort();
+}
+inline void or_shared(i32* word, i32 value) { *word |= value; }
+inline u32 low_bits(int bits) { return bits >= 32 ? ~0U : (1U << larger(bits, 0)) - 1; }
 inline u32 load_fresh(const u32* word) { return *word; }
 inline u32 funnel(u32 low, u32 high, u32 bits) {
   return static_cast<u32>(((u64{high} << 32) | low) >> (bits % 32));
@@ -57,6 +62,7 @@ inline void finish_copies() {}
 }  // namespace tenfold::kernels
 
 #include "cuda/kernels/columns.hpp"
+#include "cuda/kernels/digits.hpp"
 #include "cuda/kernels/general.hpp"
 #include "cuda/kernels/rows.hpp"
 #include "cuda/kernels/tiles.hpp"

@@ -14,6 +14,7 @@
 #include <mutex>
 #include <sstream>
 
+#include "../../src/cuda/runtime/driver.hpp"
 #include "machine.hpp"
 
 namespace {
@@ -110,12 +111,11 @@ int cuModuleLoadData(void** module, const char* cubin) {
 int cuModuleGetFunction(void** function, void* module, const char* name) {
   return give(function, dlsym(module, name));
 }
-int cuLaunchKernel(void* function, unsigned blocks, unsigned /*y*/, unsigned /*z*/,
-                   unsigned /*threads*/, unsigned /*ty*/, unsigned /*tz*/, unsigned shared_bytes,
-                   void* /*stream*/, void** parameters) {
-  if (blocks == 0 || shared_bytes > (64 << 10) || current_context == nullptr) return kInvalidValue;
-  emulator::launch(reinterpret_cast<void (*)(const void*)>(function), parameters[0], blocks,
-                   shared_bytes);
+int cuLaunchKernelEx(const tenfold::cuda::LaunchConfig* config, void* function, void** parameters) {
+  if (config->grid[0] == 0 || config->shared_bytes > (64 << 10) || current_context == nullptr)
+    return kInvalidValue;
+  emulator::launch(reinterpret_cast<void (*)(const void*)>(function), parameters[0],
+                   config->grid[0], config->shared_bytes);
   return 0;
 }
 
@@ -149,6 +149,7 @@ int cuMemcpyAsync(void* to, const void* from, std::size_t bytes) {
 }
 
 int cuInit() { return faulty(__func__) ? kOutOfMemory : 0; }
+int cuDriverGetVersion(int* version) { return give(version, 13000); }
 int cuGetErrorString(int /*code*/, const char** text) { return give(text, "emulated error"); }
 int cuDeviceGetCount(int* count) { return give(count, 1); }
 int cuDeviceGetName(char* name) { return copy_text("emulator", name, 1); }

@@ -174,8 +174,4 @@ class Device:
                 for name in _core.instruction_sets()
                 for n in splits
             ]
-        return [
-            {"family": family, "splits": n}
-            for family in FAMILIES
-            for n in (splits[:1] if family == "tiles" else splits)
-        ]
+        return [{"family": family, "splits": n} for family in FAMILIES for n in splits]

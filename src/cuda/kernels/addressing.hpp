@@ -70,8 +70,8 @@ struct Cursor {
   }
 
   struct Leaf {
-    int count;  ///< 0 past the last leaf.
-    bool ends_run;
+    int count;    ///< 0 past the last leaf.
+    Index later;  ///< Leaves that follow it in its run.
   };
   /// Moves from a position's first element to that of one of its leaves.
   TENFOLD_INLINE Leaf move_to_leaf(const Call& call, Index leaf) {
@@ -83,8 +83,39 @@ struct Cursor {
       advance(at, call, g.steps, run);
     }
     move_along_run(call, static_cast<i64>(leaf) * P::kLeaf);
-    const bool last = leaf + 1 == static_cast<Index>(g.leaves_per_run);
-    return {exists ? (last ? g.tail : P::kLeaf) : 0, last};
+    const Index later = static_cast<Index>(g.leaves_per_run) - 1 - leaf;
+    return {exists ? (later == 0 ? g.tail : P::kLeaf) : 0, later};
+  }
+};
+
+/// Where one of `Geometry::tiles` starts.
+template <class P>
+struct Tile {
+  using Index = typename P::Index;
+  u32 index;
+  u32 split;
+  u32 piece;
+  Index line;
+
+  /// Neighbouring blocks take neighbouring tiles, so that together they read whole rows.
+  TENFOLD_INLINE explicit Tile(const Geometry& g) {
+    split = g.splits == 1 ? 0 : divide(block_index(), g.by_tiles);
+    index = block_index() - split * static_cast<u32>(g.tiles);
+    const u32 outer = divide(index, g.by_pieces_per_line);
+    piece = index - outer * g.pieces_per_line;
+    line = Index{outer} * g.lines_per_tile;
+  }
+  [[nodiscard]] TENFOLD_INLINE u64 position(const Geometry& g) const {
+    return u64{piece} * g.piece;
+  }
+  [[nodiscard]] TENFOLD_INLINE u32 width(const Geometry& g) const {
+    return static_cast<u32>(lesser<u64>(g.piece, g.width - position(g)));
+  }
+  [[nodiscard]] TENFOLD_INLINE u32 lines(const Geometry& g) const {
+    return static_cast<u32>(lesser<Index>(g.lines_per_tile, g.line_count - line));
+  }
+  [[nodiscard]] TENFOLD_INLINE Index first_output(const Geometry& g) const {
+    return line * static_cast<Index>(g.outputs_per_line) + Index{piece} * g.outputs_per_piece;
   }
 };
 

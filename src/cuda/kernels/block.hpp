@@ -67,6 +67,13 @@ TENFOLD_INLINE void merge_slices(typename A::State& state, const Team& team, u32
   if (live > 1) barrier();
 }
 
+/// Publishes the whole block's stores. Returns true in the last of `members` blocks to do so,
+/// which may then read the others'.
+TENFOLD_INLINE bool arrives_last(u32* ticket, u32 members) {
+  barrier();
+  return barrier_any(thread_index() == 0 && draw_ticket(ticket, members - 1) == members - 1);
+}
+
 /// Merges slice 0 of the blocks that share `tile`, by index. The last block of each group to
 /// arrive merges that group, level by level, so no block waits. Returns true in the one block
 /// that ends up with the total. The whole block calls it.
@@ -87,16 +94,9 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
       const auto words = bit_cast<Words<State>>(state);
       for (int i = 0; i < kWords; ++i) partials[split * pitch + i * team.across] = words[i];
     }
-    barrier();
     const u32 group = split / fan;
     const u32 members = lesser(fan, count - group * fan);
-    bool last = false;
-    if (thread_index() == 0) {
-      fence();  // With the barrier above, publishes the whole block's stores before its ticket.
-      last = increment(tickets + group, members - 1) == members - 1;
-      if (last) fence();
-    }
-    if (!barrier_any(last)) return false;
+    if (!arrives_last(tickets + group, members)) return false;
 
     state = subtree<A, kEach>([&](int each) TENFOLD_LAMBDA {
       const u32 member = team.y * kEach + each;

@@ -16,6 +16,8 @@ inline constexpr u32 kMaxUndecided = 8191;
 /// reserves that stack for every thread that the card can run, so the usual one is kept short.
 inline constexpr int kNarrowLevels = 12;
 inline constexpr int kWideLevels = 48;
+/// The same for the leaves that a thread takes from one staged tile.
+inline constexpr int kStagedLevels = 7;
 
 /// Divides numbers below 2^31 by a multiplication and a shift.
 struct Divisor {
@@ -48,10 +50,12 @@ struct Geometry {
   u32 down;
   Divisor by_across;
   u32 splits;
+  Divisor by_splits;
   u32 slice_shift;
   u32 partials_per_tile;
   u32 tickets_per_tile;
   u64 tiles;
+  Divisor by_tiles;
 
   // A tile is several whole lines, or one piece of a line.
   u64 line_count;
@@ -67,6 +71,10 @@ struct Geometry {
   u32 outputs_per_piece;
   Divisor by_outputs_per_piece;
   u32 positions_per_output;
+
+  u32 slab;         ///< Elements in a [run, line] slab, if a tile is staged as whole slabs; else 0.
+  u32 round_shift;  ///< A slice takes 2^round_shift leaves of each stretch that is staged.
+  u32 copies;       ///< Of the exact sums that a block keeps in shared memory.
 };
 
 /// The outputs that exact mode's fast pass could not decide.
@@ -96,10 +104,13 @@ struct Slots {
     kRunStride,
     kPositionStride,
     kFields,
-    // The tile family's further fields.
-    kSharedOffset = kFields,
+    // The tile family's further fields. It copies a box of rows to shared memory.
+    kRowStride = kFields,
+    kSharedOffset,
     kSharedPitch,
     kByPitch,
+    kStagedLineStride,  ///< Where the operand is then read: in shared memory, or in place.
+    kStagedRunStride,
     kTileFields,
   };
   int operands;
@@ -123,16 +134,20 @@ enum class Access {
   broadcast,  ///< One load.
   strided,    ///< A load each.
   index,      ///< No load: the address is the value.
-  staged,     ///< From a copy of the whole tile in shared memory.
-  padded,     ///< The same, with a gap after each line to spread it over the banks.
+  staged,     ///< From a copy of the tile in shared memory, made 16 bytes at a time.
+  padded,     ///< The same by 4 bytes, which can spread its rows over all the banks.
 };
 
 /// Partial results that one thread merges when blocks combine; fewer if they take many registers.
 constexpr int partials_per_thread(int state_size) {
-  return state_size <= 32 ? 8 : state_size <= 64 ? 4 : 2;
+  return state_size <= 16 ? 8 : state_size <= 32 ? 4 : 2;
 }
 /// Words of a state that pass through shared memory at a time.
 constexpr int exchange_words(int state_size) { return lesser((state_size + 3) / 4, 32); }
+/// Rows of a real exact sum in shared memory: 16-bit digits, then its count's, then its flags.
+constexpr int digit_rows(int limbs) { return 2 * limbs + 2 + 4 + 1; }
+/// Blocks that may share an exact sum, whose digits must add up within 31 bits.
+inline constexpr int kMaxExactSplits = 1024;
 /// The distance in states between the column family's vector lanes, which avoids bank conflicts.
 constexpr u32 lane_pitch(u32 across, int vector) {
   return (across + kWarp - 1) / kWarp * kWarp + kWarp / vector;

@@ -18,39 +18,53 @@ TENFOLD_INLINE u32 block_index() { return blockIdx.x; }
 TENFOLD_INLINE u32 block_count() { return gridDim.x; }
 TENFOLD_INLINE char* shared_memory() { return tenfold_shared; }
 
+/// Lets the stream's next kernel be set up while this one runs, and waits until the previous one
+/// has finished. It comes before any use of device memory.
+TENFOLD_INLINE void await_turn() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 TENFOLD_INLINE void barrier() { __syncthreads(); }
 TENFOLD_INLINE bool barrier_any(bool vote) { return __syncthreads_or(vote); }
 /// The word of lane `lane ^ distance`. Every lane of the warp must call it.
 TENFOLD_INLINE u32 exchange(u32 word, u32 distance) { return __shfl_xor_sync(~0U, word, distance); }
-TENFOLD_INLINE void fence() { __threadfence(); }
 /// Returns the counter's old value, and wraps it to 0 after `last`.
 TENFOLD_INLINE u32 increment(u32* counter, u32 last) { return atomicInc(counter, last); }
+/// The same, and passes the writes that came before it to whoever draws a later ticket.
+TENFOLD_INLINE u32 draw_ticket(u32* counter, u32 last) {
+  u32 old;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(old)
+               : "l"(counter), "r"(last)
+               : "memory");
+  return old;
+}
+TENFOLD_INLINE void add_shared(i32* word, i32 value) { atomicAdd(word, value); }
+TENFOLD_INLINE void or_shared(i32* word, i32 value) { atomicOr(word, value); }
 /// Reads what another block of this kernel wrote, past this SM's cache.
 TENFOLD_INLINE u32 load_fresh(const u32* word) { return __ldcg(word); }
 
-/// Loads `kWords` aligned words that no thread writes, if `wanted`. A predicate in place of a
-/// branch lets a thread have all its loads in flight before it waits for the first.
+/// Loads `kWords` aligned words, if `wanted`. A predicate in place of a branch lets a thread have
+/// all its loads in flight before it waits for the first. It is not a read-only load, which could
+/// be moved ahead of `await_turn`.
 template <int kWords>
 TENFOLD_INLINE void load_words(u32* w, i64 address, bool wanted) {
   const int flag = wanted;
   if constexpr (kWords == 4) {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.nc.v4.u32 {%0,%1,%2,%3}, [%4];}"
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.u32 {%0,%1,%2,%3}, [%4];}"
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
                  : "l"(address), "r"(flag));
   } else if constexpr (kWords == 2) {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.nc.v2.u32 {%0,%1}, [%2];}"
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.v2.u32 {%0,%1}, [%2];}"
                  : "=r"(w[0]), "=r"(w[1])
                  : "l"(address), "r"(flag));
   } else {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.nc.u32 %0, [%1];}"
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u32 %0, [%1];}"
                  : "=r"(w[0])
                  : "l"(address), "r"(flag));
   }
-}
-
-/// Asks for a sector in the L2 cache. It takes no register, and any address will do.
-TENFOLD_INLINE void prefetch(i64 address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 /// A plain cast: with `__cvta_global_to_generic`, NVRTC 13.0 never finishes some kernels.
@@ -71,6 +85,9 @@ TENFOLD_INLINE u32 select_word(bool first, u32 a, u32 b) {
 
 /// The low word of (high:low) >> (bits mod 32).
 TENFOLD_INLINE u32 funnel(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }
+
+/// A word whose low `bits` are set: none if that is negative, and all from 32 up.
+TENFOLD_INLINE u32 low_bits(int bits) { return __funnelshift_lc(~0U, 0, larger(bits, 0)); }
 
 /// Starts a copy of `kBytes` aligned bytes to shared memory.
 template <int kBytes>

@@ -1,7 +1,7 @@
 // Loading runs of elements into registers, at any alignment, without leaving a view's bytes.
 #pragma once
 
-#include "cuda/kernels/addressing.hpp"
+#include "cuda/kernels/thread.hpp"
 
 namespace tenfold::kernels {
 
@@ -36,20 +36,24 @@ __attribute__((noinline)) inline u32 load_clipped(i64 address, i64 low, i64 high
 
 /// `kCount` consecutive elements of one operand. `fetch` starts the loads and `settle` waits for
 /// them, so that several packs can be in flight at once. Elements past `count` are arbitrary.
-/// `any` is `count > 0`, which callers know more cheaply and is all that most loads need.
+/// `any` is `count > 0`, which callers know more cheaply and is all that most loads need. A pack
+/// that `reaches_out` of the view must be `clipped`: `settle` then loads it byte by byte.
 template <class P, class O, int kCount>
 struct Pack {
   using T = typename O::Type;
   static constexpr int kLoaded = O::kAccess == Access::broadcast ? 1 : kCount;
   T elements[kLoaded];
 
-  TENFOLD_INLINE void fetch(const typename P::Call& /*call*/, i64 address, i64 stride, int count,
-                            bool /*any*/) {
+  TENFOLD_INLINE static bool reaches_out(const typename P::Call& /*call*/, i64 /*address*/) {
+    return false;
+  }
+  TENFOLD_INLINE void fetch(i64 address, i64 stride, int count, bool /*any*/, bool /*clipped*/) {
     TENFOLD_UNROLL
     for (int i = 0; i < kLoaded; ++i)
       elements[i] = i < count ? load_element<O>(address + i * stride) : T{};
   }
-  TENFOLD_INLINE void settle(const typename P::Call& /*call*/, i64 /*address*/, bool /*any*/) {}
+  TENFOLD_INLINE void settle(const typename P::Call& /*call*/, i64 /*address*/, bool /*clipped*/) {}
+  TENFOLD_INLINE void zero_from(int /*count*/) {}
   [[nodiscard]] TENFOLD_INLINE T get(int i) const { return elements[i % kLoaded]; }
 };
 
@@ -65,10 +69,14 @@ struct Pack<P, O, kCount> {
   static constexpr int kLoaded = kWords + (kShifted ? kChunk : 0);
   u32 words[kLoaded];
 
-  TENFOLD_INLINE void fetch(const typename P::Call& call, i64 address, i64 /*stride*/, int count,
-                            bool any) {
+  TENFOLD_INLINE static bool reaches_out(const typename P::Call& call, i64 address) {
+    return kShifted && (address < bound(call, Slots::kLow) + 4 * kChunk) |
+                           (address > bound(call, Slots::kHigh) - 4 * kLoaded);
+  }
+
+  TENFOLD_INLINE void fetch(i64 address, i64 /*stride*/, int count, bool any, bool clipped) {
     const int skipped = kShifted ? misalignment(address) : 0;
-    const bool loads = any & inside(call, address);
+    const bool loads = any & !(kShifted && clipped);
     TENFOLD_UNROLL
     for (int i = 0; i < kLoaded; i += kChunk) {
       const bool needed = i == 0 || (kShifted ? i < kWords || skipped != 0 : 4 * i < count * kSize);
@@ -76,7 +84,7 @@ struct Pack<P, O, kCount> {
     }
   }
 
-  TENFOLD_INLINE void settle(const typename P::Call& call, i64 address, bool any) {
+  TENFOLD_INLINE void settle(const typename P::Call& call, i64 address, bool clipped) {
     if constexpr (kShifted) {
       const int skipped = misalignment(address);
       if constexpr (kChunk > 2) drop_words<2>((skipped & 8) != 0);
@@ -85,13 +93,18 @@ struct Pack<P, O, kCount> {
         TENFOLD_UNROLL
         for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * skipped);
       }
-      if (any & !inside(call, address)) {
+      if (clipped) {
         TENFOLD_UNROLL
         for (int i = 0; i < kWords; ++i)
           words[i] =
               load_clipped(address + 4 * i, bound(call, Slots::kLow), bound(call, Slots::kHigh));
       }
     }
+  }
+
+  TENFOLD_INLINE void zero_from(int count) {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kWords; ++i) words[i] &= low_bits(8 * kSize * count - 32 * i);
   }
 
   [[nodiscard]] TENFOLD_INLINE T get(int i) const {
@@ -112,11 +125,6 @@ struct Pack<P, O, kCount> {
   TENFOLD_INLINE static i64 bound(const typename P::Call& call, Slots::Field which) {
     return Cursor<P>::field(call, O::kIndex, which);
   }
-  TENFOLD_INLINE static bool inside(const typename P::Call& call, i64 address) {
-    if constexpr (!kShifted) return true;
-    return (address >= bound(call, Slots::kLow) + 4 * kChunk) &
-           (address <= bound(call, Slots::kHigh) - 4 * kLoaded);
-  }
   template <int kDistance>
   TENFOLD_INLINE void drop_words(bool drops) {
     TENFOLD_UNROLL
@@ -133,19 +141,52 @@ template <class P, int kCount, Slots::Field kAlong, class... O>
 struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   using Call = typename P::Call;
 
-  TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
-    ((O::kAccess <= Access::shifted ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
+  TENFOLD_INLINE static bool reaches_out(const Call& call, const Cursor<P>& cursor) {
+    return (Pack<P, O, kCount>::reaches_out(call, cursor.at[O::kIndex]) || ...);
   }
-  TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any) {
-    (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex],
-                               Cursor<P>::field(call, O::kIndex, kAlong), count, any),
+  TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any,
+                            bool clipped) {
+    (Pack<P, O, kCount>::fetch(cursor.at[O::kIndex], Cursor<P>::field(call, O::kIndex, kAlong),
+                               count, any, clipped),
      ...);
   }
-  TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool any) {
-    (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], any), ...);
+  TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool clipped) {
+    (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], clipped), ...);
   }
+  TENFOLD_INLINE void zero_from(int count) { (Pack<P, O, kCount>::zero_from(count), ...); }
   [[nodiscard]] TENFOLD_INLINE auto map(const Call& call, int i) const {
     return P::map(call, Pack<P, O, kCount>::get(i)...);
+  }
+};
+
+/// One leaf along the run, on its way from memory.
+template <class P>
+struct RunLeaf {
+  using Call = typename P::Call;
+  using Elements = Packs<P, P::kLeaf, Slots::kRunStride>;
+
+  Elements packs;
+  Cursor<P> cursor;
+  int count;
+  bool clipped;
+
+  /// Points at one leaf of the position at `first`, or at nothing unless it `exists`.
+  TENFOLD_INLINE void locate(const Call& call, const Cursor<P>& first, typename P::Index leaf,
+                             bool exists, bool lacks_last_step = false) {
+    cursor = first;
+    const auto place = cursor.move_to_leaf(call, leaf);
+    count = exists ? place.count - (lacks_last_step && place.later == 0 ? 1 : 0) : 0;
+    clipped = (count > 0) & Elements::reaches_out(call, cursor);
+  }
+  TENFOLD_INLINE void fetch(const Call& call) {
+    packs.fetch(call, cursor, count, count > 0, clipped);
+  }
+  TENFOLD_INLINE StateOf<P> fold(const Call& call) {
+    packs.settle(call, cursor, clipped);
+    // Where zeros change nothing, a warp need not run the code for short leaves as well.
+    if (P::kIgnoresZeros && count < P::kLeaf) packs.zero_from(count);
+    return fold_leaf<P>(call, P::kIgnoresZeros ? P::kLeaf : count, cursor.index(),
+                        [&](int slot) TENFOLD_LAMBDA { return packs.map(call, slot); });
   }
 };
 

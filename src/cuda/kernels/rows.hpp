@@ -50,26 +50,6 @@ TENFOLD_INLINE void merge_transposed(typename A::State (&states)[kCount]) {
   }
 }
 
-/// Loads and folds the leaves that `locate(i, cursor)` gives, with all their loads in flight.
-template <class P, class Locate, class Meanwhile>
-TENFOLD_INLINE void fold_leaves(const typename P::Call& call, StateOf<P> (&states)[P::kBatch],
-                                Locate locate, Meanwhile meanwhile) {
-  Packs<P, P::kLeaf, Slots::kRunStride> packs[P::kBatch];
-  Cursor<P> cursors[P::kBatch];
-  int counts[P::kBatch];
-  TENFOLD_UNROLL
-  for (int i = 0; i < P::kBatch; ++i) counts[i] = locate(i, cursors[i]);
-  TENFOLD_UNROLL
-  for (int i = 0; i < P::kBatch; ++i) packs[i].fetch(call, cursors[i], counts[i], counts[i] > 0);
-  meanwhile();
-  TENFOLD_UNROLL
-  for (int i = 0; i < P::kBatch; ++i) {
-    packs[i].settle(call, cursors[i], counts[i] > 0);
-    states[i] = fold_leaf<P>(call, counts[i], cursors[i].index(),
-                             [&](int slot) TENFOLD_LAMBDA { return packs[i].map(call, slot); });
-  }
-}
-
 /// Rows that fit one sweep. Each takes 2^slice_shift of its slots, and `kVector` lanes or more.
 template <class P>
 TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
@@ -82,17 +62,17 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
   const Index warp = Index{block_index()} * (kThreads / kWarp) + thread_index() / kWarp;
   const Index first = warp * ((P::kBatch * kWarp) >> g.slice_shift);
 
+  RunLeaf<P> leaves[P::kBatch];
+  TENFOLD_UNROLL
+  for (int i = 0; i < P::kBatch; ++i) {
+    const u32 slot = i * kWarp + lane;
+    const Index output = first + (slot >> g.slice_shift);
+    leaves[i].locate(call, Cursor<P>::line(call, output), slot & (slots - 1), output < g.outputs);
+    leaves[i].fetch(call);
+  }
   StateOf<P> states[P::kBatch];
-  fold_leaves<P>(
-      call, states,
-      [&](int i, Cursor<P>& cursor) TENFOLD_LAMBDA {
-        const u32 slot = i * kWarp + lane;
-        const Index output = first + (slot >> g.slice_shift);
-        cursor = Cursor<P>::line(call, output);
-        const int count = cursor.move_to_leaf(call, slot & (slots - 1)).count;
-        return output < g.outputs ? count : 0;
-      },
-      [] {});
+  TENFOLD_UNROLL
+  for (int i = 0; i < P::kBatch; ++i) states[i] = leaves[i].fold(call);
   merge_transposed<A, kLanes>(states);
   TENFOLD_UNROLL
   for (int i = 0; i < P::kBatch / kLanes; ++i) {
@@ -106,43 +86,53 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
   }
 }
 
-/// Longer rows. Each slice is a warp, and a block holds several rows only when none is split.
+/// One warp's state of the leaves in `slice`, in its first lane.
 template <class P>
-TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
+TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor<P>& row,
+                                      Pair<typename P::Index> slice) {
   using A = Channels<P>;
   using Index = typename P::Index;
+  using Elements = typename RunLeaf<P>::Elements;
   constexpr u32 kSweep = P::kBatch * kWarp;
-  const Geometry& g = call.geometry;
   const u32 lane = thread_index() % kWarp;
-  const u32 warp = thread_index() / kWarp;
-  const u32 tile = g.splits == 1 ? block_index() : block_index() / g.splits;
-  const u32 split = block_index() - tile * g.splits;
-  const Index output = Index{tile} * g.across + warp / g.down;
-  const auto slice =
-      slice_of<Index>(g, output < g.outputs ? g.leaves : 0, split, warp & (g.down - 1));
-  const Cursor<P> row = Cursor<P>::line(call, output);
 
+  // The first `plain` leaves are full, evenly spaced and well inside the view: they need no checks.
+  Cursor<P> start = row;
+  const Index later = start.move_to_leaf(call, slice.first).later;
+  Index plain = lesser<Index>(slice.second, later + (call.geometry.tail == P::kLeaf ? 1 : 0));
+  Cursor<P> end = start;
+  end.move_along_run(call, (static_cast<i64>(plain) - 1) * P::kLeaf);
+  if (Elements::reaches_out(call, start) || Elements::reaches_out(call, end)) plain = 0;
+
+  RunLeaf<P> leaves[P::kBatch];
+  const auto fetch = [&](RunLeaf<P>& leaf, Index first) TENFOLD_LAMBDA {
+    if (first + kWarp <= plain) {
+      leaf.cursor = start;
+      leaf.cursor.move_along_run(call, static_cast<i64>(first + lane) * P::kLeaf);
+      leaf.count = P::kLeaf;
+      leaf.clipped = false;
+    } else if (first < slice.second) {
+      leaf.locate(call, row, slice.first + first + lane, true);
+    } else {
+      leaf.count = 0;
+      leaf.clipped = false;
+    }
+    leaf.fetch(call);
+  };
+  TENFOLD_UNROLL
+  for (int i = 0; i < P::kBatch; ++i) {
+    leaves[i].cursor = start;
+    fetch(leaves[i], i * kWarp);
+  }
   StateOf<P> state =
       pairwise<A>((slice.second + kSweep - 1) / kSweep, [&](Index sweep) TENFOLD_LAMBDA {
         StateOf<P> states[P::kBatch];
-        fold_leaves<P>(
-            call, states,
-            [&](int i, Cursor<P>& cursor) TENFOLD_LAMBDA {
-              cursor = row;
-              return cursor.move_to_leaf(call, slice.first + sweep * kSweep + i * kWarp + lane)
-                  .count;
-            },
-            [&]() TENFOLD_LAMBDA {
-              // The next sweep travels to the L2 cache while this one is folded, two sectors at a
-              // time.
-              TENFOLD_UNROLL
-              for (u32 i = 0; P::kPrefetches && i < kSweep; i += 2 * kWarp) {
-                const Index ahead = (sweep + 1) * kSweep + i + 2 * lane;
-                Cursor<P> cursor = row;
-                cursor.move_to_leaf(call, slice.first + ahead);
-                if (ahead < slice.second) Packs<P, P::kLeaf, Slots::kRunStride>::prefetch(cursor);
-              }
-            });
+        // A leaf's registers take their next load at once, so loads stay in flight while folding.
+        TENFOLD_UNROLL
+        for (int i = 0; i < P::kBatch; ++i) {
+          states[i] = leaves[i].fold(call);
+          fetch(leaves[i], (sweep + 1) * kSweep + i * kWarp);
+        }
         if constexpr (A::kOrdered) {
           merge_transposed<A, P::kBatch>(states);
           merge_lanes<A>(states[0], P::kBatch, kWarp);
@@ -153,6 +143,24 @@ TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
         }
       });
   if constexpr (!A::kOrdered) merge_lanes<A>(state, 1, kWarp);
+  return state;
+}
+
+/// Longer rows. Each slice is a warp, and a block holds several rows only when none is split.
+template <class P>
+TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
+  using A = Channels<P>;
+  using Index = typename P::Index;
+  const Geometry& g = call.geometry;
+  const u32 lane = thread_index() % kWarp;
+  const u32 warp = thread_index() / kWarp;
+  const u32 tile = divide(block_index(), g.by_splits);
+  const u32 split = block_index() - tile * g.splits;
+  const Index first = Index{tile} * g.across;
+  const Index output = first + warp * g.across / (kThreads / kWarp);
+  StateOf<P> state = sweep_slice<P>(
+      call, Cursor<P>::line(call, output),
+      slice_of<Index>(g, output < g.outputs ? g.leaves : 0, split, warp & (g.down - 1)));
 
   bool holds = lane == 0;
   Index held = output;
@@ -166,7 +174,7 @@ TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
       merge_lanes<A>(state, 1, g.down);
     }
     holds = thread_index() < kThreads / kWarp && (lane & (g.down - 1)) == 0;
-    held = Index{tile} * g.across + lane / g.down;
+    held = first + lane * g.across / (kThreads / kWarp);
   }
   if (g.splits > 1 &&
       !merge_splits<P, A>(call, state, {0, thread_index(), 1, kThreads}, tile, split))

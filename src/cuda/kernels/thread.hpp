@@ -92,7 +92,8 @@ TENFOLD_INLINE typename A::State subtree(Item item, int first = 0) {
 }
 
 /// The binary tree over item(0), ..., item(count - 1), kept as a binary counter of subtrees.
-template <class A, class Index, class Item>
+/// `count` is at most 2^kLevels, where that is given.
+template <class A, int kLevels = 0, class Index, class Item>
 TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
   using State = typename A::State;
   State state = A::identity();
@@ -107,7 +108,8 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
                           : sizeof(State) <= 64 ? 1
                                                 : 0;
     State near[kNear + 1];
-    Array<u32, sizeof(State) / 4> far[(sizeof(Index) == 4 ? kNarrowLevels : kWideLevels) - kNear];
+    constexpr int kAll = kLevels != 0 ? kLevels : sizeof(Index) == 4 ? kNarrowLevels : kWideLevels;
+    Array<u32, sizeof(State) / 4> far[kAll - kNear];
     TENFOLD_NO_UNROLL
     for (Index i = 0; i < count; ++i) {
       state = item(i);
@@ -199,7 +201,7 @@ TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index outp
     TENFOLD_UNROLL
     for (int i = 0; i < P::kWidth; ++i) {
       results[i] = R::finish(state[i], call.arguments);
-      if constexpr (R::kTentative) undecided = undecided || !(results[i] == results[i]);
+      if constexpr (R::kTentative) undecided = undecided || is_undecided(results[i]);
     }
     if (undecided && load_fresh(&call.undecided->count) <= kMaxUndecided) {
       const u32 place = increment(&call.undecided->count, ~0U);

@@ -1,124 +1,116 @@
-// The tile family: each output has few elements, in short runs. A block copies many whole
-// [run, line] slabs to shared memory with full-width loads; then a thread takes each output.
+// The tile family: a block copies a tile to shared memory, and then each thread walks down one
+// position of it. There is no pipeline: some of an SM's blocks compute while the others load.
 #pragma once
 
-#include "cuda/kernels/block.hpp"
-#include "cuda/kernels/loads.hpp"
+#include "cuda/kernels/regroup.hpp"
+#include "cuda/kernels/staging.hpp"
 
 namespace tenfold::kernels {
 
-/// One operand's part of a tile.
-template <class P, class O>
-struct Stage {
-  using Call = typename P::Call;
-  using T = typename O::Type;
-  static constexpr bool kShared = O::kAccess == Access::staged || O::kAccess == Access::padded;
-  static constexpr int kChunk = O::kAccess == Access::staged ? 16 : 4;
-  using Offset = If<kShared, u32, i64>;
-
-  Offset origin;
-  Offset line_stride;
-
-  TENFOLD_INLINE static i64 field(const Call& call, Slots::Field which) {
-    return Cursor<P>::field(call, O::kIndex, which);
-  }
-
-  /// Copies whole aligned chunks, so the copy keeps the misalignment of the original.
-  TENFOLD_INLINE void start(const Call& call, i64 address, u32 slabs) {
-    const i64 stride = call.words[call.geometry.lines.first + 2 + O::kIndex];
-    if constexpr (kShared) {
-      const u32 skipped = static_cast<u32>(address) % kChunk;
-      const auto offset = static_cast<u32>(field(call, Slots::kSharedOffset));
-      origin = offset + skipped;
-      line_stride = static_cast<u32>(field(call, Slots::kSharedPitch));
-      const i64 low = field(call, Slots::kLow);
-      const i64 high = field(call, Slots::kHigh);
-      const u32 end = slabs * line_stride + (kChunk == 16 ? skipped : 0);
-      const i64 first = address - skipped;
-      const auto copy = [&](bool checks) TENFOLD_LAMBDA {
-        for (u32 to = thread_index() * kChunk; to < end; to += kThreads * kChunk) {
-          i64 from = first + to;
-          if constexpr (O::kAccess == Access::padded) {
-            from += divide(to, bit_cast<Divisor>(field(call, Slots::kByPitch))) *
-                    (stride - line_stride);
-          }
-          char* const place = workspace<P>() + offset + to;
-          if (!checks || (from >= low && from + kChunk <= high)) {
-            start_copy<kChunk>(place, from);
-          } else {
-            for (int i = 0; i < kChunk; i += 4)
-              *reinterpret_cast<u32*>(place + i) = load_clipped(from + i, low, high);
-          }
-        }
-      };
-      const bool inside =
-          first >= low && first + (slabs - 1) * stride + line_stride + 2 * kChunk <= high;
-      inside ? copy(false) : copy(true);
-    } else {
-      origin = address;
-      line_stride = stride;
+/// The state of the `count` elements at `place`, which are at most a leaf.
+template <class P>
+TENFOLD_INLINE StateOf<P> fold_staged_leaf(const typename P::Call& call, const Stages<P>& place,
+                                           int count, i64 index) {
+  using R = typename P::Reducer;
+  const auto element = [&](int slot) TENFOLD_LAMBDA { return place.map(call, slot); };
+  if (count == P::kLeaf) return fold_slots<P>(call, P::kLeaf, index, element);
+  if constexpr (R::kScans || P::kWidth > 1) {
+    return fold_slots<P>(call, count, index, element);
+  } else {
+    // Shared memory can be indexed, so a short leaf costs only as much as it is long.
+    typename R::Leaf leaf = R::start(call.arguments);
+    int slot = 0;
+    TENFOLD_UNROLL
+    for (int some = P::kLeaf / 2; some > 0; some /= 2) {
+      if ((count & some) == 0) continue;
+      TENFOLD_UNROLL
+      for (int i = 0; i < some; ++i, ++slot) {
+        const auto x = element(slot);
+        if (x.keep[0]) R::add(leaf, x.values[0], slot);
+      }
     }
+    return {{R::close(leaf, index, Cursor<P>::index_step(call))}};
   }
+}
 
-  [[nodiscard]] TENFOLD_INLINE T get(const Call& call, u32 slab, u32 position, u32 step) const {
-    const Offset run_stride =
-        kShared && P::kVector == 1 ? sizeof(T) : field(call, Slots::kRunStride);
-    const Offset position_stride = kShared ? sizeof(T) : field(call, Slots::kPositionStride);
-    const Offset at = origin + slab * line_stride + position * position_stride + step * run_stride;
-    if constexpr (kShared) {
-      return *reinterpret_cast<const T*>(workspace<P>() + static_cast<i32>(at));
-    } else {
-      return load_element<O>(at);
-    }
-  }
-};
+template <class P>
+TENFOLD_INLINE StateOf<P> fold_staged(const typename P::Call& call, const Stages<P>& place,
+                                      u32 steps, i64 index) {
+  return pairwise<Channels<P>, kStagedLevels>(
+      (steps + P::kLeaf - 1) / P::kLeaf, [&](u32 leaf) TENFOLD_LAMBDA {
+        const u32 step = leaf * P::kLeaf;
+        return fold_staged_leaf<P>(call, place.moved(call, 0, 0, step),
+                                   static_cast<int>(lesser<u32>(steps - step, P::kLeaf)),
+                                   index + step * Cursor<P>::index_step(call));
+      });
+}
 
-template <class P, class = typename P::Operands>
-struct Stages;
-
-template <class P, class... O>
-struct Stages<P, List<O...>> : Stage<P, O>... {
-  TENFOLD_INLINE void start(const typename P::Call& call, const Cursor<P>& first, u32 slabs) {
-    (Stage<P, O>::start(call, first.at[O::kIndex], slabs), ...);
-  }
-  [[nodiscard]] TENFOLD_INLINE auto map(const typename P::Call& call, u32 slab, u32 position,
-                                        u32 step) const {
-    return P::map(call, Stage<P, O>::get(call, slab, position, step)...);
-  }
-};
-
-/// `kVector` is 1 where lines are one position wide, and `kBatch` is 1 where runs are one leaf.
+/// Short runs: the tile holds them whole, and a thread takes one output after another. `kBatch` is
+/// 1 where a run is one leaf.
 template <class P>
 TENFOLD_INLINE void reduce_tiles(const typename P::Call& call) {
-  using Index = typename P::Index;
   const Geometry& g = call.geometry;
-  const Index first = Index{block_index()} * g.lines_per_tile;
-  const auto slabs = static_cast<u32>(lesser<Index>(g.lines_per_tile, g.line_count - first));
-  Stages<P> stages;
-  stages.start(call, Cursor<P>::line(call, first), slabs);
-  finish_copies();
-  barrier();
-
-  const u32 width = P::kVector == 1 ? 1 : g.outputs_per_piece;
+  const Tile<P> tile(g);
   const auto run = static_cast<u32>(g.run);
+  Cursor<P> top = Cursor<P>::line(call, tile.line);
+  if constexpr (!P::kBare) top.move_along_line(call, tile.position(g));
+  const Stages<P> stages(call, tile, top, run);
+
+  const u32 outputs = tile.lines(g) * tile.width(g);
+  const auto first = tile.first_output(g);
   TENFOLD_NO_UNROLL
-  for (u32 output = thread_index(); output < slabs * width; output += kThreads) {
-    const u32 slab = P::kVector == 1 ? output : divide(output, g.by_outputs_per_piece);
-    const auto fold = [&](u32 leaf) TENFOLD_LAMBDA {
-      const u32 step = leaf * P::kLeaf;
-      return fold_leaf<P>(call, static_cast<int>(lesser<u32>(run - step, P::kLeaf)),
-                          call.first_index + step * Cursor<P>::index_step(call),
-                          [&](int slot) TENFOLD_LAMBDA {
-                            return stages.map(call, slab, output - slab * width, step + slot);
-                          });
-    };
+  for (u32 output = thread_index(); output < outputs; output += kThreads) {
+    const u32 line = P::kBare ? output : divide(output, g.by_outputs_per_piece);
+    const Stages<P> place = stages.moved(call, line, P::kBare ? 0 : output - line * g.piece, 0);
     if constexpr (P::kBatch == 1) {
-      deliver<P>(call, first * width + output, fold(0));
+      deliver<P>(call, first + output,
+                 fold_staged_leaf<P>(call, place, static_cast<int>(run), call.first_index));
     } else {
-      deliver<P>(call, first * width + output,
-                 pairwise<Channels<P>>(static_cast<u32>(g.leaves), fold));
+      deliver<P>(call, first + output, fold_staged<P>(call, place, run, call.first_index));
     }
   }
+}
+
+/// Long runs: a thread keeps to one position, and the block stages its steps in rounds. The
+/// slices divide each round.
+template <class P>
+TENFOLD_INLINE void reduce_deep_tiles(const typename P::Call& call) {
+  using A = Columns<P>;
+  const Geometry& g = call.geometry;
+  const Team team = Team::of(g);
+  const Tile<P> tile(g);
+  const u32 line = divide(team.x, g.by_threads_per_piece);
+  const u32 position = team.x - line * g.piece;
+  const bool active = team.y < g.down && line < tile.lines(g) && position < tile.width(g);
+  const bool is_short = g.ragged != 0 && tile.position(g) + position >= g.ragged;
+
+  const u32 per_slice = P::kLeaf << g.round_shift;
+  const u32 per_round = per_slice * g.down;
+  const u64 per_block = (u64{P::kLeaf} * g.down) << g.slice_shift;
+  u64 left = g.run - tile.split * per_block;
+  const auto last_leaf = static_cast<typename P::Index>((lesser(left, per_block) - 1) / P::kLeaf);
+  const auto rounds = (last_leaf >> g.round_shift) / g.down + 1;
+  Cursor<P> top = Cursor<P>::line(call, tile.line);
+  top.move_along_line(call, tile.position(g));
+  top.move_along_run(call, tile.split * per_block);
+
+  auto state = pairwise<A>(rounds, [&](auto /*round*/) TENFOLD_LAMBDA {
+    const Stages<P> stages(call, tile, top, static_cast<u32>(lesser<u64>(left, per_round)));
+    const auto steps = static_cast<u32>(lesser<u64>(left - (is_short ? 1 : 0), per_round));
+    const u32 first = team.y * per_slice;
+    typename A::State own{
+        {fold_staged<P>(call, stages.moved(call, line, position, first),
+                        active && first < steps ? lesser(steps - first, per_slice) : 0,
+                        top.index() + first * Cursor<P>::index_step(call))}};
+    barrier();
+    if constexpr (A::kOrdered) merge_slices<P, A>(own, team, g.down);
+    top.move_along_run(call, per_round);
+    left -= per_round;
+    return own;
+  });
+  if constexpr (!A::kOrdered) merge_slices<P, A>(state, team, g.down);
+  if (merge_splits<P, A>(call, state, team, tile.index, tile.split))
+    regroup<P>(call, team, state, tile);
 }
 
 }  // namespace tenfold::kernels

@@ -19,6 +19,7 @@ constexpr int kMaxDynamicShared = 8;
 constexpr std::array kMemoryTypeManagedAndDevice{2, 8, 9};
 constexpr unsigned kDeviceMemory = 2;
 constexpr unsigned kBlockingUntimedEvent = 3;
+constexpr LaunchAttribute kMayStartEarly{6, {1}};  // Programmatic stream serialization.
 
 }  // namespace
 
@@ -54,6 +55,10 @@ Context::Context(int device) : device_(device) {
     fail(Code::unavailable, "cuda:", device, " is sm_", card_.architecture,
          "; expected sm_75 or later");
   }
+  int version = 0;
+  check(driver().cuDriverGetVersion(&version), "querying the driver");
+  // Drivers before CUDA 12.3 cannot capture such a launch in a graph.
+  starts_early_ = card_.architecture >= 90 && version >= 12030;
   check(driver().cuDevicePrimaryCtxRetain(&handle_, device), "starting the device");
 }
 
@@ -101,6 +106,13 @@ CUfunction Context::load(const std::string& source) const {
   check(driver().cuModuleGetFunction(&function, module, "tenfold_kernel"), "loading a kernel");
   check(driver().cuFuncSetAttribute(function, kMaxDynamicShared, 64 << 10), "loading a kernel");
   return function;
+}
+
+void Context::launch(CUfunction kernel, unsigned blocks, unsigned shared_bytes, CUstream stream,
+                     void* parameter) const {
+  const LaunchConfig config{{blocks, 1, 1}, {kernels::kThreads, 1, 1}, shared_bytes,
+                            stream,         &kMayStartEarly,           starts_early_ ? 1U : 0U};
+  check(driver().cuLaunchKernelEx(&config, kernel, &parameter, nullptr), "launching a kernel");
 }
 
 void Context::check_reachable(const void* pointer, std::string_view what) const {

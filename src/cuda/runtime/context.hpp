@@ -32,6 +32,8 @@ class Context {
   // These need the context to be current.
   /// From memory, else from the disk cache, else compiled.
   CUfunction kernel(const std::string& source);
+  void launch(CUfunction kernel, unsigned blocks, unsigned shared_bytes, CUstream stream,
+              void* parameter) const;
   void check_reachable(const void* pointer, std::string_view what) const;
 
   /// Calls `done` from another thread once the work now in `stream` has finished.
@@ -48,6 +50,7 @@ class Context {
 
   int device_;
   Card card_{};
+  bool starts_early_ = false;  ///< Kernels overlap their launch with the previous one's work.
   CUcontext handle_ = nullptr;
   ScratchPool scratch_;
   std::mutex mutex_;

@@ -1,0 +1,65 @@
+// The grid of kernels/columns.hpp.
+#include <numeric>
+
+#include "cuda/families/draft.hpp"
+
+namespace tenfold::cuda {
+namespace {
+
+/// Cuts lines into pieces of whole groups, or packs several into a tile, for `threads` across.
+void fill_threads(Draft& d, i64 threads) {
+  kernels::Geometry& g = d.geometry;
+  const i64 width = d.tree.width();
+  const i64 most = i64{kThreads} * d.vector;
+  // Pieces start on whole sectors if a block is wide enough for that, else on whole vectors.
+  i64 unit = d.tree.group();
+  for (const i64 multiple : {d.vector, std::max(d.vector, 32 / d.size)}) {
+    if (std::lcm(d.tree.group(), multiple) <= most) unit = std::lcm(d.tree.group(), multiple);
+  }
+  const i64 limit = std::max(unit, threads * d.vector / unit * unit);
+  const i64 even = round_up(ceil_div(width, ceil_div(width, limit)), std::lcm(unit, 128 / d.size));
+  const i64 piece = width <= std::min(most, 2 * limit) ? width : std::min(limit, even);
+  const i64 per_piece = ceil_div(piece, d.vector);
+  g.down = std::min(floor_pow2(kThreads / per_piece), kThreads / threads);
+  d.cut_lines(piece, kThreads / (g.down * per_piece));
+  g.across = g.lines_per_tile * g.threads_per_piece;
+}
+
+}  // namespace
+
+void schedule_columns(Draft& d) {
+  d.describe_tree();
+  const Tree& tree = d.tree;
+  const kernels::Geometry& g = d.geometry;
+  const i64 leaves = tree.leaves();
+  const i64 leaf_bytes = i64{tree.leaf} * d.vector * d.held();
+  const int deepest = std::clamp(d.column_rows() / tree.leaf, 1, tuning::kMaxBatch);
+  d.batch = static_cast<int>(
+      std::min<i64>(floor_pow2(tuning::kBytesInFlight / leaf_bytes), leaves == 1 ? 1 : deepest));
+  const i64 block_bytes =
+      d.reducer->ordered ? tuning::kColumnBlockBytes : tuning::kUnorderedColumnBlockBytes;
+
+  // Slice only as far as it takes to get small enough blocks, and enough of them.
+  const i64 vectors = volume(tree.lines) * ceil_div(tree.width(), d.vector);
+  const i64 per_thread =
+      d.leaves_per_block(ceil_div(vectors, kThreads), leaf_bytes * kThreads, block_bytes);
+  const i64 slices =
+      std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
+  const i64 contiguous = d.knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
+  const i64 narrowest =
+      std::min(std::clamp<i64>(contiguous, kWarp, kThreads / 2), floor_pow2(vectors));
+  fill_threads(d, std::max(narrowest, kThreads / slices));
+  d.choose_access(d.vector, false);
+
+  const i64 per_block =
+      d.leaves_per_block(static_cast<i64>(g.tiles), leaf_bytes * g.across, block_bytes);
+  const i64 slice = std::max<i64>(d.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
+  d.split(leaves, slice, d.vector * d.state, g.across, g.down);
+  const bool one_batch = leaves <= d.batch && g.down == 1;
+  d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
+  d.share_for_regrouping();
+  // From sm_100 on, shifted loads of narrow types would spill.
+  if (d.card.architecture >= 100 && d.size < 4) d.blocks_per_sm = 1;
+}
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,159 @@
+#include "cuda/families/draft.hpp"
+
+namespace tenfold::cuda {
+
+Draft::Draft(const Request& request, const Program& program, const Layout& layout, const Card& card,
+             bool repairs)
+    : program(program),
+      layout(layout),
+      card(card),
+      forced(overrides()),
+      workspace_limit(std::min(request.problem.options.workspace_limit, tuning::kMaxWorkspace)),
+      block_hint(request.problem.options.blocks),
+      size(program.element_size()) {
+  this->repairs = repairs;
+  reducer = repairs ? program.repair : program.reducer;
+  if (const auto& functor = request.problem.functor)
+    functor_shared = static_cast<int>(round_up(i64(functor->shared_bytes), kVectorBytes));
+  state = program.width() * reducer->state_size;
+  loaded = 0;
+  for (const Operand& operand : program.operands)
+    loaded += operand.is_index() ? 0 : info(operand.dtype).size;
+  loaded = std::max(loaded, size);
+  alignments.assign(program.operands.size(), 1);
+
+  // Ordered states go through a stack at every leaf, so many leaves call for narrow, deep ones.
+  const bool stacked = reducer->ordered && layout.count > tree_rules::kColumnLeaf;
+  const int widest = stacked ? std::max(4 / size, tree_rules::kStackedBytes / state) : kVectorBytes;
+  vector = static_cast<int>(floor_pow2(std::min(
+      {kVectorBytes / size, tree_rules::kStateBytes / state, 2 * kVectorBytes / held(), widest})));
+  tree = make_tree(layout, rules());
+}
+
+int Draft::held() const {
+  return program.width() == 1 ? loaded
+                              : std::max(loaded, program.width() * reducer->value_size / 2);
+}
+
+int Draft::column_rows() const {
+  const auto narrowness = static_cast<int>(floor_pow2(kVectorBytes / (vector * held())));
+  return std::min(math::kMaxLeaf, tree_rules::kColumnLeaf * narrowness);
+}
+
+i64 Draft::knob(Knob which, i64 standard) const {
+  const int value = forced.knobs[static_cast<int>(which)];
+  return value != 0 ? value : standard;
+}
+
+TreeRules Draft::rules() const {
+  const auto fitting = [&](int bytes) {
+    return static_cast<int>(std::clamp<i64>(floor_pow2(bytes / held()), 2, math::kMaxLeaf));
+  };
+  const bool flat = reducer->running;
+  const bool laborious = state >= 4 * size && layout.count * size >= tree_rules::kLongRow;
+  const int row_leaf = (laborious ? 2 : 1) * tree_rules::kRowLeafBytes / size;
+  return {.element_size = size,
+          .row_leaf = std::min(static_cast<int>(knob(Knob::row_leaf, i64{row_leaf} * size)) / size,
+                               flat ? 8 : fitting(tuning::kBytesInFlight)),
+          .column_leaf = std::min(flat ? tree_rules::kColumnLeaf : column_rows(),
+                                  fitting(2 * tuning::kBytesInFlight / vector)),
+          .line_bytes = tree_rules::kLineBytes,
+          .long_run = flat ? 0 : tree_rules::kLongRun,
+          .short_run = std::min(tree_rules::kShortRun * size, tree_rules::kShortRunBytes),
+          .min_steps = std::max(4, tree_rules::kFoldedBytes / size),
+          .max_fold = flat ? 1 : kThreads,
+          .max_group = flat ? 1 : kThreads * vector,
+          .folds_rows = false};
+}
+
+void Draft::describe_tree() {
+  kernels::Geometry& g = geometry;
+  g.outputs = layout.outputs;
+  g.leaves = tree.leaves();
+  g.run = tree.run().extent;
+  g.leaves_per_run = tree.leaves_per_run();
+  g.tail = static_cast<int>(tree.run().extent - (tree.leaves_per_run() - 1) * tree.leaf);
+  g.line_count = volume(tree.lines);
+  g.width = tree.width();
+  g.ragged = tree.ragged;
+  g.outputs_per_line = volume(tree.within_line(false));
+  g.positions_per_output = volume(tree.within_line(true));
+  g.across = g.down = g.splits = 1;
+}
+
+void Draft::choose_access(int count, bool along_run) {
+  const kernels::Geometry& g = geometry;
+  for (int i = 0; i < std::ssize(program.operands); ++i) {
+    const DTypeInfo& type = info(program.operands[i].dtype);
+    const i64 stride = along_run ? tree.run().strides[i] : tree.position_stride(i);
+    const int chunk = std::min(count * type.size, kVectorBytes);
+    i64 starts = static_cast<i64>(along_run ? g.run : g.width | g.ragged | g.piece) * type.size;
+    for (const Axis& axis : tree.lines) starts |= axis.strides[i];
+    for (const Axis& axis : along_run ? tree.outer_steps() : std::span<const Axis>(tree.steps))
+      starts |= axis.strides[i];
+    const bool vectors = stride == type.size && chunk >= 4;
+    const Access misaligned =
+        count * type.size <= type.alignment ? Access::strided : Access::shifted;
+    access.push_back(program.operands[i].is_index() ? Access::index
+                     : stride == 0                  ? Access::broadcast
+                     : !vectors                     ? Access::strided
+                     : starts % chunk == 0          ? Access::aligned
+                                                    : misaligned);
+    if (access.back() == Access::aligned) alignments[i] = chunk;
+  }
+}
+
+void Draft::cut_lines(i64 piece, i64 lines) {
+  kernels::Geometry& g = geometry;
+  g.piece = std::min(piece, tree.width());
+  g.pieces_per_line = ceil_div(tree.width(), g.piece);
+  g.threads_per_piece = ceil_div(g.piece, vector);
+  g.outputs_per_piece = g.piece / g.positions_per_output;
+  g.lines_per_tile = g.pieces_per_line > 1 ? 1 : std::clamp<i64>(lines, 1, volume(tree.lines));
+  g.tiles = ceil_div(volume(tree.lines), g.lines_per_tile) * g.pieces_per_line;
+}
+
+i64 Draft::leaves_per_block(i64 tiles, i64 leaf_bytes, i64 block_bytes) const {
+  const i64 leaves = tree.leaves();
+  if (forced.splits != 0) return ceil_pow2(ceil_div(leaves, forced.splits));
+  if (block_hint != 0) return ceil_pow2(ceil_div(leaves, ceil_div(block_hint, tiles)));
+  const i64 wanted = card.sm_count * knob(Knob::min_blocks, tuning::kMinBlocksPerSm);
+  // With tiles enough to even out the last wave, a split would only add work.
+  if (tiles >= 8 * wanted) return ceil_pow2(leaves);
+  return floor_pow2(std::min(knob(Knob::block_bytes, block_bytes) / leaf_bytes,
+                             2 * ceil_div(leaves, ceil_div(wanted, tiles))));
+}
+
+void Draft::split(i64 items, i64 slice, int bytes, i64 across, i64 down) {
+  kernels::Geometry& g = geometry;
+  const auto tiles = static_cast<i64>(g.tiles);
+  const i64 fan = kernels::partials_per_thread(bytes) * down;
+  for (;; slice *= 2) {
+    const i64 splits = std::max<i64>(1, ceil_div(items, slice * g.down));
+    i64 partials = 0;
+    i64 tickets = 0;
+    for (i64 count = splits; count > 1; count = ceil_div(count, fan)) {
+      partials += count;
+      tickets += ceil_div(count, fan);
+    }
+    if (tickets > tuning::kMaxTickets / std::max<i64>(tiles, 1)) continue;
+    // The caller's workspace may start anywhere, so there is room to align it.
+    workspace_bytes = splits == 1 ? 0 : tiles * partials * across * bytes + kVectorBytes;
+    if (workspace_bytes > workspace_limit) continue;
+    g.splits = splits;
+    g.slice_shift = log2_of(slice);
+    g.partials_per_tile = partials;
+    g.tickets_per_tile = tickets;
+    blocks = tiles * splits;
+    if (splits > 1 || g.down > 1)
+      shared_bytes = std::max(shared_bytes, kernels::exchange_words(bytes) * 4 * kThreads);
+    return;
+  }
+}
+
+void Draft::share_for_regrouping() {
+  const auto pitch = static_cast<int>(kernels::lane_pitch(geometry.across, vector));
+  shared_bytes = std::max(shared_bytes, pitch * vector * state);
+}
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,75 @@
+// A schedule under way, and the steps that the kernel families' rules have in common.
+#pragma once
+
+#include <bit>
+
+#include "cuda/schedule.hpp"
+#include "plan/executor.hpp"
+
+namespace tenfold::cuda {
+
+using kernels::Access;
+using kernels::kThreads;
+using kernels::kWarp;
+
+inline constexpr int kVectorBytes = 16;
+
+inline i64 floor_pow2(i64 n) {
+  return static_cast<i64>(std::bit_floor(static_cast<u64>(std::max<i64>(n, 1))));
+}
+inline i64 ceil_pow2(i64 n) {
+  return static_cast<i64>(std::bit_ceil(static_cast<u64>(std::max<i64>(n, 1))));
+}
+inline i64 round_up(i64 n, i64 step) { return ceil_div(n, step) * step; }
+inline unsigned log2_of(i64 power) { return std::countr_zero(static_cast<u64>(power)); }
+
+struct Draft : Schedule {
+  const Program& program;
+  const Layout& layout;
+  const Card& card;
+  const Overrides& forced;
+  std::size_t workspace_limit;
+  int block_hint;
+  int size;    ///< Bytes in the widest element.
+  int loaded;  ///< Bytes in one element of every operand.
+  int state;   ///< Bytes in the states of one output.
+
+  /// Fixes the tree.
+  Draft(const Request& request, const Program& program, const Layout& layout, const Card& card,
+        bool repairs);
+
+  /// Bytes of registers that one element takes, between its load and its reducer.
+  [[nodiscard]] int held() const;
+  /// Rows that a thread of the column family loads at once: more where its vectors are narrow.
+  [[nodiscard]] int column_rows() const;
+  [[nodiscard]] i64 knob(Knob which, i64 standard) const;
+
+  /// Fills in the geometry of the tree as it now is, for one slice in one block.
+  void describe_tree();
+  /// Chooses how each operand is read, in packs of `count` elements along the run or the line.
+  void choose_access(int count, bool along_run);
+  /// Cuts each line into pieces of `piece` positions, and puts up to `lines` whole ones in a tile.
+  void cut_lines(i64 piece, i64 lines);
+  /// Leaves that one block should take of each tile, given the bytes in one leaf of a tile.
+  [[nodiscard]] i64 leaves_per_block(i64 tiles, i64 leaf_bytes, i64 block_bytes) const;
+  /// Cuts `items` into slices of at least `slice`, longer if the workspace or the tickets need it.
+  /// Blocks merge their states of `bytes` as teams of `across` by `down`.
+  void split(i64 items, i64 slice, int bytes, i64 across, i64 down);
+  /// Makes room for a tile's states, on their way to its outputs.
+  void share_for_regrouping();
+
+ private:
+  [[nodiscard]] TreeRules rules() const;
+};
+
+void schedule_rows(Draft& d);
+void schedule_columns(Draft& d);
+/// Whether the tile family can serve, and whether it is the best choice.
+bool can_tile(const Draft& d);
+bool prefers_tiles(const Draft& d);
+void schedule_tiles(Draft& d);
+void schedule_general(Draft& d);
+/// For exact sums, whose states are too large for any other.
+void schedule_digits(Draft& d);
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,54 @@
+// The grid of kernels/rows.hpp.
+#include "cuda/families/draft.hpp"
+
+namespace tenfold::cuda {
+namespace {
+
+constexpr int kWarps = kThreads / kWarp;
+
+int leaves_per_lane(const Draft& d) {
+  // A small problem waits on the length of each thread's code, and not on memory.
+  const bool small = d.layout.outputs < tuning::kSmallLeavesPerSm * d.card.sm_count / d.tree.leaves();
+  return static_cast<int>(
+      std::min({floor_pow2(tuning::kBytesInFlight / (d.tree.leaf * d.held())),
+                floor_pow2(2 * tree_rules::kStateBytes / d.state),
+                d.knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
+}
+
+void schedule_short_rows(Draft& d) {
+  const i64 slots = ceil_pow2(d.tree.leaves());
+  d.kernel = {"rows", "reduce_short_rows"};
+  d.vector = static_cast<int>(std::min<i64>(slots, d.batch));
+  d.geometry.slice_shift = log2_of(slots);
+  d.blocks = ceil_div(d.layout.outputs, i64{kThreads} * d.batch / slots);
+}
+
+void schedule_long_rows(Draft& d) {
+  kernels::Geometry& g = d.geometry;
+  const i64 leaves = d.tree.leaves();
+  const i64 leaf_bytes = i64{d.tree.leaf} * d.held();
+  d.kernel = {"rows", "reduce_long_rows"};
+  d.vector = 1;
+  const i64 per_block = d.leaves_per_block(d.layout.outputs, leaf_bytes, tuning::kRowBlockBytes);
+  const bool plenty = d.layout.outputs >= i64{d.card.sm_count} * tuning::kRowsPerSm;
+  const i64 roomy = plenty && d.forced.splits == 0 ? tuning::kRowBlockBytes / leaf_bytes : 0;
+  const i64 slice = std::max({i64{d.batch} * kWarp, floor_pow2(roomy / kWarps),
+                              std::min(per_block, ceil_pow2(leaves)) / kWarps});
+  // A block reads whole sweeps of one stretch of memory: all of some rows, or part of one.
+  g.down = std::min<i64>(kWarps, ceil_pow2(ceil_div(leaves, slice)));
+  g.across = kWarps / g.down;
+  g.tiles = ceil_div(d.layout.outputs, g.across);
+  d.split(leaves, slice, d.state, 1, kThreads);
+}
+
+}  // namespace
+
+void schedule_rows(Draft& d) {
+  d.tree.drop_line();
+  d.describe_tree();
+  d.batch = leaves_per_lane(d);
+  d.choose_access(d.tree.leaf, true);
+  d.tree.leaves() <= i64{d.batch} * kWarp ? schedule_short_rows(d) : schedule_long_rows(d);
+}
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,232 @@
+// The grids of kernels/tiles.hpp, and the places of their operands in shared memory.
+#include <numeric>
+
+#include "cuda/families/draft.hpp"
+
+namespace tenfold::cuda {
+namespace {
+
+int operand_size(const Draft& d, int i) { return info(d.program.operands[i].dtype).size; }
+
+/// Elements in one [run, line] slab.
+i64 slab_length(const Tree& tree) {
+  return (tree.run().extent - 1) * tree.width() + (tree.ragged != 0 ? tree.ragged : tree.width());
+}
+bool fills_slab(const Draft& d, int i) {
+  const i64 size = operand_size(d, i);
+  return d.tree.run().strides[i] == d.tree.width() * size &&
+         (d.tree.line.empty() || d.tree.position_stride(i) == size);
+}
+bool fills_steps(const Draft& d, int i) {
+  return fills_slab(d, i) ||
+         (d.tree.position_stride(i) == operand_size(d, i) && d.tree.run().strides[i] != 0);
+}
+
+/// Bytes of input in a tile. Its rows' padding may take it a third further.
+i64 tile_bytes(const Draft& d, Knob knob, i64 standard) {
+  return std::min(d.knob(knob, standard), i64{tuning::kMaxShared - d.functor_shared} * 3 / 4);
+}
+i64 short_tile_bytes(const Draft& d) {
+  return tile_bytes(d, Knob::tile_bytes, d.card.shared_per_sm / tuning::kTilesPerSm - 2048);
+}
+i64 round_bytes(const Draft& d) {
+  return tile_bytes(d, Knob::round_bytes, floor_pow2(d.card.shared_per_sm / tuning::kRoundsPerSm));
+}
+
+bool holds_slabs(const Draft& d, i64 bytes) {
+  return fills_slab(d, 0) && slab_length(d.tree) <= bytes / d.loaded;
+}
+/// Whether a tile can hold whole runs for enough outputs to keep its threads busy.
+bool has_short_runs(const Draft& d) {
+  const i64 run = d.tree.run().extent;
+  if (d.tree.group() != 1 || d.tree.leaves() > 1 << kernels::kStagedLevels) return false;
+  return holds_slabs(d, short_tile_bytes(d))
+             ? run * d.loaded <= d.knob(Knob::short_run, tree_rules::kShortRunBytes)
+             : run * d.loaded * kThreads <= round_bytes(d);
+}
+
+/// The most threads of a warp that share a bank, when each reads its own position's first element.
+int bank_conflicts(i64 pitch, i64 width, i64 size) {
+  std::array<int, 32> hits{};
+  i64 previous = -1;
+  for (i64 lane = 0; lane < std::min<i64>(kWarp, 128 / size); ++lane) {
+    const i64 word = (lane / width * pitch + lane % width * size) / 4;
+    if (word != previous) ++hits[word % 32];
+    previous = word;
+  }
+  return std::ranges::max(hits);
+}
+
+/// The least pitch at which rows of `bytes`, copied in chunks, keep their misalignment.
+i64 least_pitch(i64 stride, i64 bytes, int chunk) {
+  const i64 apart = bytes + chunk - 1;  // No chunk then holds parts of two rows.
+  const i64 pitch = apart + ((stride - apart) & (chunk - 1));
+  return stride > 0 && stride <= pitch ? stride : pitch;
+}
+
+/// Moves slabs apart until few threads meet in a bank. Conflicts are harmless while shared memory
+/// stays well ahead of device memory, and small chunks take many more instructions.
+Access spread_over_banks(const Draft& d, int i, i64 bytes, Schedule::Stage& stage) {
+  const DTypeInfo& type = info(d.program.operands[i].dtype);
+  const auto conflicts = [&](i64 pitch) { return bank_conflicts(pitch, d.tree.width(), type.size); };
+  Access access = Access::staged;
+  for (const int chunk : {kVectorBytes, 4}) {
+    const int tolerated = std::min(chunk == 4 ? 2 * type.size : type.size, 4);
+    if (conflicts(stage.pitch) <= tolerated) break;
+    const int step = std::max(chunk, type.alignment);
+    const i64 apart = bytes + step - 1;
+    for (i64 pitch = apart + ((stage.row_stride - apart) & (step - 1));
+         pitch <= bytes + std::min<i64>(bytes / 4, 128); pitch += step) {
+      if (conflicts(pitch) >= conflicts(stage.pitch)) continue;
+      stage.pitch = pitch;
+      access = chunk == 4 ? Access::padded : Access::staged;
+    }
+  }
+  return access;
+}
+
+/// Stages whole slabs, or else steps of one piece. Returns the bytes in a row of all the operands.
+i64 choose_stages(Draft& d, bool slabs, i64 piece) {
+  const Tree& tree = d.tree;
+  const i64 length = slabs ? slab_length(tree) : piece;
+  d.geometry.slab = slabs ? length : 0;
+  i64 total = 0;
+  for (int i = 0; i < std::ssize(d.program.operands); ++i) {
+    const i64 bytes = length * operand_size(d, i);
+    const i64 line_stride = tree.lines.empty() ? bytes : tree.lines.back().strides[i];
+    Schedule::Stage stage{.line_stride = line_stride, .run_stride = tree.run().strides[i]};
+    Access access = d.program.operands[i].is_index() ? Access::index : Access::strided;
+    if (access != Access::index && (slabs ? fills_slab(d, i) : fills_steps(d, i))) {
+      stage.row_stride = slabs ? line_stride : stage.run_stride;
+      stage.pitch = least_pitch(stage.row_stride, bytes, kVectorBytes);
+      access = slabs && !tree.lines.empty() ? spread_over_banks(d, i, bytes, stage) : Access::staged;
+      (slabs ? stage.line_stride : stage.run_stride) = stage.pitch;
+      stage.bytes = bytes;
+    }
+    d.access.push_back(access);
+    d.stages.push_back(stage);
+    total += stage.pitch;
+  }
+  return std::max(total, length * d.loaded);
+}
+
+void place_stages(Draft& d, i64 rows) {
+  for (Schedule::Stage& stage : d.stages) {
+    stage.offset = d.shared_bytes;
+    if (stage.pitch == 0) continue;
+    const i64 end = kVectorBytes - 1 + (rows - 1) * stage.pitch + stage.bytes;
+    d.shared_bytes += static_cast<int>(round_up(end, kVectorBytes));
+  }
+}
+
+/// Lines that may share a tile, which must be one stride apart.
+i64 adjacent_lines(const Tree& tree) { return tree.lines.size() == 1 ? tree.lines[0].extent : 1; }
+
+/// Equal pieces of at most `most` positions, in whole groups and if possible whole sectors.
+i64 even_piece(const Draft& d, i64 most) {
+  const i64 group = d.tree.group();
+  const i64 sectors = std::lcm<i64>(group, std::max(1, 32 / d.size));
+  const i64 unit = sectors <= most ? sectors : group;
+  const i64 pieces = ceil_div(d.tree.width(), std::max(unit, most / unit * unit));
+  return d.tree.width() <= most ? d.tree.width() : round_up(ceil_div(d.tree.width(), pieces), unit);
+}
+
+void schedule_short_tiles(Draft& d) {
+  const Tree& tree = d.tree;
+  const i64 width = tree.width();
+  const i64 run = tree.run().extent;
+  d.kernel = {"tiles", "reduce_tiles"};
+  d.batch = tree.leaves() == 1 ? 1 : 2;
+  // Small problems still reach every SM.
+  const i64 fair_share = std::max<i64>(kThreads, ceil_div(d.layout.outputs, d.card.sm_count));
+  if (holds_slabs(d, short_tile_bytes(d))) {
+    const i64 fitting = short_tile_bytes(d) / choose_stages(d, true, width);
+    i64 slabs = std::min({fitting, ceil_div(fair_share, width), adjacent_lines(tree)});
+    // Whole rounds of outputs keep every thread busy, and whole sectors are cheaper to write.
+    const i64 round = slabs * width >= kThreads ? kThreads : kWarp;
+    if (slabs * width >= round) slabs = slabs * width / round * round / width;
+    const i64 unit = 8 / std::gcd<i64>(width, 8);
+    d.cut_lines(width, slabs >= 4 * unit ? slabs / unit * unit : slabs);
+    place_stages(d, d.geometry.lines_per_tile);
+  } else {
+    const i64 fitting = std::min(short_tile_bytes(d) / (run * d.loaded), fair_share);
+    d.cut_lines(even_piece(d, std::max<i64>(1, fitting / kThreads) * kThreads), 1);
+    choose_stages(d, false, d.geometry.piece);
+    place_stages(d, run);
+  }
+  d.blocks = static_cast<i64>(d.geometry.tiles);
+}
+
+void schedule_deep_tiles(Draft& d) {
+  const Tree& tree = d.tree;
+  kernels::Geometry& g = d.geometry;
+  const i64 leaves = tree.leaves();
+  const i64 budget = round_bytes(d);
+  d.kernel = {"tiles", "reduce_deep_tiles"};
+  i64 per_slice = floor_pow2(budget / (i64{kThreads} * tree.leaf * d.loaded));
+  const i64 slices = ceil_pow2(ceil_div(leaves, per_slice));
+
+  if (holds_slabs(d, budget) && slices * tree.width() <= kThreads && d.forced.splits <= 1) {
+    g.down = slices;
+    const i64 fitting = (budget + budget / 8) / choose_stages(d, true, tree.width());
+    d.cut_lines(tree.width(),
+                std::min({fitting, kThreads / (slices * tree.width()), adjacent_lines(tree)}));
+    place_stages(d, g.lines_per_tile);
+  } else {
+    // Narrow pieces leave fewer partial results, and more slices to merge them.
+    const i64 narrow = std::max<i64>(kWarp, d.knob(Knob::piece_bytes, tuning::kPieceBytes) / d.size);
+    const i64 most = std::min<i64>(std::max(narrow, kThreads / slices), kThreads);
+    const bool whole = tree.width() <= std::min<i64>(2 * most, kThreads);
+    d.cut_lines(whole ? tree.width() : even_piece(d, tree.group() > 1 ? kThreads : most), 1);
+    g.down = std::min(slices, floor_pow2(kThreads / g.piece));
+    const i64 rows = (budget + budget / 4) / choose_stages(d, false, g.piece);
+    while (g.down > 1 && i64{g.down} * tree.leaf > rows) g.down /= 2;
+    per_slice = std::min(per_slice, floor_pow2(rows / (i64{g.down} * tree.leaf)));
+    place_stages(d, std::min(tree.run().extent, g.down * per_slice * tree.leaf));
+  }
+  g.across = g.lines_per_tile * g.piece;
+  g.round_shift = log2_of(per_slice);
+  const i64 per_block = d.leaves_per_block(static_cast<i64>(g.tiles),
+                                           i64{g.across} * tree.leaf * d.loaded,
+                                           tuning::kDeepTileBlockBytes);
+  d.split(leaves, std::max(per_slice, std::min(per_block, ceil_pow2(leaves)) / g.down), d.state,
+          g.across, g.down);
+  d.share_for_regrouping();
+}
+
+}  // namespace
+
+bool can_tile(const Draft& d) {
+  const auto padding = static_cast<i64>(2 * kVectorBytes * d.program.operands.size());
+  const i64 leaf_bytes = d.tree.leaf * (i64{kThreads} * d.loaded + padding);
+  return d.tree.steps.size() == 1 && d.tree.group() <= kThreads && d.state <= 64 &&
+         leaf_bytes <= tuning::kMaxShared - d.functor_shared;
+}
+
+bool prefers_tiles(const Draft& d) {
+  const Tree& tree = d.tree;
+  if (d.program.operands[0].is_index() || !fills_steps(d, 0)) return false;
+  const bool many_lines = tree.lines.size() <= 1;
+  if (!tree.line.empty()) {
+    return (many_lines && holds_slabs(d, round_bytes(d))) ||
+           tree.width() >= tuning::kMinTileWidth || fills_slab(d, 0);
+  }
+  const i64 bytes = tree.run().extent * d.size;
+  return many_lines && tree.run().extent <= tree_rules::kShortRun && has_short_runs(d) &&
+         (bytes % kVectorBytes != 0 || bytes < tree_rules::kRowLeafBytes);
+}
+
+void schedule_tiles(Draft& d) {
+  // Where order is free, longer leaves cost fewer instructions for each element.
+  if (!d.reducer->ordered && d.tree.leaves() > 1) {
+    const i64 longest = std::min<i64>(math::kMaxLeaf, round_bytes(d) / kThreads / d.loaded);
+    d.tree.leaf = std::max(d.tree.leaf, static_cast<int>(floor_pow2(longest)));
+  }
+  d.describe_tree();
+  d.vector = 1;
+  has_short_runs(d) && d.forced.splits <= 1 ? schedule_short_tiles(d) : schedule_deep_tiles(d);
+  if (d.blocks_per_sm > 1 && d.state <= 32 && d.program.map.size() <= 4)
+    d.blocks_per_sm = tuning::kStagingBlocksPerSm - (d.state > 16 ? 1 : 0);
+}
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,247 @@
+// Exact sums, whose states are too large for registers: exact mode's repair pass, and accumulators.
+//
+// A block keeps its sums in shared memory as 16-bit digits in 32-bit words, which threads add to
+// atomically. Each sum is a column of words, and a warp's lanes have different columns, so no two
+// meet in a bank whatever the exponents are. Merging is adding columns, which all threads share.
+#pragma once
+
+#include "cuda/kernels/block.hpp"
+#include "cuda/kernels/loads.hpp"
+#include "math/superaccumulator.hpp"
+
+namespace tenfold::kernels {
+
+/// One thread's way into a column that stands for a state of the real exact sum R.
+template <class R>
+struct Digits {
+  static constexpr int kRows = digit_rows(R::kLimbs);
+  static constexpr int kFlagsRow = kRows - 1;
+  static constexpr int kCountRow = kFlagsRow - 4;
+
+  i32* column;
+  u32 pitch;
+  u32 flags = 0;
+  i32 count = 0;
+
+  template <int kBits>
+  TENFOLD_INLINE void deposit(Term term) {
+    const int shift = term.position & 15;
+    const u64 upper = term.digits >> (16 - shift);
+    i32* const first = column + (term.position >> 4) * pitch;
+    const i32 sign = term.negative ? -1 : 1;
+    TENFOLD_UNROLL
+    for (int i = 0; i < (kBits + 30) / 16; ++i) {
+      const u64 piece = i == 0 ? term.digits << shift : upper >> (16 * (i - 1));
+      add_shared(first + i * pitch, sign * static_cast<i32>(piece & 0xffff));
+    }
+  }
+  TENFOLD_INLINE void count_term() { ++count; }
+  TENFOLD_INLINE void flush() {
+    add_shared(&at(kCountRow), count);
+    or_shared(&at(kFlagsRow), static_cast<i32>(flags));
+    count = 0;
+  }
+
+  /// Leaves each digit of the sum and of its count in [0, 2^16), except their top ones.
+  TENFOLD_INLINE void carry() const {
+    i32 carried = 0;
+    TENFOLD_NO_UNROLL
+    for (int row = 0; row < kFlagsRow; ++row) {
+      const i32 word = at(row) + carried;
+      const bool top = row + 1 == kCountRow || row + 1 == kFlagsRow;
+      at(row) = top ? word : word & 0xffff;
+      carried = top ? 0 : word >> 16;
+    }
+  }
+  /// The column must be carried.
+  [[nodiscard]] TENFOLD_INLINE typename R::State state() const {
+    const auto join = [&](int first, int rows) TENFOLD_LAMBDA {
+      i64 whole = 0;
+      for (int row = first + rows - 1; row >= first; --row) whole = whole * 0x10000 + at(row);
+      return whole;
+    };
+    typename R::State sum;
+    TENFOLD_NO_UNROLL
+    for (int i = 0; i < R::kLimbs; ++i) sum.limbs[i] = join(2 * i, i + 1 < R::kLimbs ? 2 : 4);
+    sum.count = join(kCountRow, 4);
+    sum.flags = at(kFlagsRow);
+    sum.reserved = 0;
+    return sum;
+  }
+  TENFOLD_INLINE static i32 combine(u32 row, i32 a, i32 b) {
+    return row % kRows == kFlagsRow ? a | b : a + b;
+  }
+
+ private:
+  [[nodiscard]] TENFOLD_INLINE i32& at(int row) const { return column[row * pitch]; }
+};
+
+/// The sums of one block: `Geometry::copies` columns, which its `across` outputs share out.
+template <class P>
+struct DigitTable {
+  using Call = typename P::Call;
+  using Index = typename P::Index;
+  using RealSum = typename P::Reducer::RealSum;
+  using Sum = Digits<RealSum>;
+  static constexpr int kParts = sizeof(typename P::Reducer::State) / sizeof(typename RealSum::State);
+  static constexpr int kSums = P::kWidth * kParts;
+  static constexpr u32 kRows = kSums * Sum::kRows;
+  /// An element adds at most six digits to a word, so this many cannot overflow one.
+  static constexpr u32 kElementsPerCarry = 4096;
+
+  i32* words;
+  u32 copies;
+  u32 across;
+
+  [[nodiscard]] TENFOLD_INLINE Sum sum(int i, u32 copy) const {
+    return {words + i * Sum::kRows * copies + copy, copies};
+  }
+
+  /// Adds one split of the leaves of each thread's output. Neighbours take adjacent leaves.
+  TENFOLD_INLINE void fold(const Call& call, const Cursor<P>& first, bool active, u32 split) const {
+    const Geometry& g = call.geometry;
+    for (u32 i = thread_index(); i < kRows * copies; i += kThreads) words[i] = 0;
+    const u32 copy = thread_index() & (copies - 1);
+    Sum sums[kSums];
+    TENFOLD_UNROLL
+    for (int i = 0; i < kSums; ++i) sums[i] = sum(i, copy);
+
+    const u32 down = kThreads / across;
+    const u64 stride = u64{g.splits} * down;
+    const u64 epoch = stride * (kElementsPerCarry / P::kLeaf * copies / kThreads);
+    u64 leaf = u64{split} * down + thread_index() / across;
+    TENFOLD_NO_UNROLL
+    for (u64 done = 0; done < g.leaves; done += epoch) {
+      barrier();
+      TENFOLD_NO_UNROLL
+      for (; active && leaf < lesser(done + epoch, g.leaves); leaf += stride)
+        add_leaf(call, first, static_cast<Index>(leaf), sums);
+      TENFOLD_UNROLL
+      for (Sum& each : sums) each.flush();
+      carry(copies);
+    }
+    barrier();
+  }
+
+  /// Adds up each output's columns, in its first.
+  TENFOLD_INLINE void merge_copies() const {
+    for_each_word([&](u32 row, u32 /*place*/, i32* word) TENFOLD_LAMBDA {
+      // Rows start at different columns, and so in different banks.
+      i32 total = 0;
+      for (u32 copy = 0; copy < copies; copy += across)
+        total = Sum::combine(row, total, word[(copy + row * across) & (copies - 1)]);
+      *word = total;
+    });
+  }
+
+  /// Returns true in the one block that ends up with the total.
+  TENFOLD_INLINE bool merge_splits(const Call& call, u32 tile, u32 split) const {
+    const u32 splits = call.geometry.splits;
+    const u32 pitch = kRows * across;
+    u32* const partials = call.partials + tile * splits * pitch;
+    for_each_word([&](u32 /*row*/, u32 place, const i32* word)
+                      TENFOLD_LAMBDA { partials[split * pitch + place] = *word; });
+    if (!arrives_last(call.tickets + tile, splits)) return false;
+    for_each_word([&](u32 row, u32 place, i32* word) TENFOLD_LAMBDA {
+      constexpr u32 kInFlight = 16;
+      i32 total = 0;
+      TENFOLD_NO_UNROLL
+      for (u32 first = 0; first < splits; first += kInFlight) {
+        TENFOLD_UNROLL
+        for (u32 i = 0; i < kInFlight; ++i) {
+          const u32 other = lesser(first + i, splits - 1);
+          const auto part = static_cast<i32>(load_fresh(partials + other * pitch + place));
+          total = Sum::combine(row, total, other == first + i ? part : 0);
+        }
+      }
+      *word = total;
+    });
+    return true;
+  }
+
+  TENFOLD_INLINE void deliver_to(const Call& call, Index output, bool active) const {
+    carry(across);
+    barrier();
+    if (active && thread_index() < across) {
+      Array<typename RealSum::State, kSums> states;
+      TENFOLD_NO_UNROLL
+      for (int i = 0; i < kSums; ++i) states[i] = sum(i, thread_index()).state();
+      deliver<P>(call, output, bit_cast<StateOf<P>>(states));
+    }
+    barrier();
+  }
+
+ private:
+  TENFOLD_INLINE static void add_leaf(const Call& call, const Cursor<P>& first, Index place,
+                                      Sum (&sums)[kSums]) {
+    RunLeaf<P> leaf;
+    leaf.locate(call, first, place, true);
+    leaf.fetch(call);
+    leaf.packs.settle(call, leaf.cursor, leaf.clipped);
+    TENFOLD_UNROLL
+    for (int slot = 0; slot < P::kLeaf; ++slot) {
+      if (slot >= leaf.count) break;
+      const auto x = leaf.packs.map(call, slot);
+      TENFOLD_UNROLL
+      for (int i = 0; i < P::kWidth; ++i) {
+        if (!x.keep[i]) continue;
+        if constexpr (kParts == 1) {
+          P::Reducer::add(sums[i], x.values[i], slot);
+        } else {
+          Pair<Sum&> parts{sums[2 * i], sums[2 * i + 1]};
+          P::Reducer::add(parts, x.values[i], slot);
+        }
+      }
+    }
+  }
+  TENFOLD_INLINE void carry(u32 columns) const {
+    barrier();
+    for (u32 i = thread_index(); i < kSums * columns; i += kThreads)
+      sum(static_cast<int>(i / columns), i & (columns - 1)).carry();
+  }
+  /// Shares out the words of each output's first column, the same way every time.
+  template <class Visit>
+  TENFOLD_INLINE void for_each_word(Visit visit) const {
+    TENFOLD_NO_UNROLL
+    for (u32 place = thread_index(); place < kRows * across; place += kThreads) {
+      const u32 row = place / across;
+      visit(row, place, words + row * copies + (place & (across - 1)));
+    }
+  }
+};
+
+template <class P>
+TENFOLD_INLINE void reduce_exactly(const typename P::Call& call) {
+  using Index = typename P::Index;
+  const Geometry& g = call.geometry;
+  const u32 undecided = P::kRepairs ? load_fresh(&call.undecided->count) : 0;
+  if (P::kRepairs && undecided == 0) return;
+  const bool listed = P::kRepairs && undecided <= kMaxUndecided;
+  const u64 outputs = listed ? undecided : g.outputs;
+  DigitTable<P> table{workspace<P, i32>(), g.copies, g.across};
+  // With few outputs to repair, each gets more threads.
+  while (table.across > 1 && outputs <= lesser<u64>(g.tiles, block_count()) * (table.across / 2))
+    table.across /= 2;
+  const u64 tiles = (outputs + table.across - 1) / table.across;
+
+  TENFOLD_NO_UNROLL
+  for (u64 block = block_index(); block < tiles * g.splits; block += block_count()) {
+    const u64 tile = block % tiles;
+    const auto split = static_cast<u32>(block / tiles);
+    const u64 place = tile * table.across + (thread_index() & (table.across - 1));
+    const bool active = place < outputs;
+    const auto output =
+        static_cast<Index>(active && listed ? call.undecided->outputs[place] : place);
+    table.fold(call, Cursor<P>::line(call, output), active, split);
+    table.merge_copies();
+    if (g.splits == 1 || table.merge_splits(call, static_cast<u32>(tile), split))
+      table.deliver_to(call, output, active);
+  }
+
+  if constexpr (P::kRepairs) {
+    if (arrives_last(&call.undecided->finished_blocks, block_count()) && thread_index() == 0)
+      call.undecided->count = 0;
+  }
+}
+
+}  // namespace tenfold::kernels
