@@ -24,7 +24,6 @@ KNOBS = [
     "blocks_per_sm",
     "round_bytes",
     "piece_bytes",
-    "short_run",
     "digit_blocks",
     "row_leaf",
 ]

@@ -38,8 +38,7 @@ Executor::Executor(const Request& request, const Program& program, const Layout&
 }
 
 std::size_t Executor::workspace_size() const {
-  return std::max(main_.schedule().workspace_bytes,
-                  repair_ ? repair_->schedule().workspace_bytes : 0);
+  return std::max(main_.workspace_size(), repair_ ? repair_->workspace_size() : 0);
 }
 
 void Executor::check_pointers(const Context& context, const Bindings& bindings) const {
@@ -69,17 +68,19 @@ void Executor::run(const Bindings& bindings) const {
   const Context::Current current(context);
   check_pointers(context, bindings);
   // Compile both before launching either, so that a failure writes nothing.
-  const CUfunction main = main_.kernel(context, bindings);
-  const CUfunction repair = repair_ ? repair_->kernel(context, bindings) : nullptr;
-  const Scratch scratch = repair_ || workspace_size() != 0
+  const Pass& main = main_.for_pointers(bindings);
+  const Pass* const repair = repair_ ? &repair_->for_pointers(bindings) : nullptr;
+  const CUfunction main_kernel = main.kernel(context);
+  const CUfunction repair_kernel = repair != nullptr ? repair->kernel(context) : nullptr;
+  const Scratch scratch = repair != nullptr || main.schedule().workspace_bytes != 0
                               ? context.scratch().acquire(bindings.launch, workspace_size())
                               : Scratch{};
-  main_.launch(context, main, bindings, scratch);
-  if (repair_) repair_->launch(context, repair, bindings, scratch);
+  main.launch(context, main_kernel, bindings, scratch);
+  if (repair != nullptr) repair->launch(context, repair_kernel, bindings, scratch);
 }
 
 std::string Executor::describe() const {
-  const Schedule& s = main_.schedule();
+  const Schedule& s = main_.aligned.schedule();
   const kernels::Geometry& g = s.geometry;
   return join("sm_", card_.architecture, ", ", s.blocks, " blocks, ", g.across, " across x ",
               g.down, " down, split ", g.splits, ", line ", g.width, ", leaf ", s.tree.leaf, ", ",
@@ -87,17 +88,17 @@ std::string Executor::describe() const {
 }
 
 std::string Executor::compile(Artifact artifact, const Bindings& bindings) const {
-  const std::string& source = main_.source(main_.aligned(bindings));
+  const std::string& source = main_.for_pointers(bindings).source();
   return artifact == Artifact::source ? source
                                       : nvrtc_compile(source, card_.architecture, artifact);
 }
 
 void Executor::precompile(const std::filesystem::path& folder) const {
   const DiskCache cache(folder);
-  for (const Pass* pass : {&main_, repair_ ? &*repair_ : nullptr}) {
-    for (const bool aligned : {false, true}) {
-      if (pass == nullptr || cache.load(pass->source(aligned), card_.architecture)) continue;
-      const std::string& source = pass->source(aligned);
+  for (const Passes* passes : {&main_, repair_ ? &*repair_ : nullptr}) {
+    if (passes == nullptr) continue;
+    for (const std::string& source : {passes->aligned.source(), passes->other.source()}) {
+      if (cache.load(source, card_.architecture)) continue;
       if (!cache.store(source, card_.architecture,
                        nvrtc_compile(source, card_.architecture, Artifact::cubin))) {
         fail(Code::invalid_argument, "cannot write to the folder ", folder,

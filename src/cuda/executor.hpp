@@ -13,7 +13,7 @@ class Executor final : public tenfold::Executor {
 
   void check(const Bindings& bindings) const override;
   void run(const Bindings& bindings) const override;
-  [[nodiscard]] Family family() const override { return main_.schedule().family; }
+  [[nodiscard]] Family family() const override { return main_.aligned.schedule().family; }
   [[nodiscard]] std::size_t workspace_size() const override;
   [[nodiscard]] std::string describe() const override;
 
@@ -27,8 +27,8 @@ class Executor final : public tenfold::Executor {
   bool reads_;
   int device_;
   Card card_;
-  Pass main_;
-  std::optional<Pass> repair_;
+  Passes main_;
+  std::optional<Passes> repair_;
 };
 
 }  // namespace tenfold::cuda

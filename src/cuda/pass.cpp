@@ -25,8 +25,8 @@ kernels::Divisor divisor(u64 value) {
 }  // namespace
 
 Pass::Pass(const Request& request, const Program& program, const Layout& layout, const Card& card,
-           bool repairs)
-    : program_(program), schedule_(make_schedule(request, program, layout, card, repairs)) {
+           Variant variant)
+    : program_(program), schedule_(make_schedule(request, program, layout, card, variant)) {
   const Functor* const functor = request.problem.functor ? &*request.problem.functor : nullptr;
   const auto operands = static_cast<int>(program.operands.size());
   const auto targets = static_cast<int>(program.targets.size());
@@ -57,10 +57,7 @@ Pass::Pass(const Request& request, const Program& program, const Layout& layout,
          " words; expected at most ", kCallWords.back(), ", which a CUDA kernel's parameters hold");
   }
   words_.resize(*size);
-  for (const bool aligned : {false, true}) {
-    sources_[aligned ? 1 : 0] =
-        generate_source(program, schedule_, functor, slots_, *size, aligned);
-  }
+  source_ = generate_source(program, schedule_, functor, slots_, *size);
 }
 
 void Pass::add_operands() {
@@ -82,7 +79,7 @@ void Pass::add_operands() {
       word(Slots::kRowStride) = stage.row_stride;
       word(Slots::kSharedOffset) = stage.offset;
       word(Slots::kSharedPitch) = stage.pitch;
-      word(Slots::kByPitch) = std::bit_cast<i64>(divisor(stage.pitch));
+      word(Slots::kByPitch) = ceil_div(i64{1} << 32, std::max<i64>(stage.pitch, 2));
       word(Slots::kStagedLineStride) = stage.line_stride;
       word(Slots::kStagedRunStride) = stage.run_stride;
     }
@@ -102,7 +99,7 @@ kernels::Table Pass::add_table(std::span<const Axis> axes, int columns, bool ind
   return table;
 }
 
-bool Pass::aligned(const Bindings& bindings) const {
+bool Pass::suits(const Bindings& bindings) const {
   std::uintptr_t stray = 0;
   for (int i = 0; i < slots_.operands; ++i) {
     stray |= reinterpret_cast<std::uintptr_t>(bindings.operands[i]) & (schedule_.alignments[i] - 1);
@@ -110,12 +107,11 @@ bool Pass::aligned(const Bindings& bindings) const {
   return stray == 0;
 }
 
-CUfunction Pass::kernel(Context& context, const Bindings& bindings) const {
-  const int variant = aligned(bindings) ? 1 : 0;
-  CUfunction kernel = kernels_[variant].load(std::memory_order_acquire);
+CUfunction Pass::kernel(Context& context) const {
+  CUfunction kernel = kernel_.load(std::memory_order_acquire);
   if (kernel == nullptr) {
-    kernel = context.kernel(sources_[variant]);
-    kernels_[variant].store(kernel, std::memory_order_release);
+    kernel = context.kernel(source_);
+    kernel_.store(kernel, std::memory_order_release);
   }
   return kernel;
 }

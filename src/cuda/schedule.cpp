@@ -35,7 +35,7 @@ bool ignores_zeros(const Draft& d) {
 bool needs_wide_indices(const Draft& d) {
   const kernels::Geometry& g = d.geometry;
   const bool serial = d.family == Family::general && g.positions_per_output > 1;
-  const i64 per_thread = std::max(i64{1} << g.slice_shift, serial ? d.tree.leaves() : 0);
+  const i64 per_thread = std::max(static_cast<i64>(g.slice), serial ? d.tree.leaves() : 0);
   return d.forced.wide_indices || std::max(d.layout.outputs, d.tree.leaves()) >= (i64{1} << 30) ||
          (d.reducer->ordered && per_thread > i64{1} << kernels::kNarrowLevels);
 }
@@ -43,8 +43,8 @@ bool needs_wide_indices(const Draft& d) {
 }  // namespace
 
 Schedule make_schedule(const Request& request, const Program& program, const Layout& layout,
-                       const Card& card, bool repairs) {
-  Draft d(request, program, layout, card, repairs);
+                       const Card& card, Variant variant) {
+  Draft d(request, program, layout, card, variant);
   // Programs with many channels or operands, or with large states, need all 255 registers.
   const bool heavy = program.width() > 2 || program.operands.size() > 2 ||
                      (d.reducer->state_size > 32 && !d.reducer->running);

@@ -7,6 +7,12 @@
 
 namespace tenfold::cuda {
 
+/// Which of a plan's kernels is meant. All follow one tree, but each may have its own family.
+struct Variant {
+  bool repairs = false;  ///< Exact mode's second pass.
+  bool aligned = false;  ///< For pointers that meet `Schedule::alignments`, or else for any.
+};
+
 struct Schedule {
   /// One operand of the tile family, in bytes. See `Slots`.
   struct Stage {
@@ -25,7 +31,7 @@ struct Schedule {
 
   Tree tree;
   const ReducerInfo* reducer = nullptr;
-  bool repairs = false;
+  Variant variant;
   Family family = Family::general;
   Kernel kernel;
 
@@ -36,7 +42,7 @@ struct Schedule {
   int functor_shared = 0;  ///< The bytes at the start of shared memory that are the functor's.
   bool ignores_zeros = false;
   bool wide_indices = false;
-  std::vector<kernels::Access> access;  ///< Of each operand, where its pointer is aligned.
+  std::vector<kernels::Access> access;  ///< Of each operand.
 
   kernels::Geometry geometry{};  ///< Less its tables and divisors.
   std::vector<int> alignments;   ///< What `Access::aligned` needs of each pointer.
@@ -46,8 +52,7 @@ struct Schedule {
   std::size_t workspace_bytes = 0;
 };
 
-/// With `repairs`, the schedule of the program's repair pass.
 Schedule make_schedule(const Request& request, const Program& program, const Layout& layout,
-                       const Card& card, bool repairs);
+                       const Card& card, Variant variant);
 
 }  // namespace tenfold::cuda

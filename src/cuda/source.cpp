@@ -17,7 +17,7 @@ class Writer {
     out_ << std::boolalpha;
   }
 
-  std::string write(int words, bool aligned) {
+  std::string write(int words) {
     out_ << "#include \"cuda/kernels/" << schedule_.kernel.header << ".hpp\"\n"
          << "#include \"math/atomic.hpp\"\n#include \"math/reducers.hpp\"\n\n";
     if (functor_ != nullptr) {
@@ -27,7 +27,7 @@ class Writer {
            << functor_->arguments.size() << ", \"functor.arguments must hold one Functor\");\n\n";
     }
     out_ << "namespace tenfold::kernels {\n\nstruct Program {\n";
-    write_constants(words, aligned);
+    write_constants(words);
     write_map();
     write_store();
     out_ << "};\n\nTENFOLD_KERNEL(" << schedule_.blocks_per_sm
@@ -46,7 +46,7 @@ class Writer {
     out_ << "  static constexpr auto " << name << " = " << value << ";\n";
   }
 
-  void write_constants(int words, bool aligned) {
+  void write_constants(int words) {
     constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",
                                  "index",   "staged",  "padded"};
     out_ << "  using Call = kernels::Call<" << words
@@ -54,11 +54,9 @@ class Writer {
          << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32")
          << ";\n  using Operands = List<";
     for (std::size_t i = 0; i < program_.operands.size(); ++i) {
-      kernels::Access access = schedule_.access[i];
-      if (access == kernels::Access::aligned && !aligned) access = kernels::Access::shifted;
       out_ << (i == 0 ? "" : ", ") << "Operand<" << i << ", "
            << spelling(program_.operands[i].dtype)
-           << ", Access::" << kAccess[static_cast<int>(access)] << '>';
+           << ", Access::" << kAccess[static_cast<int>(schedule_.access[i])] << '>';
     }
     out_ << ">;\n";
     constant("kSlots", join("Slots{", slots_.operands, ", ", slots_.fields, ", ", slots_.targets,
@@ -72,7 +70,7 @@ class Writer {
     constant("kPrior", program_.find(Target::Role::prior));
     constant("kStates", program_.find(Target::Role::states));
     constant("kMerges", program_.sink == Sink::merge);
-    constant("kRepairs", schedule_.repairs);
+    constant("kRepairs", schedule_.variant.repairs);
     constant("kPure", functor_ == nullptr);
     constant("kFunctorShared", schedule_.functor_shared);
   }
@@ -161,8 +159,8 @@ class Writer {
 }  // namespace
 
 std::string generate_source(const Program& program, const Schedule& schedule,
-                            const Functor* functor, kernels::Slots slots, int words, bool aligned) {
-  return Writer(program, schedule, functor, slots).write(words, aligned);
+                            const Functor* functor, kernels::Slots slots, int words) {
+  return Writer(program, schedule, functor, slots).write(words);
 }
 
 }  // namespace tenfold::cuda

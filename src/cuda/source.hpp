@@ -5,8 +5,8 @@
 
 namespace tenfold::cuda {
 
-/// `aligned` says whether the pointers allow `Access::aligned`; `words` is the size of the Call.
+/// `words` is the size of the Call.
 std::string generate_source(const Program& program, const Schedule& schedule,
-                            const Functor* functor, kernels::Slots slots, int words, bool aligned);
+                            const Functor* functor, kernels::Slots slots, int words);
 
 }  // namespace tenfold::cuda

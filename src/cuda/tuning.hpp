@@ -46,7 +46,6 @@ enum class Knob {
   blocks_per_sm,
   round_bytes,
   piece_bytes,
-  short_run,
   digit_blocks,
   row_leaf
 };

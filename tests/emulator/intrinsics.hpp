@@ -33,6 +33,7 @@ inline void add_shared(i32* word, i32 value) {
   if (__builtin_add_overflow(*word, value, word)) std::abort();
 }
 inline void or_shared(i32* word, i32 value) { *word |= value; }
+inline u32 log2_of(u32 power) { return 31 - __builtin_clz(power); }
 inline u32 low_bits(int bits) { return bits >= 32 ? ~0U : (1U << larger(bits, 0)) - 1; }
 inline u32 load_fresh(const u32* word) { return *word; }
 inline u32 funnel(u32 low, u32 high, u32 bits) {
@@ -52,10 +53,17 @@ void load_words(u32* words, i64 address, bool wanted) {
   for (int i = 0; i < kWords; ++i) words[i] = wanted ? global<u32>(address)[i] : 0xffc0dead;
 }
 
+inline u32 kept(u32 value) { return value; }
+inline u32 shared_address() { return 0; }
+template <class T>
+T* shared(u32 address) {
+  return global<T>(reinterpret_cast<i64>(shared_memory()) + address);
+}
+
 template <int kBytes>
-void start_copy(char* shared, i64 address) {
-  if ((shared - shared_memory()) % kBytes != 0) std::abort();
-  load_words<kBytes / 4>(reinterpret_cast<u32*>(shared), address, true);
+void start_copy(u32 to, i64 address) {
+  if (to % kBytes != 0) std::abort();
+  load_words<kBytes / 4>(shared<u32>(to), address, true);
 }
 inline void finish_copies() {}
 

@@ -45,7 +45,8 @@ void schedule_columns(Draft& d) {
       d.leaves_per_block(ceil_div(vectors, kThreads), leaf_bytes * kThreads, block_bytes);
   const i64 slices =
       std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
-  const i64 contiguous = d.knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
+  const i64 contiguous =
+      d.knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
   const i64 narrowest =
       std::min(std::clamp<i64>(contiguous, kWarp, kThreads / 2), floor_pow2(vectors));
   fill_threads(d, std::max(narrowest, kThreads / slices));
@@ -54,7 +55,7 @@ void schedule_columns(Draft& d) {
   const i64 per_block =
       d.leaves_per_block(static_cast<i64>(g.tiles), leaf_bytes * g.across, block_bytes);
   const i64 slice = std::max<i64>(d.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
-  d.split(leaves, slice, d.vector * d.state, g.across, g.down);
+  d.split(leaves, slice, d.batch, g.across, g.down);
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
   d.share_for_regrouping();

@@ -3,7 +3,7 @@
 namespace tenfold::cuda {
 
 Draft::Draft(const Request& request, const Program& program, const Layout& layout, const Card& card,
-             bool repairs)
+             Variant variant)
     : program(program),
       layout(layout),
       card(card),
@@ -11,8 +11,8 @@ Draft::Draft(const Request& request, const Program& program, const Layout& layou
       workspace_limit(std::min(request.problem.options.workspace_limit, tuning::kMaxWorkspace)),
       block_hint(request.problem.options.blocks),
       size(program.element_size()) {
-  this->repairs = repairs;
-  reducer = repairs ? program.repair : program.reducer;
+  this->variant = variant;
+  reducer = variant.repairs ? program.repair : program.reducer;
   if (const auto& functor = request.problem.functor)
     functor_shared = static_cast<int>(round_up(i64(functor->shared_bytes), kVectorBytes));
   state = program.width() * reducer->state_size;
@@ -94,11 +94,11 @@ void Draft::choose_access(int count, bool along_run) {
     const bool vectors = stride == type.size && chunk >= 4;
     const Access misaligned =
         count * type.size <= type.alignment ? Access::strided : Access::shifted;
-    access.push_back(program.operands[i].is_index() ? Access::index
-                     : stride == 0                  ? Access::broadcast
-                     : !vectors                     ? Access::strided
-                     : starts % chunk == 0          ? Access::aligned
-                                                    : misaligned);
+    access.push_back(program.operands[i].is_index()           ? Access::index
+                     : stride == 0                            ? Access::broadcast
+                     : !vectors                               ? Access::strided
+                     : variant.aligned && starts % chunk == 0 ? Access::aligned
+                                                              : misaligned);
     if (access.back() == Access::aligned) alignments[i] = chunk;
   }
 }
@@ -124,9 +124,10 @@ i64 Draft::leaves_per_block(i64 tiles, i64 leaf_bytes, i64 block_bytes) const {
                              2 * ceil_div(leaves, ceil_div(wanted, tiles))));
 }
 
-void Draft::split(i64 items, i64 slice, int bytes, i64 across, i64 down) {
+void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
   kernels::Geometry& g = geometry;
   const auto tiles = static_cast<i64>(g.tiles);
+  const int bytes = vector * state;
   const i64 fan = kernels::partials_per_thread(bytes) * down;
   for (;; slice *= 2) {
     const i64 splits = std::max<i64>(1, ceil_div(items, slice * g.down));
@@ -140,8 +141,9 @@ void Draft::split(i64 items, i64 slice, int bytes, i64 across, i64 down) {
     // The caller's workspace may start anywhere, so there is room to align it.
     workspace_bytes = splits == 1 ? 0 : tiles * partials * across * bytes + kVectorBytes;
     if (workspace_bytes > workspace_limit) continue;
+    const i64 even = std::max(unit, round_up(ceil_div(items, splits * g.down), unit));
+    g.slice = reducer->ordered ? slice : even;
     g.splits = splits;
-    g.slice_shift = log2_of(slice);
     g.partials_per_tile = partials;
     g.tickets_per_tile = tickets;
     blocks = tiles * splits;

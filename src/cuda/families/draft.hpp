@@ -21,7 +21,6 @@ inline i64 ceil_pow2(i64 n) {
   return static_cast<i64>(std::bit_ceil(static_cast<u64>(std::max<i64>(n, 1))));
 }
 inline i64 round_up(i64 n, i64 step) { return ceil_div(n, step) * step; }
-inline unsigned log2_of(i64 power) { return std::countr_zero(static_cast<u64>(power)); }
 
 struct Draft : Schedule {
   const Program& program;
@@ -36,7 +35,7 @@ struct Draft : Schedule {
 
   /// Fixes the tree.
   Draft(const Request& request, const Program& program, const Layout& layout, const Card& card,
-        bool repairs);
+        Variant variant);
 
   /// Bytes of registers that one element takes, between its load and its reducer.
   [[nodiscard]] int held() const;
@@ -53,8 +52,9 @@ struct Draft : Schedule {
   /// Leaves that one block should take of each tile, given the bytes in one leaf of a tile.
   [[nodiscard]] i64 leaves_per_block(i64 tiles, i64 leaf_bytes, i64 block_bytes) const;
   /// Cuts `items` into slices of at least `slice`, longer if the workspace or the tickets need it.
-  /// Blocks merge their states of `bytes` as teams of `across` by `down`.
-  void split(i64 items, i64 slice, int bytes, i64 across, i64 down);
+  /// Where order is free they are then evened out, in multiples of `unit`. Blocks merge their
+  /// states as teams of `across` by `down`.
+  void split(i64 items, i64 slice, i64 unit, i64 across, i64 down);
   /// Makes room for a tile's states, on their way to its outputs.
   void share_for_regrouping();
 

@@ -19,7 +19,7 @@ void schedule_general(Draft& d) {
   g.tiles = tiles;
   const i64 splits =
       d.forced.splits != 0 ? d.forced.splits : ceil_div(grid, std::max<i64>(1, tiles));
-  d.split(items, ceil_pow2(ceil_div(items, splits * g.down)), d.state, g.across, g.down);
+  d.split(items, ceil_pow2(ceil_div(items, splits * g.down)), 1, g.across, g.down);
   d.blocks = std::min(d.blocks, 32 * grid);
 }
 
@@ -35,8 +35,8 @@ void schedule_digits(Draft& d) {
                            kernels::digit_rows(d.reducer->exact_limbs);
   const i64 room = floor_pow2((tuning::kMaxShared - d.functor_shared) / column_bytes);
   // A warp's worth of outputs shares the cost of rounding; more where each has few leaves.
-  g.across = std::min({room, ceil_pow2(d.layout.outputs),
-                       std::max<i64>(kWarp, kThreads / floor_pow2(leaves / 4))});
+  g.across = std::min(
+      {room, ceil_pow2(d.layout.outputs), std::max<i64>(kWarp, kThreads / floor_pow2(leaves / 4))});
   g.down = kThreads / g.across;
   g.copies = std::max<i64>(g.across, std::min<i64>(room, kWarp));
   d.shared_bytes = static_cast<int>(g.copies * column_bytes);
@@ -44,8 +44,8 @@ void schedule_digits(Draft& d) {
   g.tiles = tiles;
 
   const i64 grid = d.card.sm_count * d.knob(Knob::digit_blocks, tuning::kDigitBlocksPerSm);
-  const i64 wanted = d.forced.splits != 0 ? d.forced.splits
-                                          : std::min(grid / tiles, leaves / (i64{4} * g.down));
+  const i64 wanted =
+      d.forced.splits != 0 ? d.forced.splits : std::min(grid / tiles, leaves / (i64{4} * g.down));
   const i64 room_for_partials = static_cast<i64>(d.workspace_limit) - kVectorBytes;
   const i64 fitting = room_for_partials / (g.across * column_bytes) / tiles;
   g.splits = tiles > tuning::kMaxTickets

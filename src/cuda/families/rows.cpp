@@ -8,18 +8,18 @@ constexpr int kWarps = kThreads / kWarp;
 
 int leaves_per_lane(const Draft& d) {
   // A small problem waits on the length of each thread's code, and not on memory.
-  const bool small = d.layout.outputs < tuning::kSmallLeavesPerSm * d.card.sm_count / d.tree.leaves();
-  return static_cast<int>(
-      std::min({floor_pow2(tuning::kBytesInFlight / (d.tree.leaf * d.held())),
-                floor_pow2(2 * tree_rules::kStateBytes / d.state),
-                d.knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
+  const bool small =
+      d.layout.outputs < tuning::kSmallLeavesPerSm * d.card.sm_count / d.tree.leaves();
+  return static_cast<int>(std::min({floor_pow2(tuning::kBytesInFlight / (d.tree.leaf * d.held())),
+                                    floor_pow2(2 * tree_rules::kStateBytes / d.state),
+                                    d.knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
 }
 
 void schedule_short_rows(Draft& d) {
   const i64 slots = ceil_pow2(d.tree.leaves());
   d.kernel = {"rows", "reduce_short_rows"};
   d.vector = static_cast<int>(std::min<i64>(slots, d.batch));
-  d.geometry.slice_shift = log2_of(slots);
+  d.geometry.slice = slots;
   d.blocks = ceil_div(d.layout.outputs, i64{kThreads} * d.batch / slots);
 }
 
@@ -38,7 +38,7 @@ void schedule_long_rows(Draft& d) {
   g.down = std::min<i64>(kWarps, ceil_pow2(ceil_div(leaves, slice)));
   g.across = kWarps / g.down;
   g.tiles = ceil_div(d.layout.outputs, g.across);
-  d.split(leaves, slice, d.state, 1, kThreads);
+  d.split(leaves, slice, kWarp, 1, kThreads);
 }
 
 }  // namespace
@@ -48,6 +48,9 @@ void schedule_rows(Draft& d) {
   d.describe_tree();
   d.batch = leaves_per_lane(d);
   d.choose_access(d.tree.leaf, true);
+  if (d.blocks_per_sm > 1 && d.state <= 4 && d.reducer->name.starts_with("Sum<") &&
+      d.access.size() == 1 && d.access[0] == Access::aligned)
+    d.blocks_per_sm = 3;
   d.tree.leaves() <= i64{d.batch} * kWarp ? schedule_short_rows(d) : schedule_long_rows(d);
 }
 

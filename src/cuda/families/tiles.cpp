@@ -39,10 +39,9 @@ bool holds_slabs(const Draft& d, i64 bytes) {
 /// Whether a tile can hold whole runs for enough outputs to keep its threads busy.
 bool has_short_runs(const Draft& d) {
   const i64 run = d.tree.run().extent;
-  if (d.tree.group() != 1 || d.tree.leaves() > 1 << kernels::kStagedLevels) return false;
-  return holds_slabs(d, short_tile_bytes(d))
-             ? run * d.loaded <= d.knob(Knob::short_run, tree_rules::kShortRunBytes)
-             : run * d.loaded * kThreads <= round_bytes(d);
+  if (d.tree.group() != 1 || run > math::kMaxLeaf << kernels::kStagedLevels) return false;
+  return holds_slabs(d, short_tile_bytes(d)) ? run * d.loaded <= tree_rules::kShortRunBytes
+                                             : run * d.loaded * kThreads <= round_bytes(d);
 }
 
 /// The most threads of a warp that share a bank, when each reads its own position's first element.
@@ -68,7 +67,9 @@ i64 least_pitch(i64 stride, i64 bytes, int chunk) {
 /// stays well ahead of device memory, and small chunks take many more instructions.
 Access spread_over_banks(const Draft& d, int i, i64 bytes, Schedule::Stage& stage) {
   const DTypeInfo& type = info(d.program.operands[i].dtype);
-  const auto conflicts = [&](i64 pitch) { return bank_conflicts(pitch, d.tree.width(), type.size); };
+  const auto conflicts = [&](i64 pitch) {
+    return bank_conflicts(pitch, d.tree.width(), type.size);
+  };
   Access access = Access::staged;
   for (const int chunk : {kVectorBytes, 4}) {
     const int tolerated = std::min(chunk == 4 ? 2 * type.size : type.size, 4);
@@ -99,7 +100,8 @@ i64 choose_stages(Draft& d, bool slabs, i64 piece) {
     if (access != Access::index && (slabs ? fills_slab(d, i) : fills_steps(d, i))) {
       stage.row_stride = slabs ? line_stride : stage.run_stride;
       stage.pitch = least_pitch(stage.row_stride, bytes, kVectorBytes);
-      access = slabs && !tree.lines.empty() ? spread_over_banks(d, i, bytes, stage) : Access::staged;
+      access =
+          slabs && !tree.lines.empty() ? spread_over_banks(d, i, bytes, stage) : Access::staged;
       (slabs ? stage.line_stride : stage.run_stride) = stage.pitch;
       stage.bytes = bytes;
     }
@@ -174,7 +176,8 @@ void schedule_deep_tiles(Draft& d) {
     place_stages(d, g.lines_per_tile);
   } else {
     // Narrow pieces leave fewer partial results, and more slices to merge them.
-    const i64 narrow = std::max<i64>(kWarp, d.knob(Knob::piece_bytes, tuning::kPieceBytes) / d.size);
+    const i64 narrow =
+        std::max<i64>(kWarp, d.knob(Knob::piece_bytes, tuning::kPieceBytes) / d.size);
     const i64 most = std::min<i64>(std::max(narrow, kThreads / slices), kThreads);
     const bool whole = tree.width() <= std::min<i64>(2 * most, kThreads);
     d.cut_lines(whole ? tree.width() : even_piece(d, tree.group() > 1 ? kThreads : most), 1);
@@ -185,11 +188,10 @@ void schedule_deep_tiles(Draft& d) {
     place_stages(d, std::min(tree.run().extent, g.down * per_slice * tree.leaf));
   }
   g.across = g.lines_per_tile * g.piece;
-  g.round_shift = log2_of(per_slice);
-  const i64 per_block = d.leaves_per_block(static_cast<i64>(g.tiles),
-                                           i64{g.across} * tree.leaf * d.loaded,
-                                           tuning::kDeepTileBlockBytes);
-  d.split(leaves, std::max(per_slice, std::min(per_block, ceil_pow2(leaves)) / g.down), d.state,
+  g.round = per_slice;
+  const i64 per_block = d.leaves_per_block(
+      static_cast<i64>(g.tiles), i64{g.across} * tree.leaf * d.loaded, tuning::kDeepTileBlockBytes);
+  d.split(leaves, std::max(per_slice, std::min(per_block, ceil_pow2(leaves)) / g.down), per_slice,
           g.across, g.down);
   d.share_for_regrouping();
 }

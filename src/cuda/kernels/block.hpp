@@ -45,8 +45,8 @@ TENFOLD_INLINE void merge_slices(typename A::State& state, const Team& team, u32
   u32* const own = workspace<P, u32>() + thread_index();
   TENFOLD_NO_UNROLL
   for (u32 distance = 1; distance < live; distance *= 2) {
-    const bool gives = team.y % (2 * distance) == distance && team.y < live;
-    const bool takes = team.y % (2 * distance) == 0 && team.y + distance < live;
+    const bool gives = (team.y & (2 * distance - 1)) == distance && team.y < live;
+    const bool takes = (team.y & (2 * distance - 1)) == 0 && team.y + distance < live;
     Words<State> words;
     if (gives) words = bit_cast<Words<State>>(state);
     for (int first = 0; first < kWords; first += kRound) {
@@ -94,7 +94,7 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
       const auto words = bit_cast<Words<State>>(state);
       for (int i = 0; i < kWords; ++i) partials[split * pitch + i * team.across] = words[i];
     }
-    const u32 group = split / fan;
+    const u32 group = split >> log2_of(fan);
     const u32 members = lesser(fan, count - group * fan);
     if (!arrives_last(tickets + group, members)) return false;
 
@@ -109,7 +109,7 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
     });
     merge_slices<P, A>(state, team, (members + kEach - 1) / kEach);
     partials += count * pitch;
-    count = (count + fan - 1) / fan;
+    count = (count + fan - 1) >> log2_of(fan);
     tickets += count;
     split = group;
   }
@@ -119,10 +119,9 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
 /// The items that one slice of one block takes, out of `total`.
 template <class Index>
 TENFOLD_INLINE Pair<Index> slice_of(const Geometry& g, u64 total, u32 split, u32 slice) {
-  const u64 first = (u64{split} * g.down + slice) << g.slice_shift;
+  const u64 first = (split * g.down + slice) * g.slice;
   const bool any = slice < g.down && first < total;
-  return {static_cast<Index>(first),
-          static_cast<Index>(any ? lesser(u64{1} << g.slice_shift, total - first) : 0)};
+  return {static_cast<Index>(first), static_cast<Index>(any ? lesser(g.slice, total - first) : 0)};
 }
 
 }  // namespace tenfold::kernels

@@ -16,8 +16,8 @@ inline constexpr u32 kMaxUndecided = 8191;
 /// reserves that stack for every thread that the card can run, so the usual one is kept short.
 inline constexpr int kNarrowLevels = 12;
 inline constexpr int kWideLevels = 48;
-/// The same for the leaves that a thread takes from one staged tile.
-inline constexpr int kStagedLevels = 7;
+/// The same for the batches of `kMaxLeaf` elements that a thread takes from one staged tile.
+inline constexpr int kStagedLevels = 3;
 
 /// Divides numbers below 2^31 by a multiplication and a shift.
 struct Divisor {
@@ -45,13 +45,13 @@ struct Geometry {
   Table inner_reduced;
 
   // A block is `down` slices of `across` threads. `splits` blocks share each tile of outputs,
-  // and each slice of each takes 2^slice_shift leaves.
+  // and each slice of each takes `slice` leaves: a power of two, where order matters.
   u32 across;
   u32 down;
   Divisor by_across;
   u32 splits;
   Divisor by_splits;
-  u32 slice_shift;
+  u64 slice;
   u32 partials_per_tile;
   u32 tickets_per_tile;
   u64 tiles;
@@ -72,9 +72,9 @@ struct Geometry {
   Divisor by_outputs_per_piece;
   u32 positions_per_output;
 
-  u32 slab;         ///< Elements in a [run, line] slab, if a tile is staged as whole slabs; else 0.
-  u32 round_shift;  ///< A slice takes 2^round_shift leaves of each stretch that is staged.
-  u32 copies;       ///< Of the exact sums that a block keeps in shared memory.
+  u32 slab;    ///< Elements in a [run, line] slab, if a tile is staged as whole slabs; else 0.
+  u32 round;   ///< Leaves that a slice takes of each stretch that is staged.
+  u32 copies;  ///< Of the exact sums that a block keeps in shared memory.
 };
 
 /// The outputs that exact mode's fast pass could not decide.
@@ -108,7 +108,7 @@ struct Slots {
     kRowStride = kFields,
     kSharedOffset,
     kSharedPitch,
-    kByPitch,
+    kByPitch,           ///< 2^32 over the pitch, rounded up.
     kStagedLineStride,  ///< Where the operand is then read: in shared memory, or in place.
     kStagedRunStride,
     kTileFields,

@@ -83,7 +83,8 @@ struct DigitTable {
   using Index = typename P::Index;
   using RealSum = typename P::Reducer::RealSum;
   using Sum = Digits<RealSum>;
-  static constexpr int kParts = sizeof(typename P::Reducer::State) / sizeof(typename RealSum::State);
+  static constexpr int kParts =
+      sizeof(typename P::Reducer::State) / sizeof(typename RealSum::State);
   static constexpr int kSums = P::kWidth * kParts;
   static constexpr u32 kRows = kSums * Sum::kRows;
   /// An element adds at most six digits to a word, so this many cannot overflow one.
@@ -204,7 +205,7 @@ struct DigitTable {
   TENFOLD_INLINE void for_each_word(Visit visit) const {
     TENFOLD_NO_UNROLL
     for (u32 place = thread_index(); place < kRows * across; place += kThreads) {
-      const u32 row = place / across;
+      const u32 row = place >> log2_of(across);
       visit(row, place, words + row * copies + (place & (across - 1)));
     }
   }

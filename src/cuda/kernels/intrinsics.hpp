@@ -86,14 +86,29 @@ TENFOLD_INLINE u32 select_word(bool first, u32 a, u32 b) {
 /// The low word of (high:low) >> (bits mod 32).
 TENFOLD_INLINE u32 funnel(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }
 
+TENFOLD_INLINE u32 log2_of(u32 power) { return 31 - __clz(power); }
 /// A word whose low `bits` are set: none if that is negative, and all from 32 up.
 TENFOLD_INLINE u32 low_bits(int bits) { return __funnelshift_lc(~0U, 0, larger(bits, 0)); }
 
+/// A value that is worth its register. Compilers would otherwise work it out afresh in inner loops.
+TENFOLD_INLINE u32 kept(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+/// Shared memory by 32-bit address, which the hardware takes as it is.
+TENFOLD_INLINE u32 shared_address() {
+  return static_cast<u32>(__cvta_generic_to_shared(tenfold_shared));
+}
+template <class T>
+TENFOLD_INLINE T* shared(u32 address) {
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
 /// Starts a copy of `kBytes` aligned bytes to shared memory.
 template <int kBytes>
-TENFOLD_INLINE void start_copy(char* shared, i64 address) {
+TENFOLD_INLINE void start_copy(u32 to, i64 address) {
 #if __CUDA_ARCH__ >= 800
-  const auto to = static_cast<u32>(__cvta_generic_to_shared(shared));
   if constexpr (kBytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
   } else {
@@ -101,7 +116,7 @@ TENFOLD_INLINE void start_copy(char* shared, i64 address) {
   }
 #else
   using Chunk = If<kBytes == 16, uint4, u32>;
-  *reinterpret_cast<Chunk*>(shared) = __ldg(global<const Chunk>(address));
+  *shared<Chunk>(to) = __ldg(global<const Chunk>(address));
 #endif
 }
 /// Waits for this thread's copies.

@@ -50,7 +50,7 @@ TENFOLD_INLINE void merge_transposed(typename A::State (&states)[kCount]) {
   }
 }
 
-/// Rows that fit one sweep. Each takes 2^slice_shift of its slots, and `kVector` lanes or more.
+/// Rows that fit one sweep. Each takes `slice` of its slots, and `kVector` lanes or more.
 template <class P>
 TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
   using A = Channels<P>;
@@ -58,18 +58,20 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
   constexpr int kLanes = P::kVector;
   const Geometry& g = call.geometry;
   const u32 lane = thread_index() % kWarp;
-  const u32 slots = 1U << g.slice_shift;
+  const auto slots = static_cast<u32>(g.slice);
+  const u32 shift = log2_of(slots);
   const Index warp = Index{block_index()} * (kThreads / kWarp) + thread_index() / kWarp;
-  const Index first = warp * ((P::kBatch * kWarp) >> g.slice_shift);
+  const Index first = warp * ((P::kBatch * kWarp) >> shift);
 
   RunLeaf<P> leaves[P::kBatch];
   TENFOLD_UNROLL
   for (int i = 0; i < P::kBatch; ++i) {
     const u32 slot = i * kWarp + lane;
-    const Index output = first + (slot >> g.slice_shift);
+    const Index output = first + (slot >> shift);
     leaves[i].locate(call, Cursor<P>::line(call, output), slot & (slots - 1), output < g.outputs);
-    leaves[i].fetch(call);
   }
+  TENFOLD_UNROLL
+  for (RunLeaf<P>& leaf : leaves) leaf.fetch(call);
   StateOf<P> states[P::kBatch];
   TENFOLD_UNROLL
   for (int i = 0; i < P::kBatch; ++i) states[i] = leaves[i].fold(call);
@@ -81,7 +83,7 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
       merge_lanes<A>(states[i], 1, slots / kWarp);
     }
     const u32 slot = (i * kLanes + lane % kLanes) * kWarp + lane / kLanes * kLanes;
-    const Index output = first + (slot >> g.slice_shift);
+    const Index output = first + (slot >> shift);
     if ((slot & (slots - 1)) == 0 && output < g.outputs) deliver<P>(call, output, states[i]);
   }
 }
@@ -104,34 +106,37 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
   end.move_along_run(call, (static_cast<i64>(plain) - 1) * P::kLeaf);
   if (Elements::reaches_out(call, start) || Elements::reaches_out(call, end)) plain = 0;
 
-  RunLeaf<P> leaves[P::kBatch];
-  const auto fetch = [&](RunLeaf<P>& leaf, Index first) TENFOLD_LAMBDA {
-    if (first + kWarp <= plain) {
-      leaf.cursor = start;
-      leaf.cursor.move_along_run(call, static_cast<i64>(first + lane) * P::kLeaf);
-      leaf.count = P::kLeaf;
-      leaf.clipped = false;
-    } else if (first < slice.second) {
-      leaf.locate(call, row, slice.first + first + lane, true);
-    } else {
-      leaf.count = 0;
-      leaf.clipped = false;
+  const auto locate = [&](RunLeaf<P>(&leaves)[P::kBatch], Index first) TENFOLD_LAMBDA {
+    const bool is_plain = first + kSweep <= plain;
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kBatch; ++i) {
+      leaves[i].cursor = start;
+      leaves[i].cursor.move_along_run(call, static_cast<i64>(first + lane + i * kWarp) * P::kLeaf);
+      leaves[i].count = is_plain ? P::kLeaf : 0;
+      leaves[i].clipped = false;
     }
-    leaf.fetch(call);
+    if (is_plain || first >= slice.second) return;
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kBatch; ++i) {
+      const Index leaf = first + lane + i * kWarp;
+      leaves[i].locate(call, row, slice.first + leaf, leaf < slice.second);
+    }
   };
+  RunLeaf<P> leaves[P::kBatch];
+  locate(leaves, 0);
   TENFOLD_UNROLL
-  for (int i = 0; i < P::kBatch; ++i) {
-    leaves[i].cursor = start;
-    fetch(leaves[i], i * kWarp);
-  }
+  for (RunLeaf<P>& leaf : leaves) leaf.fetch(call);
   StateOf<P> state =
       pairwise<A>((slice.second + kSweep - 1) / kSweep, [&](Index sweep) TENFOLD_LAMBDA {
+        RunLeaf<P> next[P::kBatch];
+        locate(next, (sweep + 1) * kSweep);
         StateOf<P> states[P::kBatch];
         // A leaf's registers take their next load at once, so loads stay in flight while folding.
         TENFOLD_UNROLL
         for (int i = 0; i < P::kBatch; ++i) {
           states[i] = leaves[i].fold(call);
-          fetch(leaves[i], (sweep + 1) * kSweep + i * kWarp);
+          next[i].fetch(call);
+          leaves[i] = next[i];
         }
         if constexpr (A::kOrdered) {
           merge_transposed<A, P::kBatch>(states);

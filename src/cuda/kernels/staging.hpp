@@ -25,38 +25,43 @@ struct Stage {
     return Cursor<P>::field(call, O::kIndex, which);
   }
 
-  TENFOLD_INLINE void start(const Call& call, i64 address, u32 rows, u32 length) {
+  /// Whether whole chunks around some rows lie in the view.
+  TENFOLD_INLINE static bool inside(const Call& call, i64 address, u64 rows, u32 length) {
+    const i64 last = address + static_cast<i64>(rows - 1) * field(call, Slots::kRowStride);
+    const i64 bytes = length * sizeof(T);
+    return !kShared || (lesser(address, last) - kChunk >= field(call, Slots::kLow) &&
+                        larger(address, last) + bytes + kChunk <= field(call, Slots::kHigh));
+  }
+
+  TENFOLD_INLINE void start(const Call& call, i64 address, u32 rows, u32 length, bool inside) {
     if constexpr (kShared) {
       const u32 skipped = static_cast<u32>(address) % kChunk;
-      const auto offset = static_cast<u32>(field(call, Slots::kSharedOffset));
+      const u32 base = kept(shared_address() + P::kFunctorShared +
+                            static_cast<u32>(field(call, Slots::kSharedOffset)));
       const auto pitch = static_cast<u32>(field(call, Slots::kSharedPitch));
-      const i64 stride = field(call, Slots::kRowStride);
-      const i64 low = field(call, Slots::kLow);
-      const i64 high = field(call, Slots::kHigh);
+      const i64 gap = field(call, Slots::kRowStride) - pitch;
       const u32 bytes = length * sizeof(T);
       const u32 end = skipped + (rows - 1) * pitch + bytes;
-      origin = offset + skipped;
-      const auto copy = [&](bool checks) TENFOLD_LAMBDA {
+      origin = base + skipped;
+      const auto copy = [&](u32 to, bool gaps, auto move) TENFOLD_LAMBDA {
+        const u32 last_byte = to + kChunk - 1 - skipped;
+        const auto row = static_cast<u32>(
+            (u64{last_byte} * static_cast<u32>(field(call, Slots::kByPitch))) >> 32);
+        if ((to < end) & (!gaps || last_byte - row * pitch < bytes + kChunk - 1))
+          move(base + to, address - skipped + to + (gaps ? row * gap : 0));
+      };
+      constexpr u32 kSweep = kThreads * kChunk;
+      const auto copy_all = [&](bool gaps) TENFOLD_LAMBDA {
         TENFOLD_NO_UNROLL
-        for (u32 to = thread_index() * kChunk; to < end; to += kThreads * kChunk) {
-          const u32 last_byte = to + kChunk - 1 - skipped;
-          const u32 row = divide(last_byte, bit_cast<Divisor>(field(call, Slots::kByPitch)));
-          if (last_byte - row * pitch >= bytes + kChunk - 1) continue;
-          const i64 from = address - skipped + to + row * (stride - pitch);
-          char* const place = workspace<P>() + offset + to;
-          if (!checks || (from >= low && from + kChunk <= high)) {
-            start_copy<kChunk>(place, from);
-          } else {
-            TENFOLD_NO_UNROLL
-            for (int i = 0; i < kChunk; i += 4)
-              *reinterpret_cast<u32*>(place + i) = load_clipped(from + i, low, high);
-          }
+        for (u32 to = thread_index() * kChunk; to < end; to += 3 * kSweep) {
+          TENFOLD_UNROLL
+          for (u32 i = 0; i < 3; ++i) copy(to + i * kSweep, gaps, start_copy<kChunk>);
         }
       };
-      const i64 last = address + (rows - 1) * stride;
-      const bool inside =
-          lesser(address, last) - kChunk >= low && larger(address, last) + bytes + kChunk <= high;
-      inside ? copy(false) : copy(true);
+      if (inside) return gap == 0 ? copy_all(false) : copy_all(true);
+      TENFOLD_NO_UNROLL
+      for (u32 to = thread_index() * kChunk; to < end; to += kSweep)
+        copy(to, gap != 0, [&](u32 place, i64 from) TENFOLD_LAMBDA { clip(call, place, from); });
     } else {
       origin = address;
     }
@@ -66,18 +71,26 @@ struct Stage {
     const auto position_stride = kShared ? sizeof(T) : field(call, Slots::kPositionStride);
     origin += line * static_cast<Offset>(field(call, Slots::kStagedLineStride)) +
               position * static_cast<Offset>(position_stride) + step * run_stride(call);
+    if constexpr (kShared && !P::kBare) origin = kept(origin);
   }
 
   [[nodiscard]] TENFOLD_INLINE T get(const Call& call, u32 step) const {
     const Offset at = origin + step * run_stride(call);
     if constexpr (kShared) {
-      return *reinterpret_cast<const T*>(workspace<P>() + static_cast<i32>(at));
+      return *shared<const T>(at);
     } else {
       return load_element<O>(at);
     }
   }
 
  private:
+  TENFOLD_INLINE static void clip(const Call& call, u32 to, i64 from) {
+    const i64 low = field(call, Slots::kLow);
+    const i64 high = field(call, Slots::kHigh);
+    if (from >= low && from + kChunk <= high) return start_copy<kChunk>(to, from);
+    TENFOLD_NO_UNROLL
+    for (int i = 0; i < kChunk; i += 4) *shared<u32>(to + i) = load_clipped(from + i, low, high);
+  }
   TENFOLD_INLINE static Offset run_stride(const Call& call) {
     return static_cast<Offset>(kShared && P::kBare ? sizeof(T)
                                                    : field(call, Slots::kStagedRunStride));
@@ -92,12 +105,19 @@ template <class P, class... O>
 struct Stages<P, List<O...>> : Stage<P, O>... {
   using Call = typename P::Call;
 
-  /// Stages `steps` steps of a tile, from `first` on. The whole block calls it.
-  TENFOLD_INLINE Stages(const Call& call, const Tile<P>& tile, const Cursor<P>& first, u32 steps) {
+  /// Whether `steps` steps of a tile, from `first` on, can be copied without checks.
+  TENFOLD_INLINE static bool inside(const Call& call, const Tile<P>& tile, const Cursor<P>& first,
+                                    u64 steps) {
+    const Geometry& g = call.geometry;
+    const u64 rows = g.slab != 0 ? tile.lines(g) : steps;
+    return (Stage<P, O>::inside(call, first.at[O::kIndex], rows, row_length(g, tile)) && ...);
+  }
+  /// Stages them. The whole block calls it.
+  TENFOLD_INLINE Stages(const Call& call, const Tile<P>& tile, const Cursor<P>& first, u32 steps,
+                        bool inside) {
     const Geometry& g = call.geometry;
     const u32 rows = g.slab != 0 ? tile.lines(g) : steps;
-    const u32 length = g.slab != 0 ? g.slab : tile.width(g);
-    (Stage<P, O>::start(call, first.at[O::kIndex], rows, length), ...);
+    (Stage<P, O>::start(call, first.at[O::kIndex], rows, row_length(g, tile), inside), ...);
     finish_copies();
     barrier();
   }
@@ -109,6 +129,11 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
   }
   [[nodiscard]] TENFOLD_INLINE auto map(const Call& call, u32 step) const {
     return P::map(call, Stage<P, O>::get(call, step)...);
+  }
+
+ private:
+  TENFOLD_INLINE static u32 row_length(const Geometry& g, const Tile<P>& tile) {
+    return g.slab != 0 ? g.slab : tile.width(g);
   }
 };
 

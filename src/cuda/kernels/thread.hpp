@@ -109,7 +109,7 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
                                                 : 0;
     State near[kNear + 1];
     constexpr int kAll = kLevels != 0 ? kLevels : sizeof(Index) == 4 ? kNarrowLevels : kWideLevels;
-    Array<u32, sizeof(State) / 4> far[kAll - kNear];
+    State far[larger(kAll - kNear, 1)];
     TENFOLD_NO_UNROLL
     for (Index i = 0; i < count; ++i) {
       state = item(i);
@@ -123,12 +123,11 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
           carries = false;
         }
       }
-      if (!carries) continue;
+      if (kAll <= kNear || !carries) continue;
       int level = 0;
       TENFOLD_NO_UNROLL
-      for (; ((i >> (kNear + level)) & 1) != 0; ++level)
-        state = A::merge(bit_cast<State>(far[level]), state);
-      if (i + 1 < count) far[level] = bit_cast<Array<u32, sizeof(State) / 4>>(state);
+      for (; ((i >> (kNear + level)) & 1) != 0; ++level) state = A::merge(far[level], state);
+      if (i + 1 < count) far[level] = state;
     }
     // `state` is the last subtree. Those before it belong to the higher bits of the count.
     const Index earlier = count & (count - 1);
@@ -137,9 +136,8 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
       if (((earlier >> level) & 1) != 0) state = A::merge(near[level], state);
     }
     TENFOLD_NO_UNROLL
-    for (int level = 0; (earlier >> (kNear + level)) != 0; ++level) {
-      if (((earlier >> (kNear + level)) & 1) != 0)
-        state = A::merge(bit_cast<State>(far[level]), state);
+    for (int level = 0; kAll > kNear && (earlier >> (kNear + level)) != 0; ++level) {
+      if (((earlier >> (kNear + level)) & 1) != 0) state = A::merge(far[level], state);
     }
     return state;
   }
@@ -148,8 +146,12 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
 /// A run-time scalar, or the caller's functor.
 template <class T, class Call>
 TENFOLD_INLINE T read_words(const Call& call, int first) {
+  // Whole words first: a copy straight from the parameters would go byte by byte.
+  i64 words[(sizeof(T) + 7) / 8];
+  TENFOLD_UNROLL
+  for (i64& word : words) word = call.words[first++];
   T value;
-  memcpy(&value, call.words + first, sizeof(T));
+  memcpy(&value, words, sizeof(T));
   return value;
 }
 

@@ -33,16 +33,33 @@ TENFOLD_INLINE StateOf<P> fold_staged_leaf(const typename P::Call& call, const S
   }
 }
 
+/// The state of `steps` elements from `place` on. Full batches of leaves are straight-line code.
 template <class P>
 TENFOLD_INLINE StateOf<P> fold_staged(const typename P::Call& call, const Stages<P>& place,
                                       u32 steps, i64 index) {
-  return pairwise<Channels<P>, kStagedLevels>(
-      (steps + P::kLeaf - 1) / P::kLeaf, [&](u32 leaf) TENFOLD_LAMBDA {
-        const u32 step = leaf * P::kLeaf;
-        return fold_staged_leaf<P>(call, place.moved(call, 0, 0, step),
-                                   static_cast<int>(lesser<u32>(steps - step, P::kLeaf)),
-                                   index + step * Cursor<P>::index_step(call));
+  using A = Channels<P>;
+  constexpr u32 kBatch = kMaxLeaf / P::kLeaf;
+  const auto fold = [&](u32 step, u32 count) TENFOLD_LAMBDA {
+    return fold_staged_leaf<P>(call, place.moved(call, 0, 0, step), static_cast<int>(count),
+                               index + step * Cursor<P>::index_step(call));
+  };
+  steps = kept(steps);
+  return pairwise<A, kStagedLevels>((steps + kMaxLeaf - 1) / kMaxLeaf, [&](u32 i) TENFOLD_LAMBDA {
+    const u32 first = i * kMaxLeaf;
+    if constexpr (kBatch == 1) {
+      return fold(first, lesser<u32>(steps - first, kMaxLeaf));
+    } else {
+      if (first + kMaxLeaf <= steps) {
+        return subtree<A, kBatch>(
+            [&](int leaf) TENFOLD_LAMBDA { return fold(first + leaf * P::kLeaf, P::kLeaf); });
+      }
+      constexpr int kLevels = kBatch <= 4 ? 2 : 4;
+      return pairwise<A, kLevels>((steps - first - 1) / P::kLeaf + 1, [&](u32 leaf) TENFOLD_LAMBDA {
+        const u32 step = first + leaf * P::kLeaf;
+        return fold(step, lesser<u32>(steps - step, P::kLeaf));
       });
+    }
+  });
 }
 
 /// Short runs: the tile holds them whole, and a thread takes one output after another. `kBatch` is
@@ -54,7 +71,7 @@ TENFOLD_INLINE void reduce_tiles(const typename P::Call& call) {
   const auto run = static_cast<u32>(g.run);
   Cursor<P> top = Cursor<P>::line(call, tile.line);
   if constexpr (!P::kBare) top.move_along_line(call, tile.position(g));
-  const Stages<P> stages(call, tile, top, run);
+  const Stages<P> stages(call, tile, top, run, Stages<P>::inside(call, tile, top, run));
 
   const u32 outputs = tile.lines(g) * tile.width(g);
   const auto first = tile.first_output(g);
@@ -76,37 +93,40 @@ TENFOLD_INLINE void reduce_tiles(const typename P::Call& call) {
 template <class P>
 TENFOLD_INLINE void reduce_deep_tiles(const typename P::Call& call) {
   using A = Columns<P>;
+  using Index = typename P::Index;
   const Geometry& g = call.geometry;
   const Team team = Team::of(g);
   const Tile<P> tile(g);
-  const u32 line = divide(team.x, g.by_threads_per_piece);
-  const u32 position = team.x - line * g.piece;
+  const u32 line = kept(divide(team.x, g.by_threads_per_piece));
+  const u32 position = kept(team.x - line * g.piece);
   const bool active = team.y < g.down && line < tile.lines(g) && position < tile.width(g);
   const bool is_short = g.ragged != 0 && tile.position(g) + position >= g.ragged;
 
-  const u32 per_slice = P::kLeaf << g.round_shift;
+  const u32 per_slice = P::kLeaf * g.round;
   const u32 per_round = per_slice * g.down;
-  const u64 per_block = (u64{P::kLeaf} * g.down) << g.slice_shift;
-  u64 left = g.run - tile.split * per_block;
-  const auto last_leaf = static_cast<typename P::Index>((lesser(left, per_block) - 1) / P::kLeaf);
-  const auto rounds = (last_leaf >> g.round_shift) / g.down + 1;
+  const u64 per_block = g.slice * P::kLeaf * g.down;
+  const u64 steps = lesser(g.run - tile.split * per_block, per_block);
+  const auto rounds = static_cast<Index>((steps - 1) >> log2_of(per_round)) + 1;
+  const auto last_round = static_cast<u32>((steps - 1) & (per_round - 1)) + 1;
+  const u32 first = team.y * per_slice;
+  const u32 last_end = last_round - (is_short && tile.split + 1 == g.splits ? 1 : 0);
+  const u32 own = kept(active ? per_slice : 0);
+  const u32 own_last = kept(first < last_end ? lesser(last_end - first, own) : 0);
+
   Cursor<P> top = Cursor<P>::line(call, tile.line);
   top.move_along_line(call, tile.position(g));
   top.move_along_run(call, tile.split * per_block);
-
-  auto state = pairwise<A>(rounds, [&](auto /*round*/) TENFOLD_LAMBDA {
-    const Stages<P> stages(call, tile, top, static_cast<u32>(lesser<u64>(left, per_round)));
-    const auto steps = static_cast<u32>(lesser<u64>(left - (is_short ? 1 : 0), per_round));
-    const u32 first = team.y * per_slice;
-    typename A::State own{
-        {fold_staged<P>(call, stages.moved(call, line, position, first),
-                        active && first < steps ? lesser(steps - first, per_slice) : 0,
+  const bool inside = kept(Stages<P>::inside(call, tile, top, steps)) != 0;
+  auto state = pairwise<A>(rounds, [&](Index round) TENFOLD_LAMBDA {
+    const bool last = round + 1 == rounds;
+    const Stages<P> stages(call, tile, top, last ? last_round : per_round, inside);
+    typename A::State part{
+        {fold_staged<P>(call, stages.moved(call, line, position, first), last ? own_last : own,
                         top.index() + first * Cursor<P>::index_step(call))}};
     barrier();
-    if constexpr (A::kOrdered) merge_slices<P, A>(own, team, g.down);
+    if constexpr (A::kOrdered) merge_slices<P, A>(part, team, g.down);
     top.move_along_run(call, per_round);
-    left -= per_round;
-    return own;
+    return part;
   });
   if constexpr (!A::kOrdered) merge_slices<P, A>(state, team, g.down);
   if (merge_splits<P, A>(call, state, team, tile.index, tile.split))
