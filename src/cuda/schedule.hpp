@@ -38,6 +38,7 @@ struct Schedule {
   // What the kernel is compiled for. No extent is among these.
   int vector = 1;
   int batch = 1;
+  int partials = 2;        ///< That one thread merges when blocks combine.
   int blocks_per_sm = 1;   ///< That its registers must allow.
   int functor_shared = 0;  ///< The bytes at the start of shared memory that are the functor's.
   bool ignores_zeros = false;

@@ -65,6 +65,7 @@ class Writer {
     constant("kLeaf", schedule_.tree.leaf);
     constant("kVector", schedule_.vector);
     constant("kBatch", schedule_.batch);
+    constant("kPartials", schedule_.partials);
     constant("kBare", schedule_.family == Family::tiles && schedule_.tree.line.empty());
     constant("kIgnoresZeros", schedule_.ignores_zeros);
     constant("kPrior", program_.find(Target::Role::prior));

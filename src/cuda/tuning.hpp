@@ -24,7 +24,7 @@ inline constexpr int kLineBytes = 128;
 /// Shorter inner runs waste too many of the row family's lanes on their ragged ends.
 inline constexpr int kLongRun = 256;
 /// Up to this many elements and bytes, a tile holds enough outputs for a thread to take each.
-inline constexpr int kShortRun = 256;
+inline constexpr int kShortRun = 512;
 inline constexpr int kShortRunBytes = 1024;
 /// Folding leaves each position at least this much, so that a tile of 256 is worth a block.
 inline constexpr int kFoldedBytes = 64;
@@ -76,6 +76,10 @@ inline constexpr int kStagingBlocksPerSm = 4;
 /// The grid of exact sums, which an idle repair pass must get through quickly.
 inline constexpr int kDigitBlocksPerSm = 4;
 inline constexpr int kBlocksPerSm = 2;
+inline constexpr int kPartials = 8;
+inline constexpr int kTilePartials = 32;
+inline constexpr int kPartialBytes = 256;
+inline constexpr int kShortPieceBytes = 192;
 inline constexpr int kMaxBatch = 4;
 inline constexpr long kSmallLeavesPerSm = 512;
 

@@ -58,7 +58,7 @@ void schedule_columns(Draft& d) {
   d.split(leaves, slice, d.batch, g.across, g.down);
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
-  d.share_for_regrouping();
+  d.plan_regrouping();
   // From sm_100 on, shifted loads of narrow types would spill.
   if (d.card.architecture >= 100 && d.size < 4) d.blocks_per_sm = 1;
 }

@@ -60,7 +60,7 @@ TreeRules Draft::rules() const {
           .line_bytes = tree_rules::kLineBytes,
           .long_run = flat ? 0 : tree_rules::kLongRun,
           .short_run = std::min(tree_rules::kShortRun * size, tree_rules::kShortRunBytes),
-          .min_steps = std::max(4, tree_rules::kFoldedBytes / size),
+          .min_steps = std::max(4, tree_rules::kFoldedBytes / size) + 1,
           .max_fold = flat ? 1 : kThreads,
           .max_group = flat ? 1 : kThreads * vector,
           .folds_rows = false};
@@ -128,23 +128,27 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
   kernels::Geometry& g = geometry;
   const auto tiles = static_cast<i64>(g.tiles);
   const int bytes = vector * state;
-  const i64 fan = kernels::partials_per_thread(bytes) * down;
+  // Each level of merging costs about 2 us at the very end, so a thread takes all that fit.
+  const int most = family == Family::tiles ? tuning::kTilePartials : tuning::kPartials;
+  const int room = family == Family::tiles ? tuning::kPartialBytes / 2 : tuning::kPartialBytes;
+  partials = static_cast<int>(std::clamp<i64>(floor_pow2(room / bytes), 2, most));
+  const i64 fan = partials * down;
   for (;; slice *= 2) {
     const i64 splits = std::max<i64>(1, ceil_div(items, slice * g.down));
-    i64 partials = 0;
+    i64 results = 0;
     i64 tickets = 0;
     for (i64 count = splits; count > 1; count = ceil_div(count, fan)) {
-      partials += count;
+      results += count;
       tickets += ceil_div(count, fan);
     }
     if (tickets > tuning::kMaxTickets / std::max<i64>(tiles, 1)) continue;
     // The caller's workspace may start anywhere, so there is room to align it.
-    workspace_bytes = splits == 1 ? 0 : tiles * partials * across * bytes + kVectorBytes;
+    workspace_bytes = splits == 1 ? 0 : tiles * results * across * bytes + kVectorBytes;
     if (workspace_bytes > workspace_limit) continue;
     const i64 even = std::max(unit, round_up(ceil_div(items, splits * g.down), unit));
     g.slice = reducer->ordered ? slice : even;
     g.splits = splits;
-    g.partials_per_tile = partials;
+    g.partials_per_tile = results;
     g.tickets_per_tile = tickets;
     blocks = tiles * splits;
     if (splits > 1 || g.down > 1)
@@ -153,7 +157,12 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
   }
 }
 
-void Draft::share_for_regrouping() {
+void Draft::plan_regrouping() {
+  kernels::Geometry& g = geometry;
+  const i64 positions = ceil_pow2(g.positions_per_output);
+  const i64 spare = floor_pow2(kThreads / (i64{g.lines_per_tile} * g.outputs_per_piece));
+  g.regrouping_lanes = std::min({positions, spare, i64{kWarp}});
+  g.regrouped = positions / g.regrouping_lanes;
   const auto pitch = static_cast<int>(kernels::lane_pitch(geometry.across, vector));
   shared_bytes = std::max(shared_bytes, pitch * vector * state);
 }

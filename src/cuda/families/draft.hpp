@@ -55,8 +55,8 @@ struct Draft : Schedule {
   /// Where order is free they are then evened out, in multiples of `unit`. Blocks merge their
   /// states as teams of `across` by `down`.
   void split(i64 items, i64 slice, i64 unit, i64 across, i64 down);
-  /// Makes room for a tile's states, on their way to its outputs.
-  void share_for_regrouping();
+  /// Shares out the merging of a tile's positions, and makes room for their states.
+  void plan_regrouping();
 
  private:
   [[nodiscard]] TreeRules rules() const;

@@ -40,8 +40,9 @@ bool holds_slabs(const Draft& d, i64 bytes) {
 bool has_short_runs(const Draft& d) {
   const i64 run = d.tree.run().extent;
   if (d.tree.group() != 1 || run > math::kMaxLeaf << kernels::kStagedLevels) return false;
-  return holds_slabs(d, short_tile_bytes(d)) ? run * d.loaded <= tree_rules::kShortRunBytes
-                                             : run * d.loaded * kThreads <= round_bytes(d);
+  return holds_slabs(d, short_tile_bytes(d))
+             ? run * d.loaded <= tree_rules::kShortRunBytes
+             : run * d.loaded * (tuning::kShortPieceBytes / d.size) <= short_tile_bytes(d);
 }
 
 /// The most threads of a warp that share a bank, when each reads its own position's first element.
@@ -152,7 +153,7 @@ void schedule_short_tiles(Draft& d) {
     place_stages(d, d.geometry.lines_per_tile);
   } else {
     const i64 fitting = std::min(short_tile_bytes(d) / (run * d.loaded), fair_share);
-    d.cut_lines(even_piece(d, std::max<i64>(1, fitting / kThreads) * kThreads), 1);
+    d.cut_lines(even_piece(d, fitting >= kThreads ? fitting / kThreads * kThreads : fitting), 1);
     choose_stages(d, false, d.geometry.piece);
     place_stages(d, run);
   }
@@ -193,7 +194,7 @@ void schedule_deep_tiles(Draft& d) {
       static_cast<i64>(g.tiles), i64{g.across} * tree.leaf * d.loaded, tuning::kDeepTileBlockBytes);
   d.split(leaves, std::max(per_slice, std::min(per_block, ceil_pow2(leaves)) / g.down), per_slice,
           g.across, g.down);
-  d.share_for_regrouping();
+  d.plan_regrouping();
 }
 
 }  // namespace
@@ -210,11 +211,17 @@ bool prefers_tiles(const Draft& d) {
   if (d.program.operands[0].is_index() || !fills_steps(d, 0)) return false;
   const bool many_lines = tree.lines.size() <= 1;
   if (!tree.line.empty()) {
-    return (many_lines && holds_slabs(d, round_bytes(d))) ||
-           tree.width() >= tuning::kMinTileWidth || fills_slab(d, 0);
+    const bool holds = many_lines && holds_slabs(d, round_bytes(d));
+    if (!holds && tree.width() < tuning::kMinTileWidth && !fills_slab(d, 0)) return false;
+    if (has_short_runs(d)) return true;
+    // Straight to registers takes fewer instructions, if little shifting and regrouping is needed.
+    const bool aligned = d.variant.aligned && tree.run().strides[0] % kVectorBytes == 0 &&
+                         tree.width() * d.size % kVectorBytes == 0 && tree.group() == 1;
+    const bool wide = tree.width() * d.size >= 2 * tree_rules::kLineBytes && tree.group() == 1;
+    return !(wide && (d.size >= 4 || (aligned && d.size == 2)));
   }
   const i64 bytes = tree.run().extent * d.size;
-  return many_lines && tree.run().extent <= tree_rules::kShortRun && has_short_runs(d) &&
+  return many_lines && tree.run().extent <= tree_rules::kShortRun / 2 && has_short_runs(d) &&
          (bytes % kVectorBytes != 0 || bytes < tree_rules::kRowLeafBytes);
 }
 

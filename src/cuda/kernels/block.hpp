@@ -1,4 +1,5 @@
-// Merging states across the slices of a block, and across the blocks that share outputs.
+// Merging states across the lanes of a warp, the slices of a block, and the blocks that share
+// outputs.
 #pragma once
 
 #include "cuda/kernels/thread.hpp"
@@ -21,6 +22,21 @@ TENFOLD_INLINE void set_up(const Functor& functor) {
     functor.set_up(thread_index(), kThreads);
     barrier();
   }
+}
+
+template <class State>
+TENFOLD_INLINE State exchange_state(const State& state, u32 distance) {
+  auto words = bit_cast<Words<State>>(state);
+  TENFOLD_UNROLL
+  for (u32& word : words.items) word = exchange(word, distance);
+  return bit_cast<State>(words);
+}
+
+/// Merges lanes at the distances first, 2 * first, ... below `end`, into the lowest of each group.
+template <class A>
+TENFOLD_INLINE void merge_lanes(typename A::State& state, u32 first, u32 end) {
+  for (u32 distance = first; distance < end; distance *= 2)
+    state = A::merge(state, exchange_state(state, distance));
 }
 
 /// A thread's place in a block of `down` slices, each `across` wide. Spare threads have y >= down.
@@ -82,7 +98,7 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
                                  const Team& team, u32 tile, u32 split) {
   using State = typename A::State;
   constexpr int kWords = sizeof(State) / 4;
-  constexpr int kEach = partials_per_thread(sizeof(State));
+  constexpr int kEach = P::kPartials;
   const Geometry& g = call.geometry;
   const u32 fan = kEach * team.down;
   const u32 pitch = kWords * team.across;

@@ -17,7 +17,7 @@ inline constexpr u32 kMaxUndecided = 8191;
 inline constexpr int kNarrowLevels = 12;
 inline constexpr int kWideLevels = 48;
 /// The same for the batches of `kMaxLeaf` elements that a thread takes from one staged tile.
-inline constexpr int kStagedLevels = 3;
+inline constexpr int kStagedLevels = 4;
 
 /// Divides numbers below 2^31 by a multiplication and a shift.
 struct Divisor {
@@ -71,6 +71,8 @@ struct Geometry {
   u32 outputs_per_piece;
   Divisor by_outputs_per_piece;
   u32 positions_per_output;
+  u32 regrouping_lanes;  ///< That share an output, each merging `regrouped` of its positions.
+  u32 regrouped;
 
   u32 slab;    ///< Elements in a [run, line] slab, if a tile is staged as whole slabs; else 0.
   u32 round;   ///< Leaves that a slice takes of each stretch that is staged.
@@ -138,10 +140,6 @@ enum class Access {
   padded,     ///< The same by 4 bytes, which can spread its rows over all the banks.
 };
 
-/// Partial results that one thread merges when blocks combine; fewer if they take many registers.
-constexpr int partials_per_thread(int state_size) {
-  return state_size <= 16 ? 8 : state_size <= 32 ? 4 : 2;
-}
 /// Words of a state that pass through shared memory at a time.
 constexpr int exchange_words(int state_size) { return lesser((state_size + 3) / 4, 32); }
 /// Rows of a real exact sum in shared memory: 16-bit digits, then its count's, then its flags.

@@ -8,14 +8,6 @@
 namespace tenfold::kernels {
 
 template <class State>
-TENFOLD_INLINE State exchange_state(const State& state, u32 distance) {
-  auto words = bit_cast<Words<State>>(state);
-  TENFOLD_UNROLL
-  for (u32& word : words.items) word = exchange(word, distance);
-  return bit_cast<State>(words);
-}
-
-template <class State>
 TENFOLD_INLINE State select(bool first, const State& a, const State& b) {
   const auto chosen = bit_cast<Words<State>>(a);
   auto words = bit_cast<Words<State>>(b);
@@ -23,13 +15,6 @@ TENFOLD_INLINE State select(bool first, const State& a, const State& b) {
   for (int i = 0; i < static_cast<int>(sizeof(State) / 4); ++i)
     words[i] = select_word(first, chosen[i], words[i]);
   return bit_cast<State>(words);
-}
-
-/// Merges lanes at the distances first, 2 * first, ... below `end`, into the lowest of each group.
-template <class A>
-TENFOLD_INLINE void merge_lanes(typename A::State& state, u32 first, u32 end) {
-  for (u32 distance = first; distance < end; distance *= 2)
-    state = A::merge(state, exchange_state(state, distance));
 }
 
 /// Merges groups of `kLanes` adjacent lanes for all `kCount` states, with no lane idle: at each
