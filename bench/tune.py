@@ -24,8 +24,6 @@ KNOBS = [
     "blocks_per_sm",
     "round_bytes",
     "piece_bytes",
-    "digit_blocks",
-    "row_leaf",
 ]
 FAMILIES = ["", "rows", "columns", "tiles", "general"]
 

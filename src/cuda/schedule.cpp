@@ -23,15 +23,6 @@ Family choose_family(const Draft& d) {
   return is_row ? Family::rows : Family::general;
 }
 
-/// A plain sum of converted elements, which any number of zero bytes would leave unchanged.
-bool ignores_zeros(const Draft& d) {
-  const auto is_cast = [](const Instruction& step) {
-    return step.kind == Instruction::Kind::operand || step.kind == Instruction::Kind::convert;
-  };
-  return d.reducer->name.starts_with("Sum<") && d.access.size() == 1 &&
-         d.access[0] <= Access::shifted && std::ranges::all_of(d.program.map, is_cast);
-}
-
 bool needs_wide_indices(const Draft& d) {
   const kernels::Geometry& g = d.geometry;
   const bool serial = d.family == Family::general && g.positions_per_output > 1;
@@ -56,7 +47,7 @@ Schedule make_schedule(const Request& request, const Program& program, const Lay
   if (d.family == Family::general) d.reducer->running ? schedule_digits(d) : schedule_general(d);
   d.blocks_per_sm = static_cast<int>(d.knob(Knob::blocks_per_sm, d.blocks_per_sm));
   d.wide_indices = needs_wide_indices(d);
-  d.ignores_zeros = ignores_zeros(d);
+  d.ignores_zeros = d.only_adds() && d.access[0] <= Access::shifted;
   d.shared_bytes += d.functor_shared;
   return std::move(static_cast<Schedule&>(d));
 }

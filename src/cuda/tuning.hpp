@@ -45,43 +45,58 @@ enum class Knob {
   row_batch,
   blocks_per_sm,
   round_bytes,
-  piece_bytes,
-  digit_blocks,
-  row_leaf
+  piece_bytes
 };
 
 /// These change speed alone.
 namespace tuning {
-/// With two to four blocks resident, this keeps 64 KB or more in flight on each SM.
+// Kernels that load straight to registers.
+/// With two or three blocks resident, this keeps 64 KB or more in flight on each SM.
 inline constexpr int kBytesInFlight = 128;
+/// Leaves that a thread loads at once. More would only lengthen the code.
+inline constexpr int kMaxBatch = 4;
+/// Blocks that registers must allow on an SM. Two allow 128 each; 80 make most kernels spill.
+inline constexpr int kBlocksPerSm = 2;
+inline constexpr int kLightBlocksPerSm = 3;
 /// Enough work to pay for a block's final merge, and little enough to even out the last wave.
 inline constexpr int kRowBlockBytes = 128 << 10;
-inline constexpr int kColumnBlockBytes = 256 << 10;
+inline constexpr int kColumnBlockElements = 64 << 10;
 /// Without a tree to climb a long slice costs nothing, and this measures 2 points better.
 inline constexpr int kUnorderedColumnBlockBytes = 512 << 10;
 /// Small problems are cut finer, until each SM has about this many blocks.
 inline constexpr int kMinBlocksPerSm = 8;
+/// Below this, a lane takes one leaf: 0.5 us less for a few short rows, 0.4 us more for 4 MB.
+inline constexpr long kSmallLeavesPerSm = 256;
 /// With this many rows for each SM, a warp takes a long stretch of one before a block shares it.
 inline constexpr int kRowsPerSm = 128;
-/// Contiguous bytes of each row in a tile of columns that is sliced.
+/// Contiguous bytes of each row in a sliced tile of columns. Unordered blocks, being longer, take
+/// twice as many.
 inline constexpr int kColumnBytes = 512;
+
+// Kernels that stage tiles in shared memory.
 /// Tiles resident on each SM. Some compute while the others load, so there is no pipeline.
 inline constexpr int kTilesPerSm = 8;
-/// The same for tiles that are staged in rounds, whose bytes are a power of two.
+/// The same for tiles staged in rounds. Rounds of half the size lose 6 points to their overhead.
 inline constexpr int kRoundsPerSm = 6;
-inline constexpr int kDeepTileBlockBytes = 128 << 10;
-inline constexpr int kPieceBytes = 256;
-inline constexpr int kMinTileWidth = 128;
+/// That registers must allow: 64 each, or 80 where states are over 16 bytes.
 inline constexpr int kStagingBlocksPerSm = 4;
+/// Four rounds. Two measure 1 point worse, and eight the same.
+inline constexpr int kDeepTileBlockBytes = 128 << 10;
+/// Contiguous bytes of each row in a round. Wider pieces would leave more partial results.
+inline constexpr int kPieceBytes = 256;
+/// A tile takes whole runs if that leaves its rows this long. Shorter ones read too many sectors.
+inline constexpr int kShortPieceBytes = 192;
+/// Narrower lines with gaps between them would leave most of a block's threads idle.
+inline constexpr int kMinTileWidth = 128;
 /// The grid of exact sums, which an idle repair pass must get through quickly.
 inline constexpr int kDigitBlocksPerSm = 4;
-inline constexpr int kBlocksPerSm = 2;
+
+// Merging the blocks that share outputs.
+/// The registers that a thread fills with partial results; half as many in the tile family.
+inline constexpr int kPartialBytes = 256;
+/// A lane's partial results are adjacent in the row family, so more would be slow to load.
 inline constexpr int kPartials = 8;
 inline constexpr int kTilePartials = 32;
-inline constexpr int kPartialBytes = 256;
-inline constexpr int kShortPieceBytes = 192;
-inline constexpr int kMaxBatch = 4;
-inline constexpr long kSmallLeavesPerSm = 512;
 
 inline constexpr std::size_t kMaxWorkspace = 8 << 20;
 inline constexpr int kMaxTickets = 16 << 10;

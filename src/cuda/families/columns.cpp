@@ -36,8 +36,9 @@ void schedule_columns(Draft& d) {
   const int deepest = std::clamp(d.column_rows() / tree.leaf, 1, tuning::kMaxBatch);
   d.batch = static_cast<int>(
       std::min<i64>(floor_pow2(tuning::kBytesInFlight / leaf_bytes), leaves == 1 ? 1 : deepest));
-  const i64 block_bytes =
-      d.reducer->ordered ? tuning::kColumnBlockBytes : tuning::kUnorderedColumnBlockBytes;
+  const i64 block_bytes = d.reducer->ordered
+                              ? i64{tuning::kColumnBlockElements} * std::clamp(d.size, 2, 4)
+                              : tuning::kUnorderedColumnBlockBytes;
 
   // Slice only as far as it takes to get small enough blocks, and enough of them.
   const i64 vectors = volume(tree.lines) * ceil_div(tree.width(), d.vector);
@@ -46,7 +47,8 @@ void schedule_columns(Draft& d) {
   const i64 slices =
       std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
   const i64 contiguous =
-      d.knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
+      d.knob(Knob::column_bytes, tuning::kColumnBytes * (d.reducer->ordered ? 1 : 2)) /
+      (i64{d.vector} * d.size);
   const i64 narrowest =
       std::min(std::clamp<i64>(contiguous, kWarp, kThreads / 2), floor_pow2(vectors));
   fill_threads(d, std::max(narrowest, kThreads / slices));
@@ -59,6 +61,7 @@ void schedule_columns(Draft& d) {
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
   d.plan_regrouping();
+  if (d.is_plain_sum() && d.size == 4) d.blocks_per_sm = tuning::kLightBlocksPerSm;
   // From sm_100 on, shifted loads of narrow types would spill.
   if (d.card.architecture >= 100 && d.size < 4) d.blocks_per_sm = 1;
 }

@@ -40,6 +40,19 @@ int Draft::column_rows() const {
   return std::min(math::kMaxLeaf, tree_rules::kColumnLeaf * narrowness);
 }
 
+bool Draft::only_adds() const {
+  const auto is_cast = [](const Instruction& step) {
+    return step.kind == Instruction::Kind::operand || step.kind == Instruction::Kind::convert;
+  };
+  return reducer->name.starts_with("Sum<") && program.operands.size() == 1 &&
+         std::ranges::all_of(program.map, is_cast);
+}
+
+bool Draft::is_plain_sum() const {
+  return only_adds() && reducer->name == "Sum<f32>" && program.width() == 1 && size > 1 &&
+         access[0] == Access::aligned;
+}
+
 i64 Draft::knob(Knob which, i64 standard) const {
   const int value = forced.knobs[static_cast<int>(which)];
   return value != 0 ? value : standard;
@@ -53,8 +66,7 @@ TreeRules Draft::rules() const {
   const bool laborious = state >= 4 * size && layout.count * size >= tree_rules::kLongRow;
   const int row_leaf = (laborious ? 2 : 1) * tree_rules::kRowLeafBytes / size;
   return {.element_size = size,
-          .row_leaf = std::min(static_cast<int>(knob(Knob::row_leaf, i64{row_leaf} * size)) / size,
-                               flat ? 8 : fitting(tuning::kBytesInFlight)),
+          .row_leaf = std::min(row_leaf, flat ? 8 : fitting(tuning::kBytesInFlight)),
           .column_leaf = std::min(flat ? tree_rules::kColumnLeaf : column_rows(),
                                   fitting(2 * tuning::kBytesInFlight / vector)),
           .line_bytes = tree_rules::kLineBytes,

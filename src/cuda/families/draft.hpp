@@ -41,6 +41,10 @@ struct Draft : Schedule {
   [[nodiscard]] int held() const;
   /// Rows that a thread of the column family loads at once: more where its vectors are narrow.
   [[nodiscard]] int column_rows() const;
+  /// Whether it adds up one operand as it is, so that zero bytes would change nothing.
+  [[nodiscard]] bool only_adds() const;
+  /// The same in f32 from aligned vectors: the kernels that need the fewest registers.
+  [[nodiscard]] bool is_plain_sum() const;
   [[nodiscard]] i64 knob(Knob which, i64 standard) const;
 
   /// Fills in the geometry of the tree as it now is, for one slice in one block.

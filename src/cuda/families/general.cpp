@@ -43,7 +43,7 @@ void schedule_digits(Draft& d) {
   const i64 tiles = std::max<i64>(1, ceil_div(d.layout.outputs, g.across));
   g.tiles = tiles;
 
-  const i64 grid = d.card.sm_count * d.knob(Knob::digit_blocks, tuning::kDigitBlocksPerSm);
+  const i64 grid = i64{d.card.sm_count} * tuning::kDigitBlocksPerSm;
   const i64 wanted =
       d.forced.splits != 0 ? d.forced.splits : std::min(grid / tiles, leaves / (i64{4} * g.down));
   const i64 room_for_partials = static_cast<i64>(d.workspace_limit) - kVectorBytes;

@@ -48,9 +48,7 @@ void schedule_rows(Draft& d) {
   d.describe_tree();
   d.batch = leaves_per_lane(d);
   d.choose_access(d.tree.leaf, true);
-  if (d.blocks_per_sm > 1 && d.state <= 4 && d.reducer->name.starts_with("Sum<") &&
-      d.access.size() == 1 && d.access[0] == Access::aligned)
-    d.blocks_per_sm = 3;
+  if (d.is_plain_sum()) d.blocks_per_sm = tuning::kLightBlocksPerSm;
   d.tree.leaves() <= i64{d.batch} * kWarp ? schedule_short_rows(d) : schedule_long_rows(d);
 }
 

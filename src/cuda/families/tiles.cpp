@@ -125,11 +125,11 @@ void place_stages(Draft& d, i64 rows) {
 /// Lines that may share a tile, which must be one stride apart.
 i64 adjacent_lines(const Tree& tree) { return tree.lines.size() == 1 ? tree.lines[0].extent : 1; }
 
-/// Equal pieces of at most `most` positions, in whole groups and if possible whole sectors.
+/// Equal pieces of at most `most` positions, in whole groups, and in whole sectors if rows are.
 i64 even_piece(const Draft& d, i64 most) {
   const i64 group = d.tree.group();
   const i64 sectors = std::lcm<i64>(group, std::max(1, 32 / d.size));
-  const i64 unit = sectors <= most ? sectors : group;
+  const i64 unit = sectors <= most && d.tree.run().strides[0] % 32 == 0 ? sectors : group;
   const i64 pieces = ceil_div(d.tree.width(), std::max(unit, most / unit * unit));
   return d.tree.width() <= most ? d.tree.width() : round_up(ceil_div(d.tree.width(), pieces), unit);
 }

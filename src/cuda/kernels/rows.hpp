@@ -111,29 +111,44 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
   locate(leaves, 0);
   TENFOLD_UNROLL
   for (RunLeaf<P>& leaf : leaves) leaf.fetch(call);
-  StateOf<P> state =
-      pairwise<A>((slice.second + kSweep - 1) / kSweep, [&](Index sweep) TENFOLD_LAMBDA {
-        RunLeaf<P> next[P::kBatch];
-        locate(next, (sweep + 1) * kSweep);
-        StateOf<P> states[P::kBatch];
-        // A leaf's registers take their next load at once, so loads stay in flight while folding.
-        TENFOLD_UNROLL
-        for (int i = 0; i < P::kBatch; ++i) {
-          states[i] = leaves[i].fold(call);
-          next[i].fetch(call);
-          leaves[i] = next[i];
-        }
-        if constexpr (A::kOrdered) {
-          merge_transposed<A, P::kBatch>(states);
-          merge_lanes<A>(states[0], P::kBatch, kWarp);
-          merge_lanes<A>(states[0], 1, P::kBatch);
-          return states[0];
-        } else {
-          return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return states[i]; });
-        }
-      });
-  if constexpr (!A::kOrdered) merge_lanes<A>(state, 1, kWarp);
-  return state;
+  const auto fold_sweep = [&](StateOf<P>(&states)[P::kBatch], Index sweep) TENFOLD_LAMBDA {
+    RunLeaf<P> next[P::kBatch];
+    locate(next, (sweep + 1) * kSweep);
+    // A leaf's registers take their next load at once, so loads stay in flight while folding.
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kBatch; ++i) {
+      states[i] = leaves[i].fold(call);
+      next[i].fetch(call);
+      leaves[i] = next[i];
+    }
+  };
+
+  const Index sweeps = (slice.second + kSweep - 1) / kSweep;
+  StateOf<P> states[P::kBatch];
+  if constexpr (A::kOrdered) {
+    // Each lane keeps the total of one sweep, which takes fewer registers than a stack.
+    return pairwise<A, 0, true>((sweeps + kWarp - 1) / kWarp, [&](Index group) TENFOLD_LAMBDA {
+      const auto count = static_cast<u32>(lesser<Index>(sweeps - group * kWarp, kWarp));
+      StateOf<P> own = A::identity();
+      TENFOLD_NO_UNROLL
+      for (u32 i = 0; i < count; ++i) {
+        fold_sweep(states, group * kWarp + i);
+        merge_transposed<A, P::kBatch>(states);
+        merge_lanes<A>(states[0], P::kBatch, kWarp);
+        merge_lanes<A>(states[0], 1, P::kBatch);
+        own = select(lane == i, exchange_state(states[0], lane), own);
+      }
+      merge_lanes<A>(own, 1, count);
+      return own;
+    });
+  } else {
+    StateOf<P> state = pairwise<A>(sweeps, [&](Index sweep) TENFOLD_LAMBDA {
+      fold_sweep(states, sweep);
+      return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return states[i]; });
+    });
+    merge_lanes<A>(state, 1, kWarp);
+    return state;
+  }
 }
 
 /// Longer rows. Each slice is a warp, and a block holds several rows only when none is split.
