@@ -127,7 +127,7 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
   StateOf<P> states[P::kBatch];
   if constexpr (A::kOrdered) {
     // Each lane keeps the total of one sweep, which takes fewer registers than a stack.
-    return pairwise<A, 0, true>((sweeps + kWarp - 1) / kWarp, [&](Index group) TENFOLD_LAMBDA {
+    const auto fold_group = [&](Index group) TENFOLD_LAMBDA {
       const auto count = static_cast<u32>(lesser<Index>(sweeps - group * kWarp, kWarp));
       StateOf<P> own = A::identity();
       TENFOLD_NO_UNROLL
@@ -140,7 +140,10 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
       }
       merge_lanes<A>(own, 1, count);
       return own;
-    });
+    };
+    // The schedule takes 64-bit indices wherever one group is not enough.
+    if constexpr (sizeof(Index) == 4) return fold_group(0);
+    return pairwise<A>((sweeps + kWarp - 1) / kWarp, fold_group);
   } else {
     StateOf<P> state = pairwise<A>(sweeps, [&](Index sweep) TENFOLD_LAMBDA {
       fold_sweep(states, sweep);

@@ -92,8 +92,8 @@ TENFOLD_INLINE typename A::State subtree(Item item, int first = 0) {
 }
 
 /// The binary tree over item(0), ..., item(count - 1), kept as a binary counter of subtrees.
-/// `count` is at most 2^kLevels, where that is given. With `kRare` items, it spends no registers.
-template <class A, int kLevels = 0, bool kRare = false, class Index, class Item>
+/// `count` is at most 2^kLevels, where that is given.
+template <class A, int kLevels = 0, class Index, class Item>
 TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
   using State = typename A::State;
   State state = A::identity();
@@ -103,8 +103,7 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
     return state;
   } else {
     // Each level is used half as often as the one below. The busiest stay in registers.
-    constexpr int kNear = kRare                 ? 0
-                          : sizeof(State) <= 16 ? 3
+    constexpr int kNear = sizeof(State) <= 16   ? 3
                           : sizeof(State) <= 32 ? 2
                           : sizeof(State) <= 64 ? 1
                                                 : 0;
