@@ -3,6 +3,7 @@ project(tenfold VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENFOLD_PYTHON "Build the Python extension" OFF)
 option(TENFOLD_TESTS "Build the tests, examples and benchmark programs" OFF)
+set(TENFOLD_SANITIZERS "" CACHE STRING "A list for -fsanitize, for the tests")
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
@@ -35,9 +36,19 @@ target_include_directories(tenfold_engine PUBLIC include src)
 target_compile_definitions(tenfold_engine PRIVATE TENFOLD_VERSION="${PROJECT_VERSION}")
 # Contraction into FMAs would make bits depend on the compiler. The other flags change no value,
 # and let loops with comparisons and square roots vectorise.
-target_compile_options(tenfold_engine PRIVATE -O2 -ffp-contract=off -fno-math-errno -fno-trapping-math)
+target_compile_options(tenfold_engine PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -ffp-contract=off -fno-math-errno -fno-trapping-math)
 file(GLOB simd_sources src/cpu/kernels/*.cpp)
-set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS -O3)
+# GCC would turn copying loops into memcpy, which forces vectors out of registers, and selections
+# into branches, which do not vectorise.
+set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
+  "$<$<NOT:$<CONFIG:Debug>>:-O3>;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns;-fno-tree-pre>")
+if(TENFOLD_SANITIZERS)
+  # Addresses to prefetch, and the "addresses" that are indices, lie outside any object on purpose.
+  set(flags -fsanitize=${TENFOLD_SANITIZERS} -fno-sanitize=pointer-overflow -fno-sanitize-recover=all)
+  target_compile_options(tenfold_engine PUBLIC ${flags} -march=native)
+  target_compile_definitions(tenfold_engine PRIVATE HWY_COMPILE_ONLY_STATIC)
+  target_link_options(tenfold_engine PUBLIC ${flags})
+endif()
 target_link_libraries(tenfold_engine PUBLIC hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(tenfold SHARED)

@@ -7,20 +7,37 @@ export PYTHONPATH := $(CURDIR)/build/python
 EMULATED := LD_LIBRARY_PATH=$(CURDIR)/build/tests/emulator ASAN_OPTIONS=detect_leaks=0 \
   LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
   TENFOLD_CACHE_DIR=$(CURDIR)/build/emulated-kernels
-CXX_FILES = $(shell git ls-files '*.c' '*.h' '*.cpp' '*.hpp' '*.cu')
+CXX_FILES = $(shell git ls-files '*.c' '*.h' '*.cc' '*.cpp' '*.hpp' '*.cu')
+ARCH ?= native
 DEVICE ?= $(if $(shell nvidia-smi -L 2>/dev/null),cuda,cpu)
 
-.PHONY: run test lint format bench build build-tests
+.PHONY: run test sanitize lint format bench build build-tests
 .NOTPARALLEL:
 
 run: build
 	python examples/tour.py
 
-test: build-tests
+test: build-tests sanitize
 	build/tests/tenfold_tests --gtest_brief=1
 	$(EMULATED) build/tests/tenfold_tests --gtest_brief=1
 	$(EMULATED) pytest -q -n auto -m "cuda or emulator"
 	pytest -q -n auto
+
+# The host side under sanitizers, with an emulated GPU; then a short, seeded run of the fuzzer.
+FUZZ ?= -seed=1 -runs=40000
+sanitize: .venv/run.ready
+	$(call sanitized,thread,thread,tenfold_tests)
+	$(call sanitized,address,$(ADDRESS),tenfold_tests fuzz_parsers)
+	cd build/address && tests/fuzz_parsers -len_control=0 -max_len=200 -timeout=20 -verbosity=0 $(FUZZ)
+
+ADDRESS := address,undefined,fuzzer-no-link
+define sanitized
+CXX=clang++ cmake -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
+  -DTENFOLD_TESTS=ON -DTENFOLD_SANITIZERS=$(2)
+cmake --build build/$(1) --target emulator $(3)
+LD_LIBRARY_PATH=$(CURDIR)/build/$(1)/tests/emulator TENFOLD_CACHE_DIR=$(CURDIR)/build/plain-kernels \
+  build/$(1)/tests/tenfold_tests --gtest_brief=1
+endef
 
 lint: build-tests
 	clang-format --dry-run --Werror $(CXX_FILES)
@@ -44,7 +61,7 @@ build-tests: CONFIGURE = -DTENFOLD_TESTS=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 build-tests: .venv/test.ready build
 
 .venv/bin/python:
-	packages="g++ git pkgconf libgtest-dev python3-dev python3-venv"; \
+	packages="g++ clang libclang-rt-dev git pkgconf libgtest-dev python3-dev python3-venv"; \
 	dpkg -s $$packages > /dev/null 2>&1 || { \
 	  root=$$([ $$(id -u) = 0 ] || echo sudo); $$root apt-get update && $$root apt-get install -y $$packages; }
 	$(PYTHON) -m venv .venv
@@ -54,8 +71,9 @@ build-tests: .venv/test.ready build
 	.venv/bin/pip install --quiet --group $*
 	touch $@
 
-build/bench/native-cuda.so: bench/native.cu
-	mkdir -p $(@D) && nvcc -arch=native -std=c++20 -O3 -Xcompiler -fPIC -shared $< -o $@
+build/bench/native-cuda.so: bench/native.cu .venv/bench.ready
+	mkdir -p $(@D) && nvcc -arch=$(ARCH) -I $$(echo .venv/lib/*/site-packages/nvidia/cu13/include/cccl) \
+	  -std=c++20 -O3 -Xcompiler -fPIC -shared $< -o $@
 
 build/bench/native-cpu.so: bench/native.cpp
 	mkdir -p $(@D) && $(CXX) -march=native -std=c++20 -O3 -pthread -fPIC -shared $< -o $@

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from timing import random_data
 
 import tenfold
 
@@ -44,13 +45,9 @@ class Case:
             + 1
             + sum((n - 1) * s for n, s in zip(self.shape, self.strides, strict=True))
         )
-        dtype = getattr(torch, self.dtype)
-        if dtype.is_floating_point or dtype.is_complex:
-            data = torch.randn(span, dtype=dtype, device=device)
-            if self.op == "prod":
-                data.mul_(1e-3).exp_()
-        else:
-            data = torch.randint(0, 256, (span,), dtype=dtype, device=device)
+        data = random_data(getattr(torch, self.dtype), span, device)
+        if self.op == "prod":
+            data.mul_(1e-4).exp_()
         return data.as_strided(self.shape, self.strides, self.offset)
 
     def ours(self, mode: str = "deterministic") -> Any:

@@ -93,3 +93,13 @@ extern "C" int cub_reduce(int kind, const void* in, void* out, int64_t rows, int
                                        length, queue);
   }
 }
+
+/// CUB's `gpu_to_gpu` sum. Its public entry allocates on every call, which would slow it unfairly.
+extern "C" int cub_reproducible_sum(int size, const void* in, void* out, int length, void* scratch,
+                                    size_t bytes, cudaStream_t queue) {
+  const auto sum = [&]<class T>(T zero) {
+    return cub::detail::DispatchReduceDeterministic<const T*, T*, int, T>::Dispatch(
+        scratch, bytes, static_cast<const T*>(in), static_cast<T*>(out), length, zero, queue);
+  };
+  return size == 4 ? sum(0.0F) : sum(0.0);
+}

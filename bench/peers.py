@@ -92,9 +92,34 @@ def cub(case: Case, inputs: Sequence[Any]) -> Contender:
     return function, inputs
 
 
+def cub_reproducible(case: Case, inputs: Sequence[Any]) -> Contender:
+    if len(case.shape) > 1 or case.dtype not in ("float32", "float64"):
+        return None
+    out, scratch = inputs[0].new_empty(1), torch.empty(1 << 22, dtype=torch.uint8, device="cuda")
+
+    def function(x: Any) -> None:
+        arguments = pointer(x), pointer(out), x.numel(), pointer(scratch), ctypes.c_size_t(1 << 22)
+        if native("cuda").cub_reproducible_sum(x.itemsize, *arguments, stream()):
+            raise RuntimeError("CUB failed")
+
+    function(inputs[0])
+    if not case.is_right(inputs[0], out[0]):
+        raise RuntimeError("CUB's sum is wrong")
+    return function, inputs
+
+
+def fsum(case: Case, inputs: Sequence[Any]) -> Contender:
+    """Over a memoryview, which is the quickest way to feed it an array."""
+    if len(case.shape) > 1 or case.dtype != "float64":
+        return None
+    return math.fsum, [memoryview(as_numpy(x)) for x in inputs]
+
+
 PEERS: dict[str, dict[str, Callable[[Case, Sequence[Any]], Contender]]] = {
     "cuda": {"PyTorch": eager, "torch.compile": compiled, "CuPy": cupy, "JAX": jax, "CUB": cub},
     "cpu": {"NumPy": numpy, "PyTorch": eager, "JAX": jax},
 }
+#: Sums that are the same on every device, to compare exact mode with.
+EXACT_PEERS = {"cuda": ("CUB gpu_to_gpu", cub_reproducible), "cpu": ("math.fsum", fsum)}
 #: Those that run on PyTorch's current stream, and so can be captured in its graphs.
 CAPTURABLE = ("PyTorch", "torch.compile", "CUB")

@@ -23,8 +23,25 @@ def score(row: Row, time: float | None) -> str:
     return "" if time is None else f"{row['ceiling'] / time:.0%}"
 
 
-def cost(row: Row) -> str:
-    return f"{row['exact'] / row['tenfold']:.2f}x" if "exact" in row else ""
+def mean(values: Iterable[float], form: str) -> str:
+    return format(statistics.geometric_mean(values), form)
+
+
+def exact_table(rows: list[Row]) -> str:
+    """Times as multiples of the default mode's."""
+    peers = list(dict.fromkeys(name for row in rows for name in row.get("exact_peers", ())))
+
+    def line(row: Row) -> list[str]:
+        times = [row["exact"], *(row.get("exact_peers", {}).get(name) for name in peers)]
+        return [row["name"], *(f"{time / row['tenfold']:.2f}x" if time else "" for time in times)]
+
+    def summary(name: str, single: bool) -> list[str]:
+        chosen = [row for row in rows if (row["dtype"] == "float32") == single]
+        costs = (row["exact"] / row["tenfold"] for row in chosen)
+        return [f"Mean, {name}", f"{mean(costs, '.3f')}x", *[""] * len(peers)]
+
+    means = [summary("float32", True), summary("other types", False)] if "dtype" in rows[0] else []
+    return table(["Case", "Exact mode", *peers], [*map(line, rows), *means])
 
 
 def large_table(rows: list[Row]) -> str:
@@ -44,35 +61,31 @@ def large_table(rows: list[Row]) -> str:
             f"{row['bytes'] / row['tenfold'] / 1e9:.0f}",
             score(row, row["tenfold"]),
             *others,
-            cost(row),
         ]
-
-    def mean(values: Iterable[float], form: str) -> str:
-        values = list(values)
-        return format(statistics.geometric_mean(values), form) if values else ""
 
     means = [
         mean((row["ceiling"] / row["peers"][name] for row in rows if name in row["peers"]), ".0%")
         for name in peers
     ]
     ours = mean((row["ceiling"] / row["tenfold"] for row in rows), ".1%")
-    exact = mean((row["exact"] / row["tenfold"] for row in rows if "exact" in row), ".2f")
     return table(
-        ["Case", "GB/s", "tenfold", *peers, "Exact mode's cost"],
-        [*map(line, rows), ["Mean", "", ours, *means, exact and f"{exact}x"]],
+        ["Case", "GB/s", "tenfold", *peers], [*map(line, rows), ["Mean", "", ours, *means]]
     )
 
 
 def small_table(rows: list[Row]) -> str:
+    """In microseconds. A GPU's calls are compared with PyTorch's, and a CPU's with every peer's."""
+    graphs = "graph" in rows[0]
+    peers = ["PyTorch"] if graphs else list(rows[0]["peers"])
+
     def line(row: Row) -> list[str]:
-        graph = dict(row["graph"])
-        times = [row["tenfold"], row["peers"]["PyTorch"], graph.pop("tenfold"), min(graph.values())]
+        times = [row["tenfold"], *(row["peers"][name] for name in peers)]
+        if graph := dict(row.get("graph", {})):
+            times += [graph.pop("tenfold"), min(graph.values())]
         return [row["name"], *(f"{time * 1e6:.1f}" for time in times)]
 
-    return table(
-        ["Case", "tenfold", "PyTorch", "tenfold in a graph", "Best peer in a graph"],
-        map(line, rows),
-    )
+    in_graph = ["tenfold in a graph", "Best peer in a graph"] if graphs else []
+    return table(["Case", "tenfold", *peers, *in_graph], map(line, rows))
 
 
 def draw_suite(rows: list[Row], machine: str, path: Path) -> None:
@@ -137,12 +150,15 @@ def main() -> None:
                 [],
             ).append(row)
         device = report["device"]
-        for name in groups.keys() & {"large", "fused", "hostile"}:
+        for name in groups.keys() & {"large", "fused"}:
             sections[f"{device} {name}"] = f"{report['machine']}:\n\n{large_table(groups[name])}"
+        for name, section in (("large", "exact"), ("hostile", "hostile")):
+            if rows := [row for row in groups.get(name, []) if "exact" in row]:
+                sections[f"{device} {section}"] = exact_table(rows)
         if "large" in groups:
             draw_suite(groups["large"], report["machine"], DOCS / f"suite-{device}.png")
-        if "small" in groups and device == "cuda":
-            sections["cuda small"] = small_table(groups["small"])
+        if "small" in groups:
+            sections[f"{device} small"] = small_table(groups["small"])
         if "sweep" in groups:
             draw_sweep(groups["sweep"], DOCS / f"sweep-{device}.png")
     page = DOCS / "performance.md"

@@ -11,7 +11,7 @@ from typing import Any
 import fused
 import torch
 from cases import Case, as_numpy, suite, sweep
-from peers import CAPTURABLE, PEERS
+from peers import CAPTURABLE, EXACT_PEERS, PEERS
 from timing import ceiling_seconds, graph_seconds, seconds
 
 import tenfold
@@ -46,10 +46,13 @@ def measure(case: Case, device: str, peers: list[str], exact: bool) -> Row:
         if not case.is_right(tensors[0], case.ours("exact")(tensors[0])):
             return row | {"tenfold": None}
         row["exact"] = seconds(case.ours("exact"), ours, device)
+        name, peer = EXACT_PEERS[device]
+        if contender := peer(case, tensors):
+            row["exact_peers"] = {name: seconds(*contender, device, compiles=False)}
     for name in peers:
         try:
             if contender := PEERS[device][name](case, tensors):
-                row["peers"][name] = seconds(*contender, device)
+                row["peers"][name] = seconds(*contender, device, compiles=name != "NumPy")
                 if graphs and name in CAPTURABLE:
                     row["graph"][name] = graph_seconds(*contender)
         except Exception as error:

@@ -27,17 +27,26 @@ def _elapsed(function: Function, inputs: Sequence[Any], calls: int, device: str)
     return time.perf_counter() - start
 
 
-def seconds(function: Function, inputs: Sequence[Any], device: str, budget: float = 0.02) -> float:
+def seconds(
+    function: Function,
+    inputs: Sequence[Any],
+    device: str,
+    budget: float = 0.02,
+    compiles: bool = True,
+) -> float:
     """The median time of a call, in a queue of calls that alternate between two inputs.
 
     On a GPU it is the difference between a long queue and a short one, which leaves out the
     first launch and the final wait, and treats every library's stream alike. `budget` is about
     the long queue's seconds; it must dwarf the jitter of the final wait, which is 0.1 ms for JAX.
+    A call that takes over a second, and never `compiles` anything, is timed without a warm-up.
     """
-    _elapsed(function, inputs, 1, device)
+    first = _elapsed(function, inputs, 1, device)
+    if first > 1 and not compiles:
+        return first
     once = _elapsed(function, inputs[::-1], 1, device)
     calls = 2 * max(1, min(500, round(budget / once / 2)))
-    if once > 0.5:
+    if once > 0.2:
         return once
     if device == "cpu":
         return statistics.median(
@@ -74,12 +83,20 @@ def stream() -> ctypes.c_void_p:
     return ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
 
 
+def random_data(dtype: Any, count: int, device: str) -> Any:
+    """Normal floats, or integers below 256. A CPU draws slowly, so it repeats 4 million of them."""
+    drawn = count if device == "cuda" else min(count, 4_194_301)
+    if dtype.is_floating_point or dtype.is_complex:
+        data = torch.randn(drawn, dtype=dtype, device=device)
+    else:
+        data = torch.randint(0, 256, (drawn,), dtype=dtype, device=device)
+    return data if drawn == count else data.repeat(-(-count // drawn))[:count]
+
+
 @functools.cache
 def ceiling_seconds(read: int, written: int, device: str) -> float:
     """The fastest of several plain streaming kernels that move as many bytes."""
-    inputs = [
-        torch.randint(1, 256, (read + 64,), dtype=torch.uint8, device=device) for _ in range(2)
-    ]
+    inputs = [random_data(torch.uint8, read + 64, device) for _ in range(2)]
     out = torch.zeros(written + 64, dtype=torch.uint8, device=device)
     where = stream() if device == "cuda" else tenfold.get_num_threads()
 

@@ -14,7 +14,7 @@ namespace tenfold::cpu {
 namespace {
 
 /// Below this, waking a thread costs more than it saves.
-constexpr i64 kBytesPerThread = 512 << 10;
+constexpr i64 kBytesPerThread = 128 << 10;
 /// Tasks for each thread: enough to even out their speeds, and few enough to be long streams.
 constexpr i64 kTasksPerThread = 16;
 constexpr i64 kMaxPartialBytes = 8 << 20;
@@ -108,7 +108,7 @@ class CpuExecutor final : public Executor {
   [[nodiscard]] std::string describe() const override {
     return join(instruction_sets()[0], ", ", main_.tiles, " tiles of ", main_.lines_per_tile,
                 " lines x ", main_.piece, " positions, ",
-                main_.direct ? "read in place" : "mapped in blocks",
+                main_.direct != nullptr ? "read in place" : "mapped in blocks",
                 repair_ ? ", then repair" : "");
   }
 

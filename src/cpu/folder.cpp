@@ -6,10 +6,13 @@
 namespace tenfold::cpu {
 namespace {
 
-constexpr i64 kBlockLanes = kBlock / kLeaf;
-/// Far enough ahead to cover the latency of memory, and near enough to stay in the L1 cache.
-constexpr i64 kPrefetchBytes = 4096;
-constexpr std::array<i64, 2048> kNoIndices{};
+/// Far enough ahead to cover the latency of memory. Lines are fetched to the L2 cache.
+constexpr i64 kPrefetchBytes = 8192;
+/// Along rows of two pages or more, which are streams of their own.
+constexpr i64 kRowPrefetchBytes = 512;
+/// While a run this short is folded, the whole of the next is fetched.
+constexpr i64 kShortRunBytes = 64 << 10;
+constexpr std::array<i64, 2048 + kMaxLanesAtOnce> kNoIndices{};
 
 i64 stack_capacity(const Schedule& s) {
   const i64 levels =
@@ -45,11 +48,11 @@ Folder::Folder(const Schedule& schedule, const Bindings& bindings, Carver& carve
       bindings_(bindings),
       states_(schedule, stack_capacity(schedule), carver),
       map_(schedule.map, bindings, carver),
-      keep_(carver.take<math::u32>(kBlock)),
       functor_values_(
           carver.take(bindings.functor != nullptr
                           ? kBlock * bindings.functor->width * info(bindings.functor->dtype).size
-                          : 0)) {}
+                          : 0)),
+      digits_(carver.take<i64>(std::ssize(schedule.tree.steps))) {}
 
 void Folder::move(Cursor& cursor, const Axis* axis, i64 steps) const {
   if (steps == 0) return;
@@ -63,6 +66,30 @@ void Folder::move(Cursor& cursor, std::span<const Axis> axes, i64 index) const {
     index /= axes.back().extent;
   }
   move(cursor, axes.data(), index);
+}
+
+i64 Folder::move_to_run(Cursor& cursor, i64 run) {
+  const std::span<const Axis> axes = s_.tree.outer_steps();
+  // Runs mostly come in order, and counting is far quicker than dividing.
+  const bool counts = run == run_ || run == run_ + 1;
+  bool carries = run != std::exchange(run_, run);
+  bool next_carries = true;
+  i64 next = 0;
+  for (i64 i = std::ssize(axes) - 1; i >= 0; --i) {
+    i64& digit = digits_[i];
+    if (!counts) {
+      digit = run % axes[i].extent;
+      run /= axes[i].extent;
+    } else if (carries) {
+      carries = ++digit == axes[i].extent;
+      if (carries) digit = 0;
+    }
+    move(cursor, &axes[i], digit);
+    if (!next_carries) continue;
+    next_carries = digit + 1 == axes[i].extent;
+    next += (next_carries ? -digit : 1) * axes[i].strides[0];
+  }
+  return next;
 }
 
 void Folder::fold(const Tile& tile, i64 first_leaf, i64 leaves) {
@@ -109,15 +136,22 @@ void Folder::fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 st
                 static_cast<int>(std::min<i64>(tree.leaf, tree.run().extent - leaf * tree.leaf)),
                 state + done * row,
                 row,
-                nullptr};
-    move(block.cursor, tree.outer_steps(), (first_leaf + done) / per_run);
+                nullptr,
+                0,
+                0};
+    block.next_run = move_to_run(block.cursor, (first_leaf + done) / per_run);
     move(block.cursor, &tree.run(), leaf * tree.leaf);
     const bool ragged = tree.ragged != 0 && leaf + 1 == per_run;
     const i64 longer =
         ragged ? std::clamp<i64>(tree.ragged - tile.position, 0, tile.width) : tile.width;
-    fold_positions(block, tile, lines, 0, longer);
-    --block.slots;
-    fold_positions(block, tile, lines, longer, tile.width);
+    if (s_.direct != nullptr && !s_.across) {
+      block.missing = tile.width - longer;
+      fold_positions(block, tile, lines, 0, tile.width);
+    } else {
+      fold_positions(block, tile, lines, 0, longer);
+      --block.slots;
+      fold_positions(block, tile, lines, longer, tile.width);
+    }
     done += count;
   }
 }
@@ -160,28 +194,34 @@ void Folder::fold_block(Block block) {
       states_.clear(block.state + i * block.pitch, block.lanes.count);
     return;
   }
-  bool joins =
-      !s_.reducer.indexed && block.pitch == block.lanes.count && block.lanes.axis != nullptr;
+  bool joins = !s_.reducer.indexed && block.missing == 0 && block.pitch == block.lanes.count &&
+               block.lanes.axis != nullptr;
   for (int i = 0; joins && i < std::ssize(s_.program.operands); ++i) {
     joins = block.outer.stride(i) == block.lanes.count * block.lanes.stride(i);
   }
   if (joins) block.lanes.count *= std::exchange(block.outer.count, 1);
 
-  if (s_.direct) {
-    const i64 slot_stride = s_.tree.run().strides[0];
-    const i64 bytes = block.lanes.count * s_.reducer.value_size;
-    // Wide rows are streams of their own; narrow ones are one stream, or lie a leaf ahead.
-    const i64 ahead = bytes >= 1024         ? 512
-                      : slot_stride <= 1024 ? kPrefetchBytes
-                                            : kLeaf * slot_stride;
-    return s_.loops.fold(
-        {block.cursor.at[0], block.outer.count, block.outer.stride(0), block.lanes.count,
-         block.slots, slot_stride, nullptr, states_.at(0, block.state), block.pitch,
-         block.cursor.index, block.outer.index_stride(), s_.tree.run().index_stride,
-         block.index_per_lane, ahead},
+  if (s_.direct != nullptr) {
+    return s_.direct(
+        {.values = block.cursor.at[0],
+         .outer = block.outer.count,
+         .outer_stride = block.outer.stride(0),
+         .width = block.lanes.count,
+         .count = block.slots,
+         .slot_stride = s_.tree.run().strides[0],
+         .last_width = block.lanes.count - block.missing,
+         .readable_end = s_.dense_bytes != 0 ? bindings_.operands[0] + s_.dense_bytes : nullptr,
+         .keep = nullptr,
+         .states = states_.at(0, block.state),
+         .states_pitch = block.pitch,
+         .index = block.cursor.index,
+         .index_per_outer = block.outer.index_stride(),
+         .index_per_slot = s_.tree.run().index_stride,
+         .index_per_lane = block.index_per_lane,
+         .ahead = prefetch_distance(block)},
         bindings_.arguments);
   }
-  const i64 most = block.slots == 1 ? kBlock : kBlockLanes * (kLeaf / block.slots);
+  const i64 most = kBlock / static_cast<i64>(std::bit_ceil(static_cast<unsigned>(block.slots)));
   const i64 lanes = std::min(block.lanes.count, most);
   const i64 outer = most / lanes;
   for (i64 i = 0; i < block.outer.count; i += outer) {
@@ -199,6 +239,18 @@ void Folder::fold_block(Block block) {
   }
 }
 
+i64 Folder::prefetch_distance(const Block& block) const {
+  const Axis& run = s_.tree.run();
+  const i64 bytes = block.lanes.count * block.lanes.stride(0);
+  const bool wide = block.slots > 1 && std::abs(run.strides[0]) > kWideBytes;
+  if (wide && bytes >= 16 * kRowPrefetchBytes) return kRowPrefetchBytes;
+  if (block.next_run != 0 && run.extent * bytes <= kShortRunBytes) return block.next_run;
+  if (!wide) return std::max(kPrefetchBytes, block.slots * run.strides[0]);
+  // The next leaf, else the next line, else the next piece.
+  if (run.extent > block.slots) return block.slots * run.strides[0];
+  return s_.tree.lines.empty() ? bytes : s_.tree.lines.back().strides[0];
+}
+
 /// Maps a block into [outer][slot][lane] arrays, and folds each channel from there.
 void Folder::fold_mapped(const Block& block) {
   const i64 lanes = block.lanes.count;
@@ -210,23 +262,27 @@ void Folder::fold_mapped(const Block& block) {
   });
   for (int i = 0; i < s_.program.width(); ++i) {
     const Channel& channel = s_.program.channels[i];
-    if (channel.keep >= 0) {
-      const char* flags = map_.value(channel.keep);
-      std::fill_n(keep_, block.outer.count * lanes, 0);
-      for (i64 outer = 0; outer < block.outer.count; ++outer) {
-        math::u32* const keep = keep_ + outer * lanes;
-        for (int slot = 0; slot < block.slots; ++slot, flags += lanes) {
-          for (i64 lane = 0; lane < lanes; ++lane)
-            keep[lane] |= (flags[lane] != 0 ? 1U : 0U) << slot;
-        }
-      }
-    }
     const i64 row = lanes * s_.reducer.value_size;
-    s_.loops.fold({map_.value(channel.value), block.outer.count, block.slots * row, lanes,
-                   block.slots, row, channel.keep >= 0 ? keep_ : nullptr,
-                   states_.at(i, block.state), block.pitch, block.cursor.index,
-                   block.outer.index_stride(), s_.tree.run().index_stride, block.index_per_lane, 0},
-                  bindings_.arguments);
+    const char* const values = map_.value(channel.value);
+    s_.loops.fold(
+        {.values = values,
+         .outer = block.outer.count,
+         .outer_stride = block.slots * row,
+         .width = lanes,
+         .count = block.slots,
+         .slot_stride = row,
+         .last_width = lanes,
+         .readable_end = values + count * s_.reducer.value_size,
+         .keep = channel.keep >= 0 ? reinterpret_cast<const math::u8*>(map_.value(channel.keep))
+                                   : nullptr,
+         .states = states_.at(i, block.state),
+         .states_pitch = block.pitch,
+         .index = block.cursor.index,
+         .index_per_outer = block.outer.index_stride(),
+         .index_per_slot = s_.tree.run().index_stride,
+         .index_per_lane = block.index_per_lane,
+         .ahead = 0},
+        bindings_.arguments);
   }
 }
 
@@ -248,7 +304,7 @@ const char* Folder::load(const Block& block, int operand, char* room) const {
   const bool contiguous = !source.is_index() && strides[2] == size;
   const auto prefetch = [&](const char* from, i64 ahead) {
     for (i64 byte = 0; contiguous && byte < counts[2] * size; byte += 64)
-      __builtin_prefetch(from + ahead + byte);
+      __builtin_prefetch(from + ahead + byte, 0, 2);
   };
   if (contiguous && counts[0] * counts[1] == 1) {
     prefetch(first, std::max(kPrefetchBytes, counts[2] * size));
@@ -262,7 +318,7 @@ const char* Folder::load(const Block& block, int operand, char* room) const {
         for (i64 k = 0; k < counts[2]; ++k)
           reinterpret_cast<i64*>(to)[k] = reinterpret_cast<i64>(from) + k * strides[2];
       } else {
-        prefetch(from, std::abs(strides[1]) <= 1024 ? kPrefetchBytes : counts[2] * size);
+        prefetch(from, std::abs(strides[1]) <= kWideBytes ? kPrefetchBytes : counts[2] * size);
         s_.map.copy(to, size, from, strides[2], counts[2], size);
       }
     }

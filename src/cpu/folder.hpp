@@ -60,16 +60,21 @@ class Folder {
     i64 state;
     i64 pitch;
     const i64* index_per_lane;
+    i64 missing;   ///< Lanes at the end that lack the last slot.
+    i64 next_run;  ///< Bytes from the first operand's run to the one that follows it, or 0.
   };
 
   void move(Cursor& cursor, const Axis* axis, i64 steps) const;
   void move(Cursor& cursor, std::span<const Axis> axes, i64 index) const;
+  /// Moves to a run of the steps, and returns the first operand's bytes from there to the next.
+  i64 move_to_run(Cursor& cursor, i64 run);
   void fold_lines(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf,
                   i64 leaves);
   void fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf,
                   i64 leaves);
   void fold_positions(Block block, const Tile& tile, i64 lines, i64 first, i64 end);
   void fold_block(Block block);
+  [[nodiscard]] i64 prefetch_distance(const Block& block) const;
   void fold_mapped(const Block& block);
   const char* load(const Block& block, int operand, char* room) const;
   void call_functor(const Instruction& step, i64 count, char* room);
@@ -78,8 +83,9 @@ class Folder {
   const Bindings& bindings_;
   States states_;
   Interpreter map_;
-  math::u32* keep_;
   char* functor_values_;
+  i64* digits_;  ///< The place of `run_` along each outer step.
+  i64 run_ = -2;
 };
 
 }  // namespace tenfold::cpu

@@ -8,7 +8,8 @@
 
 namespace tenfold::cpu {
 
-inline constexpr int kLeaf = 8;
+/// The most lanes that a loop takes at once, and so reads past the end of `index_per_lane`.
+inline constexpr int kMaxLanesAtOnce = 64;
 
 /// `outer` by `width` leaves of `count` values. Values are contiguous along `width`.
 struct Leaves {
@@ -18,19 +19,25 @@ struct Leaves {
   i64 width;
   int count;
   i64 slot_stride;
-  const math::u32* keep;  ///< If not null, [outer][width] with a bit for each slot that counts.
+  i64 last_width;            ///< Lanes that have a value in the last slot.
+  const char* readable_end;  ///< Up to here, the bytes after any value may be read. Or null.
+  const math::u8* keep;  ///< If not null, [outer][count][width], and 0 where a value is left out.
   char* states;
   i64 states_pitch;  ///< States from one `outer` to the next.
   i64 index;         ///< Of the first value. The next three give those of the others.
   i64 index_per_outer;
   i64 index_per_slot;
   const i64* index_per_lane;
-  i64 ahead;  ///< Bytes from a value to one that is worth prefetching with it, or 0.
+  i64 ahead;  ///< Bytes from a value to one that is worth prefetching with it.
 };
 
+/// Writes each leaf's state, or adds the leaf to it if the reducer is a running one.
+using FoldLoop = void (*)(const Leaves& leaves, const math::Arguments& arguments);
+
 struct ReducerLoops {
-  /// Writes each leaf's state, or adds the leaf to it if the reducer is a running one.
-  void (*fold)(const Leaves& leaves, const math::Arguments& arguments);
+  FoldLoop fold;
+  FoldLoop fold_f16;  ///< For values that are stored narrower than the reducer takes them, or null.
+  FoldLoop fold_bf16;
   /// In [2 * pairs][width] states, merges rows 2i and 2i + 1 into row i.
   void (*halve)(char* states, i64 pairs, i64 width);
   void (*clear)(char* states, i64 count);

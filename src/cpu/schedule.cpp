@@ -12,13 +12,28 @@ constexpr i64 kTileStateBytes = 16 << 10;
 constexpr i64 kMaxLanes = 2048;
 /// Input for one tile, where lines allow: small enough to share out evenly.
 constexpr i64 kTileBytes = 256 << 10;
+/// Contiguous input that is worth reading at once: a few pages.
+constexpr i64 kStretchBytes = 16 << 10;
+constexpr int kStreams = 8;
 
-TreeRules rules_for(const ReducerInfo& reducer) {
+/// Whether the map does no more than make a 16-bit float an f32.
+bool only_widens(const Program& program) {
+  const Instructions& map = program.map;
+  if (program.operands[0].is_index() || program.width() != 1) return false;
+  return map.size() == 1 || (map.size() == 2 && map[1].kind == Instruction::Kind::convert &&
+                             program.channels[0].value == 1 && map[1].dtype == DType::float32 &&
+                             (map[0].dtype == DType::float16 || map[0].dtype == DType::bfloat16));
+}
+
+TreeRules rules_for(const Program& program, const ReducerInfo& reducer) {
   // A running reducer is scalar code with a large state: lanes would only add merges.
   const bool lanes = !reducer.running;
+  // Each row of a leaf may be a stream of its own, and prefetchers follow only so many. Longer
+  // leaves pay only where states are large, and a map's blocks would be too narrow for them.
+  const bool few_streams = reducer.state_size < 4 * program.element_size() || !only_widens(program);
   return {.element_size = reducer.value_size,
-          .row_leaf = kLeaf,
-          .column_leaf = kLeaf,
+          .row_leaf = math::kMaxLeaf,
+          .column_leaf = few_streams ? kStreams : math::kMaxLeaf,
           .line_bytes = kLineBytes,
           .long_run = lanes ? 2 * kLineBytes : 0,
           .short_run = kLineBytes,
@@ -52,6 +67,21 @@ Instructions with_canonical_outputs(const Program& program) {
   return code;
 }
 
+/// The loop that reads the input as it is stored, or null.
+FoldLoop direct_loop(const Program& program, const ReducerLoops& loops) {
+  if (!only_widens(program)) return nullptr;
+  if (program.map.size() == 1) return loops.fold;
+  return program.map[0].dtype == DType::float16 ? loops.fold_f16 : loops.fold_bf16;
+}
+
+i64 bytes_if_dense(const Layout& layout, i64 size) {
+  for (auto axis = layout.axes.rbegin(); axis != layout.axes.rend(); ++axis) {
+    if (axis->strides[0] != size) return 0;
+    size *= axis->extent;
+  }
+  return size;
+}
+
 }  // namespace
 
 Schedule::Schedule(const Program& program, const Layout& layout, const ReducerInfo& reducer)
@@ -59,7 +89,7 @@ Schedule::Schedule(const Program& program, const Layout& layout, const ReducerIn
       layout(layout),
       reducer(reducer),
       loops(vector_loops(reducer)),
-      tree(make_tree(layout, rules_for(reducer))),
+      tree(make_tree(layout, rules_for(program, reducer))),
       map(program.map, kBlock),
       finish(with_canonical_outputs(program), std::min(kBlock, layout.outputs)) {
   if (loops.fold == nullptr) loops = plain_loops(reducer);
@@ -84,10 +114,21 @@ Schedule::Schedule(const Program& program, const Layout& layout, const ReducerIn
 
   line_run = tree.lines.empty() ? 1 : tree.lines.back().extent;
   const i64 per_position = volume(tree.steps);
+  const int stored = info(program.operands[0].dtype).size;
+  const FoldLoop in_place = direct_loop(program, loops);
+  // One flat pass over whole lines, or one masked load for each, beats gathering across them.
+  const bool flat =
+      in_place != nullptr && tree.position_stride(0) == stored && (per_position == 1 || width >= 8);
   const bool awkward = group > 1 && per_position * width <= 64 &&
                        (tree.ragged != 0 || !std::has_single_bit(static_cast<u64>(width)));
-  across = !reducer.running && line_run >= 16 && per_position <= 64 && (width < 8 || awkward);
-  const i64 fitting = kTileBytes / program.element_size() / piece / std::max<i64>(per_position, 1);
+  across =
+      !reducer.running && !flat && line_run >= 16 && per_position <= 64 && (width < 8 || awkward);
+  // Short runs of neighbouring lines are read together, so that no page is visited twice.
+  const i64 run_bytes = std::max<i64>(1, tree.run().extent * width * stored);
+  const bool adjacent = !tree.lines.empty() && tree.lines.back().strides[0] <= 2 * run_bytes;
+  const i64 fitting =
+      std::max(kTileBytes / program.element_size() / piece / std::max<i64>(per_position, 1),
+               adjacent && tree.leaves_per_run() == 1 ? kStretchBytes / run_bytes : 0);
   lines_per_tile = pieces > 1 ? 1 : std::clamp<i64>(std::min(lanes / piece, fitting), 1, line_run);
   if (across)
     lines_per_tile = std::min(
@@ -95,15 +136,16 @@ Schedule::Schedule(const Program& program, const Layout& layout, const ReducerIn
         std::max<i64>(
             16, std::min(lines_per_tile, kBlock / 2 / std::max<i64>(per_position, 1)) / 16 * 16));
   // Lines are folded one by one where each is a long stream of its own.
-  together = across || tree.leaves_per_run() < 4 ? lines_per_tile : 1;
+  together =
+      across || tree.leaves_per_run() == 1 || run_bytes < 4 * kWideBytes ? lines_per_tile : 1;
   batch = static_cast<i64>(
       std::min(std::bit_ceil(static_cast<u64>(leaves)),
                std::bit_floor(static_cast<u64>(std::max<i64>(1, lanes / 2 / (together * piece))))));
   tiles = volume(tree.lines) / line_run * ceil_div(line_run, lines_per_tile) * pieces;
 
   const i64 lane_stride = across ? tree.lines.back().strides[0] : tree.position_stride(0);
-  direct = program.map.size() == 1 && !program.operands[0].is_index() &&
-           (lane_stride == reducer.value_size || (width == 1 && !across));
+  if (lane_stride == stored || (width == 1 && !across)) direct = in_place;
+  dense_bytes = bytes_if_dense(layout, stored);
 
   Axes kept = tree.within_line(false);
   std::erase_if(kept, [&](const Axis& axis) { return axis.strides[0] >= group; });
@@ -111,7 +153,7 @@ Schedule::Schedule(const Program& program, const Layout& layout, const ReducerIn
   reduced_positions = enumerate(tree.within_line(true), false);
   const std::vector<i64> indices =
       enumerate(std::span(tree.line).last(kept.size() + tree.within_line(true).size()), true);
-  for (i64 position = 0; reducer.indexed && position < piece; ++position)
+  for (i64 position = 0; reducer.indexed && position < piece + kMaxLanesAtOnce; ++position)
     position_indices.push_back(indices[position % group]);
 }
 

@@ -6,6 +6,9 @@
 
 namespace tenfold::cpu {
 
+/// Rows further apart than this are separate streams of loads.
+inline constexpr i64 kWideBytes = 1024;
+
 /// Some consecutive lines, or one piece of a line. Its outputs are consecutive too.
 struct Tile {
   i64 line;
@@ -29,7 +32,9 @@ struct Schedule {
   /// SIMD lanes run across lines, because lines are too short. A tile's states are then
   /// [position][line], and otherwise [line][position].
   bool across = false;
-  bool direct = false;  ///< Values are read in place, with no map to run.
+  FoldLoop direct = nullptr;  ///< Reads values in place, if there is no map to run but a widening.
+  /// Bytes from the first element to the end of the input, if it has no gaps; else 0.
+  i64 dense_bytes = 0;
   i64 piece = 1;
   i64 pieces = 1;
   i64 line_run = 1;  ///< Lines that are one stride apart. No tile spans two such runs.

@@ -69,8 +69,7 @@ inline constexpr int kMinBlocksPerSm = 8;
 inline constexpr long kSmallLeavesPerSm = 256;
 /// With this many rows for each SM, a warp takes a long stretch of one before a block shares it.
 inline constexpr int kRowsPerSm = 128;
-/// Contiguous bytes of each row in a sliced tile of columns. Unordered blocks, being longer, take
-/// twice as many.
+/// Contiguous bytes of each row in a sliced tile of columns.
 inline constexpr int kColumnBytes = 512;
 
 // Kernels that stage tiles in shared memory.

@@ -83,7 +83,7 @@ constexpr bool converts_directly(const DTypeInfo& from, DType source, const DTyp
   if (from.kind == Kind::field) return from.prime == to.prime && from.degree < to.degree;
   if (to.kind == Kind::field) return source == DType::int64 || source == DType::uint64;
   if (from.kind == Kind::complex) return to.kind == Kind::complex || to.kind == Kind::boolean;
-  return is_hub(source) || is_hub(target) ||
+  return is_hub(source) || (source == DType::boolean && target == DType::uint8) || is_hub(target) ||
          (from.kind <= Kind::signed_int && (target == DType::int32 || target == DType::boolean));
 }
 

@@ -22,35 +22,27 @@ struct Moments;
 template <>
 struct Moments<f32> : Reducer {
   static constexpr bool kScans = true;
+  static constexpr bool kScansLast = true;
   using Value = f32;
-  struct Leaf {
-    f32 pivot;
-    i32 count;
-    f64 sum;
-    f64 squares;
-  };
   struct State {
     f64 pivot;
     f64 count;
     f64 sum;
     f64 squares;
   };
+  using Leaf = State;
 
   TENFOLD_INLINE static State identity() { return {}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
   /// The pivot is the last element, or 0 if that is not finite: an infinity must reach the mean.
-  TENFOLD_INLINE static void scan(Leaf& leaf, f32 x) {
-    leaf.pivot = x;
-    ++leaf.count;
-  }
+  TENFOLD_INLINE static void scan(Leaf& leaf, f32 x) { leaf.pivot = is_finite(x) ? x : 0.0F; }
   TENFOLD_INLINE static void add(Leaf& leaf, f32 x, int /*slot*/) {
-    const f64 deviation = f64{x} - finite_pivot(leaf);
+    const f64 deviation = f64{x} - leaf.pivot;
+    leaf.count += 1;
     leaf.sum += deviation;
     leaf.squares = fused(deviation, deviation, leaf.squares);
   }
-  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
-    return {finite_pivot(leaf), static_cast<f64>(leaf.count), leaf.sum, leaf.squares};
-  }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
   TENFOLD_INLINE static State merge(State a, State b) {
     const f64 pivot = a.count == 0 ? b.pivot : a.pivot;
     const f64 gap = b.pivot - pivot;
@@ -62,11 +54,6 @@ struct Moments<f32> : Reducer {
     const f64 offset = state.sum / state.count;
     const f64 result = variance(fused(-offset, state.sum, state.squares), state.count, arguments);
     return {arguments.roots ? fn::sqrt(result) : result, state.pivot + offset};
-  }
-
- private:
-  TENFOLD_INLINE static f64 finite_pivot(const Leaf& leaf) {
-    return is_finite(leaf.pivot) ? leaf.pivot : 0.0F;
   }
 };
 

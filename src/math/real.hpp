@@ -31,6 +31,15 @@ TENFOLD_INLINE bool is_finite(T x) {
   return magnitude(x) < infinity<T>();
 }
 
+template <Real T>
+TENFOLD_INLINE bool either_is_nan(T a, T b) {
+#ifdef __CUDA_ARCH__
+  return (a != a) | (b != b);
+#else
+  return __builtin_isunordered(a, b);
+#endif
+}
+
 /// 2^exponent for a normal result, and 0 for any exponent below those.
 template <Real T = f64>
 TENFOLD_INLINE T power_of_two(If<sizeof(T) == 4, i32, i64> exponent) {
@@ -79,7 +88,7 @@ TENFOLD_INLINE T extreme(T a, T b) {
     // The two orders of comparison disagree only on zeros of opposite sign, and on NaN.
     const Bits<T> ordered = kLargest ? bits(larger(a, b)) & bits(larger(b, a))
                                      : bits(lesser(a, b)) | bits(lesser(b, a));
-    return bit_cast<T>(ordered | (((a != a) | (b != b)) ? ~Bits<T>{0} : 0));
+    return bit_cast<T>(ordered | (either_is_nan(a, b) ? ~Bits<T>{0} : 0));
   } else {
     return kLargest ? larger(a, b) : lesser(a, b);
   }

@@ -50,6 +50,9 @@ TENFOLD_INLINE bool is_undecided(T result) {
 /// Defaults for the optional parts.
 struct Reducer {
   static constexpr bool kScans = false;
+  /// `scan` keeps only its last element, so those before it may be left out; and scanning a zero
+  /// is the same as scanning nothing.
+  static constexpr bool kScansLast = false;
   static constexpr bool kIndexed = false;
   /// Whether the order of merges can change a bit of the result.
   static constexpr bool kOrdered = true;

@@ -3,6 +3,7 @@
 
 #include "plan/request.hpp"
 #include "support.hpp"
+#include "tenfold/tenfold.h"
 
 namespace support {
 namespace {
@@ -81,6 +82,39 @@ TEST_P(Fused, AFunctorIsCalledOncePerIndexInEveryFamily) {
       check_calls(device(), {5, 9, 3, 11}, {0, 2});
     }
   }
+}
+
+TEST_P(Fused, AFunctorFromC) {
+  Buffer<double> total(device(), {0});
+  const std::int64_t length = 1000;
+  const std::int64_t axis = 0;
+  const double step = 0.5;
+  tenfold_functor functor{};
+  functor.size = sizeof functor;
+  functor.shape = &length;
+  functor.rank = functor.width = 1;
+  functor.dtype = TENFOLD_FLOAT64;
+  functor.cpu = [](const void* arguments, std::int64_t /*output*/, std::int64_t index,
+                   void* value) {
+    *static_cast<double*>(value) =
+        *static_cast<const double*>(arguments) * static_cast<double>(index);
+  };
+  functor.cuda =
+      "struct Functor { double step;"
+      "  void operator()(long, long index, double (&values)[1]) const { values[0] = step * index; "
+      "} };";
+  functor.arguments = &step;
+  functor.argument_bytes = sizeof step;
+  tenfold_view y{};
+  y.size = sizeof y;
+  y.data = total.data();
+  y.dtype = TENFOLD_FLOAT64;
+  y.device_kind = static_cast<std::int32_t>(device().kind);
+  const tenfold_view* const outputs = &y;
+  const tenfold_problem problem{sizeof problem, TENFOLD_SUM, 1,       &axis, nullptr, 0,
+                                &outputs,       1,           nullptr, 0,     &functor};
+  ASSERT_EQ(tenfold_reduce_problem(&problem, nullptr, nullptr), TENFOLD_OK) << tenfold_last_error();
+  EXPECT_EQ(total.read()[0], 249750);
 }
 
 TEST(FusedOnCuda, ACompileErrorBringsTheLog) {

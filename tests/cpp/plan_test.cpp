@@ -135,22 +135,31 @@ TEST_P(Plans, ChecksWithoutRunningAndServesAnyAlignment) {
   EXPECT_EQ(output.read()[0], 36);
 }
 
-TEST_P(Plans, SixteenThreadsShareOne) {
+TEST_P(Plans, SixteenThreadsOnTheirOwnStreamsSharePlansAndCaches) {
   const Buffer<float> input(device(), std::vector<float>(300000, 1));
-  Buffer<float> output(device(), std::vector<float>(16));
+  Buffer<float> output(device(), std::vector<float>(32));
   const Plan plan(lower::reduce(Op::sum, input.view(DType::float32, {300000}), {0},
                                 output.view(DType::float32, {})));
+  const bool cuda = device().kind == Device::Kind::cuda;
+  std::vector<float> expected(32, 300000);
   std::vector<std::jthread> threads;
   threads.reserve(16);
   for (int i = 0; i < 16; ++i) {
-    threads.emplace_back([&, i] {
+    const int length = 300000 - 8 * (i % 5);
+    expected[16 + i] = static_cast<float>(length);
+    threads.emplace_back([&, i, length] {
+      void* stream = nullptr;
+      ASSERT_TRUE(!cuda || (has_cuda() && driver("cuStreamCreate", &stream, 1) == 0));
       const void* const x = input.data();
       void* const y = output.data() + i;
-      plan.run({.inputs = {&x, 1}, .outputs = {&y, 1}});
+      plan.run({.inputs = {&x, 1}, .outputs = {&y, 1}}, {.stream = stream});
+      reduce(Op::sum, input.view(DType::float32, {length}), {0},
+             {.data = output.data() + 16 + i, .device = device()}, {.stream = stream});
+      completion(device(), stream).get();
     });
   }
   threads.clear();
-  EXPECT_EQ(output.read(), std::vector<float>(16, 300000));
+  EXPECT_EQ(output.read(), expected);
 }
 
 bool is_emulated() {

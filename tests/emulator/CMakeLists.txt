@@ -5,8 +5,11 @@ target_compile_options(emulator PRIVATE -O1) # At -O2, GCC keeps registers live 
 file(CREATE_LINK libcuda.so.1 "${CMAKE_CURRENT_BINARY_DIR}/libnvrtc.so.13" SYMBOLIC)
 
 # Each kernel compiles in about a second, given a precompiled header.
-set(flags -std=c++20 -O0 -fPIC -ffp-contract=off -fsanitize=address --param=asan-stack=0 -w
+set(flags -std=c++20 -O0 -fPIC -ffp-contract=off -w
     "-I${PROJECT_SOURCE_DIR}/src" "-I${PROJECT_SOURCE_DIR}/include" "-I${CMAKE_CURRENT_SOURCE_DIR}")
+if(NOT TENFOLD_SANITIZERS) # Two sanitizers' runtimes cannot share a process.
+  list(APPEND flags -fsanitize=address --param=asan-stack=0)
+endif()
 set(header "${CMAKE_CURRENT_BINARY_DIR}/prelude.hpp")
 file(CONFIGURE OUTPUT "${header}" CONTENT "#include \"intrinsics.hpp\"\n")
 list(TRANSFORM embedded PREPEND "${PROJECT_SOURCE_DIR}/")

@@ -1,8 +1,10 @@
 // Stands in for both libcuda and libnvrtc, so that the whole CUDA back end runs on a CPU.
 // "Device" memory is the heap, a "cubin" is a shared library built with AddressSanitizer, and all
 // work is done by the time its call returns. Setting EMULATOR_FAULT to a function's name makes
-// that function report that it is out of memory.
+// that function report that it is out of memory. EMULATOR_FULL_DISK lets no file grow between a
+// kernel's compilation and its loading.
 #include <dlfcn.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -37,6 +39,11 @@ thread_local void* current_context = nullptr;
 bool faulty(std::string_view function) {
   const char* const fault = std::getenv("EMULATOR_FAULT");
   return fault != nullptr && function == fault;
+}
+
+void limit_files(rlim_t bytes) {
+  const rlimit limit{bytes, RLIM_INFINITY};
+  if (std::getenv("EMULATOR_FULL_DISK") != nullptr) setrlimit(RLIMIT_FSIZE, &limit);
 }
 
 std::string read(const fs::path& path) {
@@ -99,9 +106,13 @@ int nvrtcGetProgramLog(Program* program, char* out) { return copy_text(program->
 int nvrtcGetCUBINSize(Program* program, std::size_t* size) {
   return give(size, program->cubin.size());
 }
-int nvrtcGetCUBIN(Program* program, char* out) { return copy_text(program->cubin, out, 0); }
+int nvrtcGetCUBIN(Program* program, char* out) {
+  limit_files(100);
+  return copy_text(program->cubin, out, 0);
+}
 
 int cuModuleLoadData(void** module, const char* cubin) {
+  limit_files(RLIM_INFINITY);
   const Folder folder;
   std::ofstream(folder.path / "kernel.so", std::ios::binary)
       .write(cubin + 16, std::stol(std::string(cubin, 16)));

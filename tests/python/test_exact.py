@@ -203,3 +203,14 @@ def test_what_cannot_be_exact_is_refused_by_name():
     pytest.raises(ValueError, tenfold.sum_into, x, np.zeros(1), mode="exact").match("sum_into")
     pytest.raises(ValueError, tenfold.map_reduce, np.exp, x, mode="exact").match("exp")
     assert tenfold.max(x, mode="exact") == tenfold.prod([1, 1], mode="exact") == 1
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_many_full_digits_carry_in_time(device, dtype):
+    """The terms' digits are at their largest, and one block adds enough to overflow a word."""
+    term = -np.nextafter(np.dtype(dtype).type(2), 0)
+    x = np.broadcast_to(term, (2**16, 32))
+    with forced(skip_fast_pass=True, splits=1):
+        np.testing.assert_array_equal(
+            device.sum(x, axis=0, mode="exact"), np.full(32, term * 2**16)
+        )

@@ -35,6 +35,19 @@ def test_programs_build_against_the_installed_library(tmp_path, monkeypatch):
         == "5 -3\n"
     )
 
+    for page, check in [
+        ("README.md", "readme"),
+        ("docs/cpp-and-c.md", "forms"),
+        ("docs/fields-and-maps.md", "maps"),
+    ]:
+        code = "".join(re.findall(r"```cpp\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+        Path(f"{check}.inc").write_text(code.replace("Device::cuda()", "Device::cpu()"))
+    flags = "$(pkg-config --cflags --libs tenfold)"
+    shell(
+        f"c++ -std=c++20 -I. {ROOT}/tests/manual/snippets.cc {flags} && ./a.out",
+        PKG_CONFIG_PATH=str(tmp_path / "prefix/lib/pkgconfig"),
+    )
+
     symbols = shell("nm -DCj --defined-only prefix/lib/libtenfold.so").splitlines()
     assert all(
         re.match(r"(typeinfo (name )?for |vtable for )?tenfold(_|::)", symbol) for symbol in symbols

@@ -1,9 +1,14 @@
 """Any view, in every family and split, against the reference and with equal bits."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 from devices import forced
 from reference import FLOATS, OPS, draw, misaligned, random_view, run, same_bits
+
+import tenfold
 
 # One of each way that a schedule can go: (shape, axes).
 LAYOUTS = [
@@ -22,6 +27,9 @@ LAYOUTS = [
     ((90, 8, 17), (1,)),
     ((70, 32, 2), (1,)),
     ((5, 700, 3), (1,)),
+    ((2, 129, 300), (1,)),
+    ((3, 1001, 17), (1,)),
+    ((3, 4100, 2), (1,)),
     ((9, 5, 392), (0, 2)),
     ((33, 20, 49), (0, 2)),
     ((5, 5, 5, 5, 5, 5), (1, 3, 5)),
@@ -119,3 +127,20 @@ def test_strided_and_reversed_out(device):
     device.max(x, axis=1, out=whole[::-2, ::2].T)
     np.testing.assert_array_equal(whole[::-2, ::2].T, x.max(1))
     assert np.count_nonzero(whole) == 42
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
+def test_the_cpu_reads_nothing_past_the_end_of_a_row_or_view(dtype):
+    page = mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, 6 * page), dtype).reshape(3, 2, -1)
+    pages[:, 0] = 1
+    for guard in pages[:, 1]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), page, 0) == 0
+    for rows, width in [(1, 1), (1, 33), (3, 3), (20, 49), (8, 17), (5, 200), (1, 1001)]:
+        gapped = pages[:, 0, -rows * width :].reshape(3, rows, width)
+        for x in (gapped, gapped[2]):
+            for axis in (None, -1, -2):
+                np.testing.assert_array_equal(
+                    tenfold.sum(x, axis), x.sum(axis, np.float64).astype(tenfold.sum(x).dtype)
+                )
+                assert not tenfold.argmax(x, axis).any()

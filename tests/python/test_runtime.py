@@ -1,5 +1,4 @@
-"""The kernel cache, missing or failing CUDA libraries, "
-"threads and fork. Each runs in a process of its own."""
+"""The kernel cache, failing CUDA libraries, threads, fork and memory, each in its own process."""
 
 import os
 import subprocess
@@ -50,6 +49,35 @@ def test_the_cache_survives_races_and_damage(tmp_path):
     run(SUM, TENFOLD_CACHE_DIR=entry / "not a folder")
 
 
+@pytest.mark.cuda
+def test_a_read_only_or_full_cache_changes_no_result(tmp_path):
+    tmp_path.chmod(0o500)
+    # Root may write anywhere, except in /proc.
+    run(SUM, TENFOLD_CACHE_DIR="/proc/self" if os.geteuid() == 0 else tmp_path)
+    tmp_path.chmod(0o700)
+    if gpu_name() == "emulator":  # Whose compiler writes files too.
+        full = "os.environ['EMULATOR_FULL_DISK'] = '1'\n"
+    else:
+        full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
+    run(full + SUM, TENFOLD_CACHE_DIR=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.cuda
+def test_the_cache_drops_its_oldest_entries_and_distrusts_open_ones(tmp_path):
+    for age in range(4):
+        with open(tmp_path / f"{age}.tenfold-kernel", "wb") as file:
+            file.truncate(100 << 20)
+        os.utime(file.name, (0, 1000 - age))
+    (tmp_path / "other").write_text("not ours")
+    run(SUM, TENFOLD_CACHE_DIR=tmp_path)
+    entry, *others = sorted(tmp_path.iterdir(), key=lambda path: -len(path.stem))
+    assert {path.stem for path in others} == {"0", "1", "other"}
+    entry.chmod(0o666)
+    run(SUM, TENFOLD_CACHE_DIR=tmp_path)
+    assert entry.stat().st_mode & 0o077 == 0
+
+
 @pytest.mark.emulator
 def test_a_precompiled_folder_needs_no_compiler(tmp_path):
     run(
@@ -88,6 +116,36 @@ def test_cuda_after_fork_says_what_to_do():
 def test_no_driver():
     pytest.raises(RuntimeError, tenfold._core.device_array, 0, (1,), 0).match("CUDA driver.*CPU")
     assert tenfold.sum([1, 2]) == 3
+
+
+def test_an_old_driver_says_what_to_do(tmp_path):
+    source = b"int cuInit(void) { return 0; }"
+    subprocess.run(
+        ["cc", "-xc", "-shared", "-", "-o", tmp_path / "libcuda.so.1"], input=source, check=True
+    )
+    run(
+        "pytest.raises(RuntimeError, tenfold._core.device_array, 0, (1,), 0).match('update it')\n"
+        "assert tenfold.sum([1, 2]) == 3",
+        LD_LIBRARY_PATH=tmp_path,
+    )
+
+
+def test_a_million_calls_with_changing_shapes_keep_memory_flat(hardware):
+    """Every tenth call has a shape that the plan cache has dropped or never seen."""
+    run(
+        "import resource\n"
+        "x, out = np.ones(2**14, np.float32), np.zeros((), np.float32)\n"
+        + (
+            "import torch; x, out = (torch.from_numpy(a).cuda() for a in (x, out))\n"
+            * (hardware.name == "cuda")
+        )
+        + "views = [x[: 64 + i] for i in range(5000)]\n"
+        "def peak_after(calls):\n"
+        "    for i in range(calls): tenfold.sum(views[i // 10 % 5000], out=out)\n"
+        "    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss\n"
+        "before = peak_after(100_000)\n"
+        "assert peak_after(900_000) - before < 4096 and out == 64 + 4999"
+    )
 
 
 def test_bits_do_not_depend_on_the_number_of_threads():

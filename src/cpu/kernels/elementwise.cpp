@@ -11,12 +11,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/kernels/lanes-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::cpu::HWY_NAMESPACE {
 namespace {
-
-using namespace math;
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <class Function, class A, class B = void, class C = void>
 void loop(char* out, const char* a, [[maybe_unused]] const char* b, [[maybe_unused]] const char* c,
@@ -61,8 +60,7 @@ struct Canonical {
 };
 
 /// Compilers do not vectorise with the hardware's f16 conversion on their own.
-[[maybe_unused]] void widen_f16(char* out, const char* in, const char* b, const char* c,
-                                i64 count) {
+void widen_f16(char* out, const char* in, const char* b, const char* c, i64 count) {
   const hn::ScalableTag<f32> wide;
   const hn::Rebind<hwy::float16_t, decltype(wide)> narrow;
   const auto lanes = static_cast<i64>(hn::Lanes(wide));
@@ -99,10 +97,7 @@ ElementLoop function_loop(DType dtype, bool scales) {
 }
 
 ElementLoop conversion_loop(DType from, DType to) {
-#if HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
-  // On the other targets, Highway's promotion loses the infinities and NaN.
-  if (from == DType::float16 && to == DType::float32) return widen_f16;
-#endif
+  if (kPromotesHalves && from == DType::float16 && to == DType::float32) return widen_f16;
   return visit(from, [&]<class From>(From /*tag*/) {
     return visit(to, []<class To>(To /*tag*/) -> ElementLoop {
       if constexpr (converts_directly(kInfo<From>, kDTypeOf<From>, kInfo<To>, kDTypeOf<To>)) {

@@ -47,8 +47,7 @@ void schedule_columns(Draft& d) {
   const i64 slices =
       std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
   const i64 contiguous =
-      d.knob(Knob::column_bytes, tuning::kColumnBytes * (d.reducer->ordered ? 1 : 2)) /
-      (i64{d.vector} * d.size);
+      d.knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
   const i64 narrowest =
       std::min(std::clamp<i64>(contiguous, kWarp, kThreads / 2), floor_pow2(vectors));
   fill_threads(d, std::max(narrowest, kThreads / slices));

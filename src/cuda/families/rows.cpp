@@ -29,6 +29,10 @@ void schedule_long_rows(Draft& d) {
   const i64 leaf_bytes = i64{d.tree.leaf} * d.held();
   d.kernel = {"rows", "reduce_long_rows"};
   d.vector = 1;
+  if (d.is_plain_sum()) {
+    d.batch = std::min(d.batch, 2);
+    d.blocks_per_sm = tuning::kLightBlocksPerSm;
+  }
   const i64 per_block = d.leaves_per_block(d.layout.outputs, leaf_bytes, tuning::kRowBlockBytes);
   const bool plenty = d.layout.outputs >= i64{d.card.sm_count} * tuning::kRowsPerSm;
   const i64 roomy = plenty && d.forced.splits == 0 ? tuning::kRowBlockBytes / leaf_bytes : 0;
@@ -48,7 +52,6 @@ void schedule_rows(Draft& d) {
   d.describe_tree();
   d.batch = leaves_per_lane(d);
   d.choose_access(d.tree.leaf, true);
-  if (d.is_plain_sum()) d.blocks_per_sm = tuning::kLightBlocksPerSm;
   d.tree.leaves() <= i64{d.batch} * kWarp ? schedule_short_rows(d) : schedule_long_rows(d);
 }
 

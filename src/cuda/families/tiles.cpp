@@ -39,7 +39,7 @@ bool holds_slabs(const Draft& d, i64 bytes) {
 /// Whether a tile can hold whole runs for enough outputs to keep its threads busy.
 bool has_short_runs(const Draft& d) {
   const i64 run = d.tree.run().extent;
-  if (d.tree.group() != 1 || run > math::kMaxLeaf << kernels::kStagedLevels) return false;
+  if (d.tree.group() != 1 || run > 4 << kernels::kStagedLevels) return false;
   return holds_slabs(d, short_tile_bytes(d))
              ? run * d.loaded <= tree_rules::kShortRunBytes
              : run * d.loaded * (tuning::kShortPieceBytes / d.size) <= short_tile_bytes(d);

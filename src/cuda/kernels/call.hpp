@@ -16,8 +16,8 @@ inline constexpr u32 kMaxUndecided = 8191;
 /// reserves that stack for every thread that the card can run, so the usual one is kept short.
 inline constexpr int kNarrowLevels = 12;
 inline constexpr int kWideLevels = 48;
-/// The same for the batches of `kMaxLeaf` elements that a thread takes from one staged tile.
-inline constexpr int kStagedLevels = 4;
+/// The same for the batches of 4 elements or more that a thread takes from one staged tile.
+inline constexpr int kStagedLevels = 7;
 
 /// Divides numbers below 2^31 by a multiplication and a shift.
 struct Divisor {

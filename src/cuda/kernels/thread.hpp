@@ -56,7 +56,12 @@ TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i6
   TENFOLD_UNROLL
   for (int channel = 0; channel < P::kWidth; ++channel) {
     typename R::Leaf leaf = R::start(call.arguments);
-    if constexpr (R::kScans) {
+    if constexpr (R::kScansLast) {
+      typename R::Value last{};
+      TENFOLD_UNROLL
+      for (const auto& x : mapped) last = x.keep[channel] ? x.values[channel] : last;
+      R::scan(leaf, last);
+    } else if constexpr (R::kScans) {
       TENFOLD_UNROLL
       for (const auto& x : mapped) {
         if (x.keep[channel]) R::scan(leaf, x.values[channel]);
@@ -64,7 +69,10 @@ TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i6
     }
     TENFOLD_UNROLL
     for (int slot = 0; slot < P::kLeaf; ++slot) {
-      if (mapped[slot].keep[channel]) R::add(leaf, mapped[slot].values[channel], slot);
+      // Not under a branch, where what depends only on the scan would be worked out every time.
+      typename R::Leaf added = leaf;
+      R::add(added, mapped[slot].values[channel], slot);
+      if (mapped[slot].keep[channel]) leaf = added;
     }
     state[channel] = R::close(leaf, index, Cursor<P>::index_step(call));
   }

@@ -38,18 +38,20 @@ template <class P>
 TENFOLD_INLINE StateOf<P> fold_staged(const typename P::Call& call, const Stages<P>& place,
                                       u32 steps, i64 index) {
   using A = Channels<P>;
-  constexpr u32 kBatch = kMaxLeaf / P::kLeaf;
+  constexpr u32 kStretch =
+      larger<u32>(P::kLeaf, 128 / larger<u32>(sizeof(typename P::Reducer::Value), 4));
+  constexpr u32 kBatch = kStretch / P::kLeaf;
   const auto fold = [&](u32 step, u32 count) TENFOLD_LAMBDA {
     return fold_staged_leaf<P>(call, place.moved(call, 0, 0, step), static_cast<int>(count),
                                index + step * Cursor<P>::index_step(call));
   };
   steps = kept(steps);
-  return pairwise<A, kStagedLevels>((steps + kMaxLeaf - 1) / kMaxLeaf, [&](u32 i) TENFOLD_LAMBDA {
-    const u32 first = i * kMaxLeaf;
+  return pairwise<A, kStagedLevels>((steps + kStretch - 1) / kStretch, [&](u32 i) TENFOLD_LAMBDA {
+    const u32 first = i * kStretch;
     if constexpr (kBatch == 1) {
-      return fold(first, lesser<u32>(steps - first, kMaxLeaf));
+      return fold(first, lesser<u32>(steps - first, kStretch));
     } else {
-      if (first + kMaxLeaf <= steps) {
+      if (first + kStretch <= steps) {
         return subtree<A, kBatch>(
             [&](int leaf) TENFOLD_LAMBDA { return fold(first + leaf * P::kLeaf, P::kLeaf); });
       }

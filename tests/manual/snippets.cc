@@ -1,0 +1,62 @@
+// Runs the manual's C++ on the CPU. test_install.py writes each page's code to an .inc file.
+#include <algorithm>
+#include <cassert>
+#include <tenfold/fields.hpp>
+#include <tenfold/tenfold.hpp>
+
+namespace {
+
+void* const stream = nullptr;
+
+void readme() {
+  const std::vector<float> ones(64 * 3 * 1000, 1);
+  const float* const in = ones.data();
+  float out[3];
+#include "readme.inc"
+  assert(out[2] == 64000);
+}
+
+using namespace tenfold;
+
+void forms() {
+  const std::vector<std::uint16_t> ones(8 * 64 * 49, 0x3f80);
+  const void* const pointer = ones.data();
+  std::vector<float> sums(64);
+  std::vector<float> maxima(49 * 8, 5);
+  std::vector<std::int64_t> places(8 * 49, -1);
+  std::vector<float> gradients(64);
+  float count = 0;
+  const View y{.data = sums.data(), .shape = {64}};
+  const View d{.data = maxima.data(), .shape = {49, 8}};
+  const View indices{.data = places.data(), .dtype = DType::int64, .shape = {8 * 49}};
+  const View gradient{.data = gradients.data(), .shape = {64, 1}};
+  const View total{.data = &count};
+  const std::span<std::byte> scratch;
+#include "forms.inc"
+  assert(sums[63] == 8 * 49 && maxima[0] == 7 && places[1] == 0 && gradients == sums);
+  assert(count == 8 * 64 * 49);
+}
+
+void maps() {
+  using fields::KoalaBear4;
+  const float values[]{1, 2, 4, 6};
+  float error = 0;
+  const ConstView a{.data = values, .shape = {1, 2}};
+  const ConstView b{.data = values + 2, .shape = {1, 2}};
+  const View y{.data = &error, .shape = {1}};
+  const long n = 2;
+  const KoalaBear4 table[]{KoalaBear4::from(3), KoalaBear4::from(4)};
+  KoalaBear4 sum{};
+  const View total{.data = &sum, .dtype = DType::koalabear4};
+  const std::vector<std::byte> bytes(sizeof(void*));
+#include "maps.inc"
+  assert(error == 25 && sum == KoalaBear4::from(7));
+}
+
+}  // namespace
+
+int main() {
+  readme();
+  forms();
+  maps();
+}
