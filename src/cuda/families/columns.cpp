@@ -61,8 +61,8 @@ void schedule_columns(Draft& d) {
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
   d.plan_regrouping();
   if (d.is_plain_sum() && d.size == 4) d.blocks_per_sm = tuning::kLightBlocksPerSm;
-  // From sm_100 on, shifted loads of narrow types would spill.
-  if (d.card.architecture >= 100 && d.size < 4) d.blocks_per_sm = 1;
+  // From sm_100 on, shifted loads of narrow types would spill, and so would large states.
+  if (d.card.architecture >= 100 && (d.size < 4 || d.state > 8)) d.blocks_per_sm = 1;
 }
 
 }  // namespace tenfold::cuda

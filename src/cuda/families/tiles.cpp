@@ -234,7 +234,8 @@ void schedule_tiles(Draft& d) {
   d.describe_tree();
   d.vector = 1;
   has_short_runs(d) && d.forced.splits <= 1 ? schedule_short_tiles(d) : schedule_deep_tiles(d);
-  if (d.blocks_per_sm > 1 && d.state <= 32 && d.program.map.size() <= 4)
+  const int most = d.card.architecture >= 100 ? 8 : 32;  // Larger states would spill.
+  if (d.blocks_per_sm > 1 && d.state <= most && d.program.map.size() <= 4)
     d.blocks_per_sm = tuning::kStagingBlocksPerSm - (d.state > 16 ? 1 : 0);
 }
 
