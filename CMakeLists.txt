@@ -18,7 +18,8 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN")
 include(GNUInstallDirs)
 include(cmake/highway.cmake)
 find_package(Threads REQUIRED)
-add_compile_options(-Wall -Wextra -Wno-psabi)
+add_compile_options(-Wall -Wextra -Wno-psabi 
+  "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-pragmas;-Wno-bitwise-instead-of-logical>")
 
 # The headers that NVRTC compiles travel inside the library.
 file(GLOB embedded RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS
@@ -43,10 +44,18 @@ file(GLOB simd_sources src/cpu/kernels/*.cpp)
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
   "$<$<NOT:$<CONFIG:Debug>>:-O3>;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns;-fno-tree-pre>")
 if(TENFOLD_SANITIZERS)
+  # Parsing the standard library is most of such a build, so each folder is one unit.
+  set_target_properties(tenfold_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(folder api c cpu cuda expr plan)
+    file(GLOB_RECURSE group src/${folder}/*.cpp)
+    set_source_files_properties(${group} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
   # Addresses to prefetch, and the "addresses" that are indices, lie outside any object on purpose.
   set(flags -fsanitize=${TENFOLD_SANITIZERS} -fno-sanitize=pointer-overflow -fno-sanitize-recover=all)
   target_compile_options(tenfold_engine PUBLIC ${flags} -march=native)
   target_compile_definitions(tenfold_engine PRIVATE HWY_COMPILE_ONLY_STATIC)
+  # Their 300,000 branches would take most of the fuzzer's time, and they parse nothing.
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
   target_link_options(tenfold_engine PUBLIC ${flags})
 endif()
 target_link_libraries(tenfold_engine PUBLIC hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})

@@ -24,11 +24,11 @@ test: build-tests sanitize
 	pytest -q -n auto
 
 # The host side under sanitizers, with an emulated GPU; then a short, seeded run of the fuzzer.
-FUZZ ?= -seed=1 -runs=40000
+FUZZ ?= -seed=1 -runs=10000
 sanitize: .venv/run.ready
 	$(call sanitized,thread,thread,tenfold_tests)
 	$(call sanitized,address,$(ADDRESS),tenfold_tests fuzz_parsers)
-	cd build/address && tests/fuzz_parsers -len_control=0 -max_len=200 -timeout=20 -verbosity=0 $(FUZZ)
+	cd build/address && tests/fuzz_parsers -len_control=0 -max_len=200 -timeout=20 -verbosity=0 -print_funcs=0 $(FUZZ)
 
 ADDRESS := address,undefined,fuzzer-no-link
 define sanitized

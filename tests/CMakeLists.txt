@@ -11,6 +11,9 @@ add_executable(launch_cost ../bench/launch_cost.cpp)
 target_link_libraries(launch_cost PRIVATE tenfold_engine)
 set_target_properties(launch_cost PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 
+if(TENFOLD_SANITIZERS STREQUAL thread) # Its runtime has an operator new too.
+  target_link_options(tenfold_tests PRIVATE LINKER:--allow-multiple-definition)
+endif()
 if(TENFOLD_SANITIZERS MATCHES fuzzer)
   add_executable(fuzz_parsers fuzz/parsers.cpp)
   target_link_libraries(fuzz_parsers PRIVATE tenfold_engine)

@@ -17,13 +17,12 @@ struct Extreme : Monoid<Extreme<T, kLargest>, T> {
 template <class T, bool kLargest>
 struct Position : Reducer {
   static constexpr bool kOrdered = false;
-  static constexpr bool kScans = true;
   static constexpr bool kIndexed = true;
   static constexpr u64 kNowhere = ~u64{0};
   using Value = T;
   struct Leaf {
     T best;
-    Bits<T> winners;  ///< A bit for each slot that holds it.
+    If<sizeof(T) == 8, i64, i32> slot;
   };
   struct State {
     T best;
@@ -31,16 +30,14 @@ struct Position : Reducer {
   };
 
   TENFOLD_INLINE static State identity() { return {Extreme<T, kLargest>::identity(), kNowhere}; }
-  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {identity().best, 0}; }
-  TENFOLD_INLINE static void scan(Leaf& leaf, T x) { leaf.best = extreme<kLargest>(leaf.best, x); }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {identity().best, -1}; }
+  /// Adding 0 makes -0 tie with +0, and `extreme` has one NaN, so new bits mean a new winner.
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int slot) {
-    leaf.winners += wins(x, leaf.best) ? Bits<T>{1} << slot : 0;
+    const T best = extreme<kLargest>(leaf.best, x + T{0});
+    leaf = {best, leaf.slot < 0 || bits(best) != bits(leaf.best) ? slot : leaf.slot};
   }
   TENFOLD_INLINE static State close(Leaf leaf, i64 index, i64 step) {
-    // The lowest bit's place is its exponent as a float, which every SIMD unit can find.
-    const auto lowest_bit = static_cast<i32>(leaf.winners & (0 - leaf.winners));
-    const i64 slot = static_cast<i32>(bits(static_cast<f32>(lowest_bit)) << 1 >> 24) - 127;
-    return {leaf.best, leaf.winners == 0 ? kNowhere : static_cast<u64>(index + slot * step)};
+    return {leaf.best, leaf.slot < 0 ? kNowhere : static_cast<u64>(index + leaf.slot * step)};
   }
   TENFOLD_INLINE static State merge(State a, State b) {
     const T best = extreme<kLargest>(a.best, b.best);
@@ -55,16 +52,6 @@ struct Position : Reducer {
   }
 
  private:
-  /// `ties` in one comparison, with the float that is just short of the best.
-  TENFOLD_INLINE static bool wins(T x, T best) {
-    if constexpr (Real<T>) {
-      const T top = kLargest ? best : -best;
-      const T next = bit_cast<T>(top > 0 ? bits(top) - 1 : bits(-magnitude(top)) + 1);
-      return !((kLargest ? x : -x) <= (top != top ? infinity<T>() : next));
-    } else {
-      return x == best;
-    }
-  }
   // Not by bits: a state from another device may hold another NaN.
   TENFOLD_INLINE static bool ties(T x, T best) { return (x == best) | (x != x); }
 };

@@ -20,4 +20,4 @@ add_custom_command(
 target_sources(emulator PRIVATE "${header}.gch")
 list(JOIN flags " " flags)
 target_compile_definitions(emulator PRIVATE
-  "EMULATOR_COMPILE=\"g++ ${flags} -include ${header} ${CMAKE_CURRENT_BINARY_DIR}/libcuda.so.1\"")
+  "EMULATOR_COMPILE=\"g++ ${flags} -include ${header} -Wl,--no-as-needed ${CMAKE_CURRENT_BINARY_DIR}/libcuda.so.1\"")

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -117,6 +118,7 @@ int cuModuleLoadData(void** module, const char* cubin) {
   std::ofstream(folder.path / "kernel.so", std::ios::binary)
       .write(cubin + 16, std::stol(std::string(cubin, 16)));
   *module = dlopen((folder.path / "kernel.so").c_str(), RTLD_NOW);
+  if (*module == nullptr) std::fprintf(stderr, "emulator: %s\n", dlerror());
   return *module == nullptr ? kInvalidValue : 0;
 }
 int cuModuleGetFunction(void** function, void* module, const char* name) {

@@ -1,6 +1,7 @@
 """Arrays of NumPy, PyTorch, CuPy and JAX: results, streams, graphs and very large tensors."""
 
 import os
+import gc
 import threading
 import tracemalloc
 
@@ -126,6 +127,7 @@ def test_work_is_ordered_on_a_side_stream(library):
 def test_graphs_captured_on_the_first_call_replay_together(library, mode):
     xp = library()
     inputs = [xp.ones(2**22 + 5) for _ in range(2)]
+    gc.collect()  # Another library's graph or array, if freed during a capture, would end it.
     xp.wait()
     graphs = [xp.capture(lambda x=x: tenfold.sum(x, where=x > 0, mode=mode)) for x in inputs]
     for value in (1, 2, 3):
@@ -140,6 +142,16 @@ def test_graphs_captured_on_the_first_call_replay_together(library, mode):
             value * (2**22 + 5),
             (4 - value) * (2**22 + 5),
         ]
+
+
+@pytest.mark.gpu
+def test_freeing_an_accumulator_does_not_end_a_capture():
+    x = torch.ones(2**22, device="cuda")
+    held = [tenfold.Accumulator("sum").update(x)]
+    gc.collect()
+    replay, total = Torch.capture(lambda: (held.clear(), tenfold.sum(x))[1])
+    replay()
+    assert total.item() == 2**22
 
 
 @pytest.mark.parametrize("place", PLACES)

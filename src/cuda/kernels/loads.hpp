@@ -90,9 +90,11 @@ struct Pack<P, O, kCount> {
       if constexpr (kChunk > 2) drop_words<2>((skipped & 8) != 0);
       if constexpr (kChunk > 1) drop_words<1>((skipped & 4) != 0);
       // Wide types need no funnel, but without it the last word would be loaded and never used.
-      // Its register would then be given away, and writing to it waits for the load.
-      TENFOLD_UNROLL
-      for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * skipped);
+      // Its register would then be given away, and writing to it waits for a row's next load.
+      if constexpr (alignof(T) < 4 || kChunk == 4) {
+        TENFOLD_UNROLL
+        for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * skipped);
+      }
       if (clipped) {
         TENFOLD_UNROLL
         for (int i = 0; i < kWords; ++i)

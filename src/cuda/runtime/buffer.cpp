@@ -15,6 +15,7 @@ Buffer::~Buffer() {
   if (forked()) return;
   try {
     const Context::Current current(Context::of(device_));
+    const RelaxedCapture relaxed;  // A garbage collector may run this during any capture.
     driver().cuEventDestroy(last_use_);
     driver().cuMemFree(data_);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the driver has shut down, and freed it.

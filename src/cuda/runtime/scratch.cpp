@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "cuda/tuning.hpp"
+#include "plan/error.hpp"
 
 namespace tenfold::cuda {
 
@@ -25,6 +26,7 @@ struct Arena {
 namespace {
 
 constexpr int kCaptureActive = 1;
+constexpr int kCaptureInvalidated = 2;
 constexpr unsigned kNonBlocking = 1;
 constexpr std::size_t kFirstCapacity = 64 << 10;
 
@@ -91,6 +93,10 @@ Scratch ScratchPool::acquire(const Launch& launch, std::size_t bytes) {
   CUgraph graph = nullptr;
   check(driver().cuStreamGetCaptureInfo(launch.stream, &status, &ids[1], &graph, nullptr, nullptr),
         "querying the stream");
+
+  if (status == kCaptureInvalidated) {
+    fail(Code::device_failed, "an earlier call invalidated the stream's capture; end it and retry");
+  }
 
   Scratch scratch;
   const std::string_view key(reinterpret_cast<const char*>(ids.data()), sizeof ids);
