@@ -52,7 +52,8 @@ def measure(case: Case, device: str, peers: list[str], exact: bool) -> Row:
     for name in peers:
         try:
             if contender := PEERS[device][name](case, tensors):
-                row["peers"][name] = seconds(*contender, device, compiles=name != "NumPy")
+                budget = 0.1 if (device, name) == ("cuda", "JAX") else 0.02
+                row["peers"][name] = seconds(*contender, device, budget, name != "NumPy")
                 if graphs and name in CAPTURABLE:
                     row["graph"][name] = graph_seconds(*contender)
         except Exception as error:

@@ -38,7 +38,7 @@ def seconds(
 
     On a GPU it is the difference between a long queue and a short one, which leaves out the
     first launch and the final wait, and treats every library's stream alike. `budget` is about
-    the long queue's seconds; it must dwarf the jitter of the final wait, which is 0.1 ms for JAX.
+    the long queue's seconds; it must dwarf the jitter of the final wait, up to 0.5 ms for JAX.
     A call that takes over a second, and never `compiles` anything, is timed without a warm-up.
     """
     first = _elapsed(function, inputs, 1, device)

@@ -35,7 +35,7 @@ def call(
         and dtype is out is where is initial is extras is None
         and type(mode) is str
         and mode in MODES
-        and (type(x) is np.ndarray or (allocate := tensor_allocator(x)))
+        and (x.dtype.isbuiltin == 1 if type(x) is np.ndarray else (allocate := tensor_allocator(x)))
     ):
         # The common call skips the libraries' adapters, which would double its time.
         try:

@@ -4,6 +4,7 @@ A library turns an array into a *source*, which `_core` reads in place: a NumPy 
 with DLPack's C exchange API, a DLPack capsule, or a pair of one of those and its true type.
 """
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -204,13 +205,19 @@ def _lend_dlpack(array: Any, stream: int) -> Any:
         return array.__dlpack__(**keywords)
 
 
+@functools.lru_cache
+def _name_of(dtype: Any) -> str:
+    """NumPy takes microseconds to spell one."""
+    return str(dtype.name)
+
+
 def _lend_numpy(value: Any, writes: bool) -> Any:
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError("an array is masked; expected its .data, with where=~numpy.ma.getmask(x)")
     if writes and not isinstance(value, np.ndarray):
         raise TypeError(f"out is a {type(value).__name__}; expected an array")
     array = np.asarray(value)
-    name = array.dtype.name
+    name = _name_of(array.dtype)
     if name not in DTYPES:
         raise TypeError(
             f"an array has type {array.dtype}; expected bool, integer, float or complex"

@@ -17,6 +17,8 @@ namespace {
 constexpr i64 kBytesPerThread = 128 << 10;
 /// Tasks for each thread: enough to even out their speeds, and few enough to be long streams.
 constexpr i64 kTasksPerThread = 16;
+/// A share of a tile must outweigh merging its states, which one thread does at the end.
+constexpr i64 kBytesPerTask = 1 << 20;
 constexpr i64 kMaxPartialBytes = 8 << 20;
 
 /// Memory for one thread's work. It is kept for the thread's next call, and taken out of the
@@ -55,7 +57,14 @@ struct Worker {
 template <class Task>
 void for_each_task(const Schedule& schedule, const Bindings& bindings, i64 threads, i64 count,
                    Task task) {
-  std::atomic<i64> next = 0;
+  // Each thread starts on a share of its own, and then helps with the others'. Threads that took
+  // turns would all fault on the same new page of the output, and each would clear it.
+  struct alignas(64) Share {
+    std::atomic<i64> taken = 0;
+  };
+  threads = std::min(threads, count);
+  std::vector<Share> shares(threads > 1 ? threads : 0);
+  std::atomic<i64> arrived = 0;
   const i64 stride = std::max<i64>(1, count / (threads * kTasksPerThread));
   const auto work = [&] {
     const StandardFloats floats;
@@ -63,12 +72,17 @@ void for_each_task(const Schedule& schedule, const Bindings& bindings, i64 threa
     Worker(schedule, bindings, Carver(), bytes);
     Memory memory(bytes);
     Worker worker(schedule, bindings, Carver(memory.data()), bytes);
-    for (i64 first = 0; (first = next.fetch_add(stride)) < count;) {
-      for (i64 i = first; i < std::min(count, first + stride); ++i) task(worker, i);
+    for (i64 i = 0; threads == 1 && i < count; ++i) task(worker, i);
+    for (i64 turn = 0, own = arrived++; turn < std::ssize(shares); ++turn) {
+      const i64 share = (own + turn) % threads;
+      const i64 begin = count * share / threads;
+      const i64 end = count * (share + 1) / threads;
+      for (i64 first = 0; (first = begin + shares[share].taken.fetch_add(stride)) < end;) {
+        for (i64 i = first; i < std::min(end, first + stride); ++i) task(worker, i);
+      }
     }
   };
-  std::min(threads, count) == 1 ? work()
-                                : run_together(static_cast<int>(std::min(threads, count)), work);
+  threads == 1 ? work() : run_together(static_cast<int>(threads), work);
 }
 
 class CpuExecutor final : public Executor {
@@ -119,7 +133,7 @@ class CpuExecutor final : public Executor {
     const std::function<void(i64)> undecided = std::cref(on_undecided);
     const i64 leaves = s.tree.leaves();
     const double bytes = static_cast<double>(tiles * s.tile_states()) *
-                         static_cast<double>(volume(s.tree.steps)) * s.reducer.value_size;
+                         static_cast<double>(volume(s.tree.steps)) * s.program.element_size();
     const i64 threads =
         bytes < 2 * kBytesPerThread
             ? 1
@@ -128,9 +142,11 @@ class CpuExecutor final : public Executor {
     // With few tiles, threads share each: every aligned power-of-two range of leaves is a subtree.
     const i64 room =
         partial_bytes_ / (tiles * s.tile_states() * s.program.width() * s.reducer.state_size);
+    const auto tasks = static_cast<i64>(std::min<double>(
+        kTasksPerThread, bytes / static_cast<double>(threads * kBytesPerTask) + 1));
     const i64 wanted = forced_splits_ != 0 ? forced_splits_
                        : threads == 1      ? 1
-                                           : threads * kTasksPerThread / tiles;
+                                           : threads * tasks / tiles;
     const auto slice = static_cast<i64>(std::bit_ceil(
         static_cast<u64>(ceil_div(leaves, std::max<i64>(1, std::min(wanted, room))))));
     const i64 splits = ceil_div(leaves, slice);

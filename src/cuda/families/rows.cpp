@@ -10,9 +10,10 @@ int leaves_per_lane(const Draft& d) {
   // A small problem waits on the length of each thread's code, and not on memory.
   const bool small =
       d.layout.outputs < tuning::kSmallLeavesPerSm * d.card.sm_count / d.tree.leaves();
-  return static_cast<int>(std::min({floor_pow2(tuning::kBytesInFlight / (d.tree.leaf * d.held())),
-                                    floor_pow2(2 * tree_rules::kStateBytes / d.state),
-                                    d.knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
+  return static_cast<int>(
+      std::min({floor_pow2(tuning::kBytesInFlight * 5 / 4 / (i64{d.tree.leaf} * d.held())),
+                floor_pow2(2 * tree_rules::kStateBytes / d.state),
+                d.knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
 }
 
 void schedule_short_rows(Draft& d) {
