@@ -18,6 +18,8 @@ BUILD = ROOT / "build"
 
 def include_flags() -> list[str]:
     flags = dict.fromkeys([f"-isystem{sys.prefix}/include"])  # For mpi.h.
+    clang = subprocess.check_output(["clang++", "-print-resource-dir"], text=True).strip()
+    flags[f"-idirafter{clang}/include"] = None  # For libFuzzer's header.
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         flags |= dict.fromkeys(

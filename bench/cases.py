@@ -84,6 +84,8 @@ class Case:
         noise = (
             64 * min(epsilon, 2.0**-23) * (math.sqrt(count) if self.op in ("sum", "prod") else 1)
         )
+        if epsilon < 2.0**-23:  # The reference is then no wider, and its own error is the larger.
+            noise *= 16
         return bool(
             ((result.to(want.dtype) - want).abs() <= 2 * epsilon * want.abs() + noise).all()
         )

@@ -1,4 +1,4 @@
-"""A kernel's first call: run it twice with one new TENFOLD_CACHE_DIR, to compile and then to load."""
+"""The slowest first calls. Run it twice with one new TENFOLD_CACHE_DIR: to compile, and to load."""
 
 import time
 

@@ -144,7 +144,7 @@ def main() -> None:
     for path in sorted(RESULTS.glob("*.json")):
         report = json.loads(path.read_text())
         groups: dict[str, list[Row]] = {}
-        for row in report["rows"]:
+        for row in filter(lambda row: row["tenfold"], report["rows"]):
             groups.setdefault(
                 row["group"] if row["group"] in ("small", "sweep", "fused", "hostile") else "large",
                 [],

@@ -28,7 +28,7 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
     entry.results = {kDTypeOf<decltype(Result::first)>, kDTypeOf<decltype(Result::second)>};
   }
   if constexpr (R::kRunning) {
-    entry.exact_parts = sizeof(typename R::State) / sizeof(typename R::RealSum::State);
+    entry.exact_parts = kSame<R, typename R::RealSum> ? 1 : 2;
     entry.exact_limbs = R::RealSum::kLimbs;
   }
   catalogue.push_back(entry);

@@ -1,7 +1,7 @@
 """Arrays of NumPy, PyTorch, CuPy and JAX: results, streams, graphs and very large tensors."""
 
-import os
 import gc
+import os
 import threading
 import tracemalloc
 
@@ -82,7 +82,8 @@ class Torch:
     @staticmethod
     def capture(function):
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        # Not "global", where the background threads of other libraries can end the capture.
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
             result = function()
         return graph.replay, result
 

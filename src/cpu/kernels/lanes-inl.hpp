@@ -70,7 +70,7 @@ class Lanes {
   using Word = If<alignof(Leaf) == 8, u64, u32>;
   /// A leaf of floats starts with one. Only as such does a maximum become one instruction.
   using Head = If<Real<Value>, If<alignof(Leaf) == 8, f64, f32>, Word>;
-  static constexpr int kWords = sizeof(Leaf) / sizeof(Word);
+  static constexpr int kWords = sizeof(Leaf) / (alignof(Leaf) == 8 ? 8 : 4);
   using Words = Array<Word, kWords>;
 
   /// Loops of one vector each, which vectorise to straight code whose words stay in registers.

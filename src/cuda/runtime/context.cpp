@@ -139,6 +139,7 @@ void Context::notify(CUstream stream, std::function<void(std::exception_ptr)> do
     std::exception_ptr error;
     try {
       const Current waiting(*this);
+      const RelaxedCapture relaxed;  // Or the wait would end another thread's capture.
       const CUresult result = recorded != 0 ? recorded : driver().cuEventSynchronize(event);
       driver().cuEventDestroy(event);
       check(result, "the stream's work");
