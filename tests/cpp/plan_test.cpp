@@ -52,6 +52,9 @@ TEST(Planner, ChoosesTheFamilyThatSuitsTheLayout) {
   EXPECT_EQ(family(gpu_sum({4096, 4096}, {1}, {1, 4096})), "columns");
   EXPECT_EQ(family(gpu_sum({100000, 3}, {1})), "tiles");
   EXPECT_EQ(family(gpu_sum({100000, 3}, {1}, {100, 7})), "general");
+  // Tiny slabs share a tile only if they are one stride apart.
+  EXPECT_EQ(family(gpu_sum({9000, 5, 8, 4}, {2})), "tiles");
+  EXPECT_EQ(family(gpu_sum({9000, 5, 8, 4}, {2}, {320, 32, 4, 1})), "columns");
   EXPECT_REFUSED(invalid_argument, "sm_60", Plan(gpu_sum({4}, {0}), "sm_60"));
 }
 

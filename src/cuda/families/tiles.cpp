@@ -212,7 +212,10 @@ bool prefers_tiles(const Draft& d) {
   const bool many_lines = tree.lines.size() <= 1;
   if (!tree.line.empty()) {
     const bool holds = many_lines && holds_slabs(d, round_bytes(d));
-    if (!holds && tree.width() < tuning::kMinTileWidth && !fills_slab(d, 0)) return false;
+    // Otherwise a tile is one line at most, which must be worth a block.
+    const bool suffices = slab_length(tree) * d.loaded >= round_bytes(d) / 4 &&
+                          (tree.width() >= tuning::kMinTileWidth || fills_slab(d, 0));
+    if (!holds && !suffices) return false;
     if (has_short_runs(d)) return true;
     // Straight to registers takes fewer instructions, if little shifting and regrouping is needed.
     const bool aligned = d.variant.aligned && tree.run().strides[0] % kVectorBytes == 0 &&
