@@ -19,7 +19,7 @@ include(GNUInstallDirs)
 include(cmake/highway.cmake)
 find_package(Threads REQUIRED)
 add_compile_options(-Wall -Wextra -Wno-psabi 
-  "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-pragmas;-Wno-bitwise-instead-of-logical>")
+  "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-pragmas;-Wno-bitwise-instead-of-logical;-Wno-bitwise-conditional-parentheses>")
 
 # The headers that NVRTC compiles travel inside the library.
 file(GLOB embedded RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS

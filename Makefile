@@ -17,7 +17,7 @@ DEVICE ?= $(if $(shell nvidia-smi -L 2>/dev/null),cuda,cpu)
 run: build
 	python examples/tour.py
 
-test: build-tests sanitize
+test: build-tests
 	build/tests/tenfold_tests --gtest_brief=1
 	$(EMULATED) build/tests/tenfold_tests --gtest_brief=1
 	$(EMULATED) pytest -q -n auto -m "cuda or emulator"

@@ -65,8 +65,9 @@ inline constexpr int kColumnBlockElements = 64 << 10;
 inline constexpr int kUnorderedColumnBlockBytes = 512 << 10;
 /// Small problems are cut finer, until each SM has about this many blocks.
 inline constexpr int kMinBlocksPerSm = 8;
-/// Below this, a lane takes one leaf: 0.5 us less for a few short rows, 0.4 us more for 4 MB.
-inline constexpr long kSmallLeavesPerSm = 256;
+/// Below this, a lane takes one leaf: 0.5 us less for a few short rows, 0.4 us more for 4 MB. It is
+/// not scaled by the SM count, because a precompiled kernel must suit any card of its architecture.
+inline constexpr long kSmallLeaves = 33 << 10;
 /// With this many rows for each SM, a warp takes a long stretch of one before a block shares it.
 inline constexpr int kRowsPerSm = 128;
 /// Contiguous bytes of each row in a sliced tile of columns.

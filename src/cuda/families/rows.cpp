@@ -8,8 +8,7 @@ constexpr int kWarps = kThreads / kWarp;
 
 int leaves_per_lane(const Draft& d) {
   // A small problem waits on the length of each thread's code, and not on memory.
-  const bool small =
-      d.layout.outputs < tuning::kSmallLeavesPerSm * d.card.sm_count / d.tree.leaves();
+  const bool small = d.layout.outputs < tuning::kSmallLeaves / d.tree.leaves();
   // A quarter over is allowed, so that operands of mixed sizes do not fall a half short.
   return static_cast<int>(
       std::min({floor_pow2(tuning::kBytesInFlight * 5 / 4 / (i64{d.tree.leaf} * d.held())),
