@@ -43,9 +43,9 @@ void update(Accumulator& self, nb::handle sources, nb::handle offset, nb::handle
   self.update(inputs, options);
 }
 
-nb::object result(const Accumulator& self, bool keepdims, nb::handle allocate,
+std::vector<nb::object> result(const Accumulator& self, bool keepdims, nb::handle allocate,
                   std::uintptr_t stream) {
-  Results results(allocate);
+  Results results = Results::from(allocate);
   std::vector<View> outputs;
   for (const DType dtype : self.result_types())
     outputs.push_back(results.add(self.result_shape(keepdims), dtype));

@@ -10,6 +10,7 @@
 #include "cuda/runtime/buffer.hpp"
 #include "plan/error.hpp"
 #include "plan/view.hpp"
+#include "torch.hpp"
 
 namespace tenfold::python {
 namespace {
@@ -19,7 +20,8 @@ struct Codes {
   int numpy;
   DLDataTypeCode dlpack;
 };
-constexpr std::array<Codes, 17> kCodes{{
+/// By DType. `import_numpy` fills in the numbers that NumPy gives to the types of ml_dtypes.
+std::array<Codes, 17> type_codes{{
     {DType::boolean, NPY_BOOL, kDLBool},
     {DType::int8, NPY_INT8, kDLInt},
     {DType::int16, NPY_INT16, kDLInt},
@@ -48,8 +50,8 @@ View from_numpy(PyArrayObject* array, bool writes) {
   const int number = PyArray_TYPE(array) == NPY_LONGLONG    ? NPY_INT64
                      : PyArray_TYPE(array) == NPY_ULONGLONG ? NPY_UINT64
                                                             : PyArray_TYPE(array);
-  const auto* const codes = std::ranges::find(kCodes, number, &Codes::numpy);
-  bool in_place = codes != kCodes.end() && PyArray_ISALIGNED(array) && PyArray_ISNOTSWAPPED(array);
+  const auto* const codes = std::ranges::find(type_codes, number, &Codes::numpy);
+  bool in_place = codes != type_codes.end() && PyArray_ISALIGNED(array) && PyArray_ISNOTSWAPPED(array);
   View view{.data = PyArray_DATA(array)};
   for (int axis = 0; in_place && axis < PyArray_NDIM(array); ++axis) {
     const int size = info(codes->dtype).size;
@@ -67,11 +69,11 @@ View from_numpy(PyArrayObject* array, bool writes) {
 }
 
 View from_dlpack(const DLTensor& tensor) {
-  const auto* const codes = std::ranges::find_if(kCodes, [&](const Codes& each) {
+  const auto* const codes = std::ranges::find_if(type_codes, [&](const Codes& each) {
     return each.dlpack == tensor.dtype.code && 8 * info(each.dtype).size == tensor.dtype.bits &&
            tensor.dtype.lanes == 1;
   });
-  if (codes == kCodes.end()) {
+  if (codes == type_codes.end()) {
     fail(Code::invalid_type, "an array has DLPack type code ", int{tensor.dtype.code}, " with ",
          int{tensor.dtype.bits}, " bits; expected bool, an integer, a float or a complex type");
   }
@@ -137,6 +139,21 @@ i64 integer_of(nb::handle value, std::string_view what) {
 
 void import_numpy() {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  const nb::module_ ml_dtypes = nb::module_::import_("ml_dtypes");
+  const nb::object describe = nb::module_::import_("numpy").attr("dtype");
+  for (Codes& codes : type_codes) {
+    if (codes.numpy != NPY_NOTYPE) continue;
+    codes.numpy = nb::cast<int>(describe(ml_dtypes.attr(name(codes.dtype).data())).attr("num"));
+  }
+}
+
+std::optional<View> plain_view(nb::handle x) {
+  if (!PyArray_CheckExact(x.ptr()) && !is_plain_tensor(x)) return std::nullopt;
+  try {
+    return view_of(x, false);
+  } catch (const nb::python_error&) {
+    return std::nullopt;  // Its library's adapter converts it, or says what is wrong.
+  }
 }
 
 View view_of(nb::handle source, bool writes) {
@@ -196,24 +213,23 @@ nb::tuple tuple_of(const Dims& dims) {
 }
 
 View Results::add(const Dims& shape, DType dtype) {
-  if (allocate_.is_none()) {
-    const nb::object array = nb::steal(
-        PyArray_SimpleNew(shape.size(), shape.begin(), kCodes.at(static_cast<int>(dtype)).numpy));
-    if (!array.is_valid()) throw nb::python_error();
-    results_.append(array);
-    return view_of(array, true);
+  if (!like_.is_valid()) {
+    const nb::object pair = allocate_(tuple_of(shape), static_cast<int>(dtype));
+    results_.emplace_back(pair[0]);
+    return view_of(sources_.emplace_back(pair[1]), true);
   }
-  const nb::object pair = allocate_(tuple_of(shape), static_cast<int>(dtype));
-  results_.append(pair[0]);
-  sources_.append(pair);
-  return view_of(pair[1], true);
+  if (!PyArray_Check(like_.ptr()))
+    return view_of(results_.emplace_back(new_tensor(like_, shape, dtype)), true);
+  PyObject* const array =
+      PyArray_SimpleNew(shape.size(), shape.begin(), type_codes.at(static_cast<int>(dtype)).numpy);
+  if (array == nullptr) throw nb::python_error();
+  return view_of(results_.emplace_back(nb::steal(array)), true);
 }
 
-nb::object Results::take() {
-  for (std::size_t i = 0; allocate_.is_none() && i < results_.size(); ++i) {
-    nb::object array = results_[i];
-    results_[i] =
-        nb::steal(PyArray_Return(reinterpret_cast<PyArrayObject*>(array.release().ptr())));
+std::vector<nb::object> Results::take() {
+  for (nb::object& result : results_) {
+    if (!like_.is_valid() || !PyArray_Check(like_.ptr())) break;
+    result = nb::steal(PyArray_Return(reinterpret_cast<PyArrayObject*>(result.release().ptr())));
   }
   return std::move(results_);
 }
@@ -225,7 +241,7 @@ nb::object device_array(int device, const Dims& shape, DType dtype) {
   const nb::capsule owner(buffer.release(),
                           [](void* held) noexcept { delete static_cast<cuda::Buffer*>(held); });
   const std::vector<std::size_t> extents(shape.begin(), shape.end());
-  const nb::dlpack::dtype type{static_cast<std::uint8_t>(kCodes.at(static_cast<int>(dtype)).dlpack),
+  const nb::dlpack::dtype type{static_cast<std::uint8_t>(type_codes.at(static_cast<int>(dtype)).dlpack),
                                static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
   return nb::cast(nb::ndarray<nb::array_api>(data, extents.size(), extents.data(), owner, nullptr,
                                              type, kDLCUDA, device),

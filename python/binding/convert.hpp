@@ -14,6 +14,8 @@ void import_numpy();
 /// A source is a NumPy array, an object with DLPack's C exchange API, a DLPack capsule, or a pair
 /// of one of those and the DType that its elements or words really have. The view borrows from it.
 View view_of(nb::handle source, bool writes);
+/// The view of a NumPy array or PyTorch tensor, if it can be read with no help from Python.
+std::optional<View> plain_view(nb::handle x);
 /// The stream that the library of a source with the exchange API is now using.
 void* current_stream(nb::handle source, Device device);
 
@@ -22,19 +24,25 @@ Scalar scalar_of(nb::handle value, std::string_view what);
 Dims dims_of(nb::handle value, std::string_view what);
 nb::tuple tuple_of(const Dims& dims);
 
-/// Makes results with `allocate(shape, dtype)`, which returns (result, source), or with NumPy if
-/// that is None.
+/// The new arrays of one call.
 class Results {
  public:
-  explicit Results(nb::handle allocate) : allocate_(allocate) {}
+  /// `allocate(shape, dtype)` makes each, and returns (result, source).
+  static Results from(nb::handle allocate) { return {allocate, {}}; }
+  /// They are of the library and device of `x`, which has a `plain_view`.
+  static Results like(nb::handle x) { return {{}, x}; }
+
   View add(const Dims& shape, DType dtype);
-  /// A list, in which NumPy's own arrays of rank 0 have become scalars.
-  nb::object take();
+  /// Those that are like a NumPy array become scalars, if their rank is 0.
+  std::vector<nb::object> take();
 
  private:
+  Results(nb::handle allocate, nb::handle like) : allocate_(allocate), like_(like) {}
+
   nb::handle allocate_;
-  nb::list results_;
-  nb::list sources_;
+  nb::handle like_;
+  std::vector<nb::object> results_;
+  std::vector<nb::object> sources_;
 };
 
 /// A DLPack producer of new memory on a CUDA device, for libraries that lend no allocator.

@@ -1,4 +1,4 @@
-// One entry point for every reduction: gathers a Problem, makes its results, and runs it.
+// The entry points of every reduction: each gathers a Problem, makes its results, and runs it.
 #include <nanobind/stl/filesystem.h>
 
 #include "api/engine.hpp"
@@ -87,14 +87,53 @@ std::vector<DType> choose_types(const Problem& problem, nb::handle dtype) {
   return dtypes;
 }
 
+Problem start_problem(int op, bool skip_nan, bool exact) {
+  Problem problem;
+  problem.op = static_cast<Op>(op);
+  problem.options.mode = exact ? Mode::exact : Mode::deterministic;
+  problem.options.skip_nan = skip_nan;
+  return problem;
+}
+
+/// Sets the problem's axes, and returns the shape that they leave.
+Dims set_axes(Problem& problem, nb::handle axis, bool keepdims) {
+  const Dims shape = broadcast_shape(problem);
+  problem.axes = axis.is_none() ? all_axes(shape.size()) : dims_of(axis, "axis");
+  return result_shape(shape, axis_mask(problem.axes, shape.size()), keepdims);
+}
+
+void run(const Problem& problem, bool follows_numpy) {
+  const std::shared_ptr<const Prepared> prepared = prepare(problem);
+  if (follows_numpy) check_has_elements(problem, *prepared);
+  std::optional<nb::gil_scoped_release> unlocked;
+  if (prepared->device.kind == Device::Kind::cuda ||
+      prepared->layout.count * prepared->layout.outputs >= kElementsWorthUnlocking)
+    unlocked.emplace();
+  execute(*prepared, problem);
+}
+
+/// The common call, which needs no adapter. Returns None, having done nothing, if `x` needs one.
+nb::object reduce_plainly(int op, nb::handle x, nb::handle axis, bool keepdims, bool skip_nan,
+                          bool exact) {
+  const std::optional<View> input = plain_view(x);
+  if (!input) return nb::none();
+  Problem problem = start_problem(op, skip_nan, exact);
+  problem.inputs.push_back(*input);
+  problem.options.stream = current_stream(x, input->device);
+  const Dims shape = set_axes(problem, axis, keepdims);
+  Results results = Results::like(x);
+  for (const DType type : result_types(problem))
+    problem.outputs.push_back(results.add(shape, type));
+  run(problem, true);
+  const std::vector<nb::object> arrays = results.take();
+  return arrays.size() == 1 ? arrays[0] : nb::make_tuple(arrays[0], arrays[1]);
+}
+
 nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb::handle dtype,
                   nb::handle outs, nb::handle where, nb::handle initial, bool skip_nan, bool exact,
                   nb::handle given_extras, nb::handle allocate, nb::handle stream) {
-  Problem problem;
-  problem.op = static_cast<Op>(op);
+  Problem problem = start_problem(op, skip_nan, exact);
   Options& options = problem.options;
-  options.mode = exact ? Mode::exact : Mode::deterministic;
-  options.skip_nan = skip_nan;
   for (const nb::handle input : inputs) problem.inputs.push_back(view_of(input, false));
   if (!where.is_none()) options.where = view_of(where, false);
   if (!initial.is_none()) options.initial = scalar_of(initial, "initial");
@@ -102,12 +141,9 @@ nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb:
   const Device device = problem.inputs[0].device;
   options.stream = stream_of(stream, inputs[0], device);
 
-  const Dims shape = broadcast_shape(problem);
-  problem.axes = axis.is_none() ? all_axes(shape.size()) : dims_of(axis, "axis");
-  const Dims reduced_shape =
-      extras.shape ? dims_of(extras.shape, "shape")
-                   : result_shape(shape, axis_mask(problem.axes, shape.size()), keepdims);
-  Results results(allocate);
+  Dims reduced_shape = set_axes(problem, axis, keepdims);
+  if (extras.shape) reduced_shape = dims_of(extras.shape, "shape");
+  Results results = Results::from(allocate);
   if (outs.is_none()) {
     for (const DType type : choose_types(problem, dtype)) {
       problem.outputs.push_back(extras.architecture
@@ -138,15 +174,8 @@ nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb:
     }
     return nb::cast(Plan(problem, architecture));
   }
-  const std::shared_ptr<const Prepared> prepared = prepare(problem);
-  if (!extras.form) check_has_elements(problem, *prepared);
-  std::optional<nb::gil_scoped_release> unlocked;
-  if (device.kind == Device::Kind::cuda ||
-      prepared->layout.count * prepared->layout.outputs >= kElementsWorthUnlocking)
-    unlocked.emplace();
-  execute(*prepared, problem);
-  unlocked.reset();
-  return results.take();
+  run(problem, !extras.form);
+  return nb::cast(results.take());
 }
 
 }  // namespace
@@ -156,7 +185,8 @@ void bind_reduce(nb::module_& module) {
   module.def("reduce", reduce, nb::arg("op"), nb::arg("inputs"), optional("axis"),
              nb::arg("keepdims"), optional("dtype"), optional("outs"), optional("where"),
              optional("initial"), nb::arg("skip_nan"), nb::arg("exact"), optional("extras"),
-             optional("allocate"), optional("stream"));
+             nb::arg("allocate"), optional("stream"));
+  module.def("reduce_plainly", reduce_plainly, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
 
   nb::class_<Expr>(module, "Expr")
       .def_static("input", Expr::input)

@@ -3,11 +3,9 @@
 import sys
 from typing import Any
 
-import numpy as np
-
 from tenfold import _core
-from tenfold._libraries import library_of, scalar, tensor_allocator
-from tenfold._names import MODES, OPS, dtype_code, is_exact
+from tenfold._libraries import library_of, scalar
+from tenfold._names import OPS, dtype_code, is_exact
 
 Axis = int | tuple[int, ...] | list[int] | None
 Extras = dict[str, Any] | None
@@ -28,37 +26,16 @@ def call(
 ) -> Any:
     """Returns the result, or a tuple where there are several."""
     x = inputs[0]
-    special = type(x) is not np.ndarray and _is_special(inputs)
-    if (
-        not special
-        and len(inputs) == 1
-        and dtype is out is where is initial is extras is None
-        and type(mode) is str
-        and mode in MODES
-        and (x.dtype.isbuiltin == 1 if type(x) is np.ndarray else (allocate := tensor_allocator(x)))
-    ):
-        # The common call skips the libraries' adapters, which would double its time.
-        try:
-            results = _core.reduce(
-                OPS[op],
-                inputs,
-                axis,
-                bool(keepdims),
-                None,
-                None,
-                None,
-                None,
-                bool(skip_nan),
-                MODES[mode],
-                None,
-                None if type(x) is np.ndarray else allocate,
-                None,
-            )
-            return results[0] if len(results) == 1 else tuple(results)
-        except BufferError:  # NumPy must convert or retype it first.
-            pass
+    torch = sys.modules.get("torch")
+    compiling = torch is not None and torch.compiler.is_dynamo_compiling()
+    if dtype is out is where is initial is extras is None and len(inputs) == 1 and not compiling:
+        result = _core.reduce_plainly(
+            OPS[op], x, axis, bool(keepdims), bool(skip_nan), is_exact(mode)
+        )
+        if result is not None:
+            return result
 
-    if special:
+    if _is_special(inputs):
         keywords = {
             "axis": axis,
             "keepdims": keepdims,

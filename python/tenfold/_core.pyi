@@ -8,7 +8,7 @@ DTYPES: list[str]
 FUNCTIONS: list[str]
 WORDS: list[list[int]]
 
-_Allocate = Callable[[tuple[int, ...], int], tuple[Any, Any]] | None
+_Allocate = Callable[[tuple[int, ...], int], tuple[Any, Any]]
 
 class Expr:
     @staticmethod
@@ -69,6 +69,7 @@ def reduce(
     allocate: _Allocate,
     stream: int | None,
 ) -> Any: ...
+def reduce_plainly(op: int, x: Any, axis: Any, keepdims: bool, skip_nan: bool, exact: bool, /) -> Any: ...
 def set_num_threads(count: int, /) -> None: ...
 def get_num_threads() -> int: ...
 def instruction_sets() -> list[str]: ...

@@ -6,14 +6,13 @@ with DLPack's C exchange API, a DLPack capsule, or a pair of one of those and it
 
 import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tenfold import _core
 from tenfold._fields import FieldArray, degree, word_bits
-from tenfold._names import DTYPES, FIRST_FIELD, ML_DTYPES, numpy_dtype
+from tenfold._names import DTYPES, FIRST_FIELD, numpy_dtype
 
 Shape = tuple[int, ...]
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
@@ -92,13 +91,7 @@ class Torch(Library):
         return array
 
     def empty(self, shape: Shape, dtype: str) -> Any:
-        return self.like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
-
-    def allocate(self, shape: Shape, code: int) -> tuple[Any, Any]:
-        if code >= FIRST_FIELD:
-            return super().allocate(shape, code)
-        result = self.empty(shape, _core.DTYPES[code])
-        return result, result
+        return self.like.new_empty(size=shape, dtype=getattr(sys.modules["torch"], dtype))
 
     def deliver(self, result: Any) -> Any:
         return result
@@ -110,27 +103,6 @@ class Torch(Library):
     def stream_handle(self) -> int:
         cuda = sys.modules["torch"].cuda
         return int(cuda.current_stream(self.like.device).cuda_stream) if self.like.is_cuda else 0
-
-
-def tensor_allocator(x: Any) -> Callable[[Shape, int], tuple[Any, Any]] | None:
-    """`Torch.allocate` for a tensor that `_core` can read as it is; None for anything else."""
-    torch = sys.modules.get("torch")
-    if (
-        torch is None
-        or type(x) is not torch.Tensor
-        or x.layout is not torch.strided
-        or not (x.is_cuda or x.is_cpu)
-        or x.is_neg()
-        or x.is_conj()
-    ):
-        return None
-
-    def allocate(shape: Shape, code: int) -> tuple[Any, Any]:
-        dtype = getattr(torch, _core.DTYPES[code])
-        result = x.new_empty(shape) if dtype is x.dtype else x.new_empty(shape, dtype=dtype)
-        return result, result
-
-    return allocate
 
 
 class CuPy(Library):
@@ -227,7 +199,7 @@ def _lend_numpy(value: Any, writes: bool) -> Any:
         if writes:
             raise ValueError("out is byte-swapped or unaligned; expected a native, aligned array")
         array = array.astype(numpy_dtype(name), order="K")
-    return (array.view(f"u{array.itemsize}"), DTYPES[name]) if name in ML_DTYPES else array
+    return array
 
 
 _libraries: dict[type, type[Library]] = {}

@@ -14,7 +14,6 @@ MODES = {"deterministic": False, "exact": True}
 
 FIRST_FIELD = DTYPES["koalabear"]
 FIELDS = _core.DTYPES[FIRST_FIELD:]
-ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 PAIRS = ("minmax", "var_mean", "min_with_index", "max_with_index")
 
 _OP_ALIASES = {"add": "sum", "mul": "prod"}
@@ -71,9 +70,5 @@ def dtype_code(dtype: Any) -> int:
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name in ML_DTYPES:
-        import ml_dtypes
-
-        extended: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-        return extended
+    """`_core` has imported ml_dtypes, so NumPy knows the names of its types."""
     return np.dtype(name)

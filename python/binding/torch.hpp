@@ -1,0 +1,14 @@
+// The little of PyTorch that the common call needs. In Python it would double that call's time.
+#pragma once
+
+#include "convert.hpp"
+
+namespace tenfold::python {
+
+/// Whether `x` is a torch.Tensor, of no subclass, that needs no gradient and whose memory holds
+/// its values as they are.
+bool is_plain_tensor(nb::handle x);
+/// A new tensor on the device of the tensor `like`.
+nb::object new_tensor(nb::handle like, const Dims& shape, DType dtype);
+
+}  // namespace tenfold::python
