@@ -24,6 +24,10 @@ KNOBS = [
     "blocks_per_sm",
     "round_bytes",
     "piece_bytes",
+    "lead_bytes",
+    "ahead",
+    "grain",
+    "order",
 ]
 FAMILIES = ["", "rows", "columns", "tiles", "general"]
 

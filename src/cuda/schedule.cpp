@@ -48,6 +48,8 @@ Schedule make_schedule(const Request& request, const Program& program, const Lay
   if (d.family == Family::tiles) schedule_tiles(d);
   if (d.family == Family::general) d.reducer->running ? schedule_digits(d) : schedule_general(d);
   d.blocks_per_sm = static_cast<int>(d.knob(Knob::blocks_per_sm, d.blocks_per_sm));
+  d.geometry.first_wave = d.card.sm_count * d.blocks_per_sm;
+  d.geometry.lead = d.knob(Knob::lead_bytes, 0) * 1024 / d.blocks_per_sm;
   d.wide_indices = needs_wide_indices(d);
   d.ignores_zeros = d.only_adds() && d.access[0] <= Access::shifted;
   d.shared_bytes += d.functor_shared;

@@ -18,6 +18,8 @@ class Writer {
   }
 
   std::string write(int words) {
+    const auto& k = overrides().knobs;
+    out_ << "#define X_AHEAD " << k[9] << "\n#define X_GRAIN " << (k[10] ? k[10] : 64) << "\n#define X_ORDER " << k[11] << "\n";
     out_ << "#include \"cuda/kernels/" << schedule_.kernel.header << ".hpp\"\n"
          << "#include \"math/atomic.hpp\"\n#include \"math/reducers.hpp\"\n\n";
     if (functor_ != nullptr) {
@@ -31,9 +33,9 @@ class Writer {
     write_map();
     write_store();
     out_ << "};\n\nTENFOLD_KERNEL(" << schedule_.blocks_per_sm
-         << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n  await_turn();\n";
+         << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n";
     if (functor_ != nullptr) {
-      out_ << "  set_up(read_words<::Functor>(call, " << slots_.functor() << "));\n";
+      out_ << "  await_turn();\n  set_up(read_words<::Functor>(call, " << slots_.functor() << "));\n";
     }
     out_ << "  " << schedule_.kernel.function
          << "<Program>(call);\n}\n\n}  // namespace tenfold::kernels\n";

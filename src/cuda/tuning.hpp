@@ -45,7 +45,11 @@ enum class Knob {
   row_batch,
   blocks_per_sm,
   round_bytes,
-  piece_bytes
+  piece_bytes,
+  lead_bytes,
+  ahead,
+  grain,
+  order
 };
 
 /// These change speed alone.

@@ -21,7 +21,7 @@ struct Overrides {
   int splits = 0;                     ///< About how many blocks or tasks share one output.
   bool skip_fast_pass = false;        ///< Exact mode goes straight to the superaccumulator.
   bool wide_indices = false;
-  std::array<int, 8> knobs{};  ///< Replace entries of the CUDA tuning table where not 0.
+  std::array<int, 12> knobs{};  ///< Replace entries of the CUDA tuning table where not 0.
 };
 /// Those of the calling thread.
 Overrides& overrides();

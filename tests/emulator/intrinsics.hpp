@@ -23,6 +23,9 @@ using emulator::thread_index;
 
 inline void barrier() { barrier_any(false); }
 inline void await_turn() {}
+#define X_AHEAD 1
+inline constexpr int kGrain = 64;
+inline void prefetch(i64 /*address*/) {}
 inline u32 increment(u32* counter, u32 last) {
   const u32 old = *counter;
   *counter = old >= last ? 0 : old + 1;

@@ -56,6 +56,8 @@ struct Geometry {
   u32 tickets_per_tile;
   u64 tiles;
   Divisor by_tiles;
+  u32 first_wave;
+  u32 lead;
 
   // A tile is several whole lines, or one piece of a line.
   u64 line_count;

@@ -93,12 +93,32 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
     leaf.width = width;
     leaf.last_width = place.later == 0 ? last_width : width;
   };
+  using Row = typename ColumnLeaf<P>::Row;
+  const auto prefetch = [&](Index within_slice) TENFOLD_LAMBDA {
+    ColumnLeaf<P> leaf;
+    locate(leaf, within_slice);
+    const int first = team.x % Row::kShare;
+    leaf.cursor.move_along_run(call, first);
+    TENFOLD_UNROLL
+    for (int row = 0; row < P::kLeaf; row += Row::kShare) {
+      if (first + row < leaf.count) Row::prefetch(leaf.cursor);
+      leaf.cursor.move_along_run(call, Row::kShare);
+    }
+  };
+  if (block_index() < g.first_wave) {
+    const Index lead = lesser<Index>(slice.second, g.lead / (kThreads * P::kLeaf * Row::kBytes));
+    TENFOLD_NO_UNROLL
+    for (Index leaf = 0; leaf < lead; ++leaf) prefetch(leaf);
+  }
+  await_turn();
   const auto fold_batch = [&](Index batch) TENFOLD_LAMBDA {
     ColumnLeaf<P> leaves[P::kBatch];
     TENFOLD_UNROLL
     for (int i = 0; i < P::kBatch; ++i) locate(leaves[i], batch * P::kBatch + i);
     TENFOLD_UNROLL
     for (ColumnLeaf<P>& leaf : leaves) leaf.fetch(call);
+    TENFOLD_UNROLL
+    for (int i = 0; X_AHEAD && !kOneBatch && i < P::kBatch; ++i) prefetch((batch + X_AHEAD) * P::kBatch + i);
     return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return leaves[i].fold(call); });
   };
 

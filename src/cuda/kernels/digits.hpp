@@ -215,6 +215,7 @@ template <class P>
 TENFOLD_INLINE void reduce_exactly(const typename P::Call& call) {
   using Index = typename P::Index;
   const Geometry& g = call.geometry;
+  await_turn();
   const u32 undecided = P::kRepairs ? load_fresh(&call.undecided->count) : 0;
   if (P::kRepairs && undecided == 0) return;
   const bool listed = P::kRepairs && undecided <= kMaxUndecided;

@@ -45,6 +45,7 @@ TENFOLD_INLINE void reduce_general(const typename P::Call& call) {
   using A = Channels<P>;
   const Geometry& g = call.geometry;
   const Team team = Team::of(g);
+  await_turn();
   TENFOLD_NO_UNROLL
   for (u64 block = block_index(); block < g.tiles * g.splits; block += block_count()) {
     const u64 tile = block % g.tiles;

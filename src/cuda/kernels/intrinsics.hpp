@@ -22,8 +22,14 @@ TENFOLD_INLINE char* shared_memory() { return tenfold_shared; }
 /// has finished. It comes before any use of device memory.
 TENFOLD_INLINE void await_turn() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+  if (X_ORDER) asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  else asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
 #endif
+}
+inline constexpr int kGrain = X_GRAIN;
+TENFOLD_INLINE void prefetch(i64 address) {
+  if (kGrain > 128) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address & -kGrain), "n"(kGrain));
+  else asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 TENFOLD_INLINE void barrier() { __syncthreads(); }

@@ -152,6 +152,13 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
                                count, any, clipped),
      ...);
   }
+  static constexpr int kBytes = kCount * (sizeof(typename O::Type) + ...);
+  static constexpr int kShare = larger(1, kGrain / kBytes);
+  TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kBytes; i += kGrain)
+    ((O::kAccess <= Access::shifted ? kernels::prefetch(cursor.at[O::kIndex] + i) : void()), ...);
+  }
   TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool clipped) {
     (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], clipped), ...);
   }

@@ -55,6 +55,7 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
     const Index output = first + (slot >> shift);
     leaves[i].locate(call, Cursor<P>::line(call, output), slot & (slots - 1), output < g.outputs);
   }
+  await_turn();
   TENFOLD_UNROLL
   for (RunLeaf<P>& leaf : leaves) leaf.fetch(call);
   StateOf<P> states[P::kBatch];
@@ -107,11 +108,23 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
       leaves[i].locate(call, row, slice.first + leaf, leaf < slice.second);
     }
   };
+  const auto prefetch = [&](Index first, Index count) TENFOLD_LAMBDA {
+    const Index end = lesser<Index>(first + count, slice.second);
+    TENFOLD_NO_UNROLL
+    for (Index leaf = first + lane * Elements::kShare; leaf < end; leaf += kWarp * Elements::kShare) {
+      Cursor<P> at = row;
+      at.move_to_leaf(call, slice.first + leaf);
+      Elements::prefetch(at);
+    }
+  };
+  if (block_index() < call.geometry.first_wave) prefetch(0, call.geometry.lead / 8 / Elements::kBytes);
   RunLeaf<P> leaves[P::kBatch];
   locate(leaves, 0);
+  await_turn();
   TENFOLD_UNROLL
   for (RunLeaf<P>& leaf : leaves) leaf.fetch(call);
   const auto fold_sweep = [&](StateOf<P>(&states)[P::kBatch], Index sweep) TENFOLD_LAMBDA {
+    if (X_AHEAD) prefetch((sweep + X_AHEAD) * kSweep, kSweep);
     RunLeaf<P> next[P::kBatch];
     locate(next, (sweep + 1) * kSweep);
     // A leaf's registers take their next load at once, so loads stay in flight while folding.

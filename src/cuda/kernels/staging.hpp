@@ -67,6 +67,19 @@ struct Stage {
     }
   }
 
+  TENFOLD_INLINE static void prefetch(const Call& call, i64 address, u32 rows, u32 length) {
+    if constexpr (kShared) {
+      const auto pitch = static_cast<u32>(field(call, Slots::kSharedPitch));
+      const i64 gap = field(call, Slots::kRowStride) - pitch;
+      const u32 end = (rows - 1) * pitch + length * sizeof(T);
+      TENFOLD_NO_UNROLL
+      for (u32 to = thread_index() * kGrain; to < end; to += kThreads * kGrain) {
+        const auto row = static_cast<u32>((u64{to} * static_cast<u32>(field(call, Slots::kByPitch))) >> 32);
+        kernels::prefetch(address + to + row * gap);
+      }
+    }
+  }
+
   TENFOLD_INLINE void move(const Call& call, u32 line, u32 position, u32 step) {
     const auto position_stride = kShared ? sizeof(T) : field(call, Slots::kPositionStride);
     origin += line * static_cast<Offset>(field(call, Slots::kStagedLineStride)) +
@@ -118,8 +131,11 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
     const Geometry& g = call.geometry;
     const u32 rows = g.slab != 0 ? tile.lines(g) : steps;
     (Stage<P, O>::start(call, first.at[O::kIndex], rows, row_length(g, tile), inside), ...);
-    finish_copies();
-    barrier();
+  }
+  TENFOLD_INLINE static void prefetch(const Call& call, const Tile<P>& tile, const Cursor<P>& first, u32 steps) {
+    const Geometry& g = call.geometry;
+    const u32 rows = g.slab != 0 ? tile.lines(g) : steps;
+    (Stage<P, O>::prefetch(call, first.at[O::kIndex], rows, row_length(g, tile)), ...);
   }
   [[nodiscard]] TENFOLD_INLINE Stages moved(const Call& call, u32 line, u32 position,
                                             u32 step) const {
