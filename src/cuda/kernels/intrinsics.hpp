@@ -11,6 +11,20 @@
 
 extern __shared__ __align__(16) char tenfold_shared[];
 
+#if X_ORDER % 4 == 1
+#define X_SIZE ".L2::128B"
+#elif X_ORDER % 4 == 2
+#define X_SIZE ".L2::256B"
+#else
+#define X_SIZE ""
+#endif
+#if X_ORDER / 4 == 1
+#define X_H ".L2::cache_hint" X_SIZE
+#define X_P ", 0x12F0000000000000"
+#else
+#define X_H X_SIZE
+#define X_P ""
+#endif
 namespace tenfold::kernels {
 
 TENFOLD_INLINE u32 thread_index() { return threadIdx.x; }
@@ -22,7 +36,7 @@ TENFOLD_INLINE char* shared_memory() { return tenfold_shared; }
 /// has finished. It comes before any use of device memory.
 TENFOLD_INLINE void await_turn() {
 #if __CUDA_ARCH__ >= 900
-  if (X_ORDER) asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  if (true) asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
   else asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
 #endif
 }
@@ -59,15 +73,15 @@ template <int kWords>
 TENFOLD_INLINE void load_words(u32* w, i64 address, bool wanted) {
   const int flag = wanted;
   if constexpr (kWords == 4) {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.u32 {%0,%1,%2,%3}, [%4];}"
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" X_H ".v4.u32 {%0,%1,%2,%3}, [%4]" X_P ";}"
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
                  : "l"(address), "r"(flag));
   } else if constexpr (kWords == 2) {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.v2.u32 {%0,%1}, [%2];}"
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global" X_H ".v2.u32 {%0,%1}, [%2]" X_P ";}"
                  : "=r"(w[0]), "=r"(w[1])
                  : "l"(address), "r"(flag));
   } else {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u32 %0, [%1];}"
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global" X_H ".u32 %0, [%1]" X_P ";}"
                  : "=r"(w[0])
                  : "l"(address), "r"(flag));
   }
@@ -116,7 +130,7 @@ template <int kBytes>
 TENFOLD_INLINE void start_copy(u32 to, i64 address) {
 #if __CUDA_ARCH__ >= 800
   if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
+    asm volatile("cp.async.cg.shared.global" X_SIZE " [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(address) : "memory");
   }
