@@ -26,8 +26,8 @@ KNOBS = [
     "piece_bytes",
     "lead_bytes",
     "ahead",
-    "grain",
-    "order",
+    "bulk_bytes",
+    "stream_bytes",
 ]
 FAMILIES = ["", "rows", "columns", "tiles", "general"]
 

@@ -33,6 +33,15 @@ bool needs_wide_indices(const Draft& d) {
          (d.reducer->ordered && per_thread > most);
 }
 
+void plan_caching(Draft& d) {
+  kernels::Geometry& g = d.geometry;
+  const i64 elements = d.knob(Knob::stream_bytes, tuning::kStreamBytes) / d.loaded;
+  g.streams = d.layout.count * d.layout.outputs >= elements && g.ahead == 0;
+  const int resident = d.card.sm_count * d.blocks_per_sm;
+  g.first_wave = d.blocks > resident ? resident : 0;
+  g.lead = d.knob(Knob::lead_bytes, tuning::kLeadBytes) / d.blocks_per_sm;
+}
+
 }  // namespace
 
 Schedule make_schedule(const Request& request, const Program& program, const Layout& layout,
@@ -48,8 +57,8 @@ Schedule make_schedule(const Request& request, const Program& program, const Lay
   if (d.family == Family::tiles) schedule_tiles(d);
   if (d.family == Family::general) d.reducer->running ? schedule_digits(d) : schedule_general(d);
   d.blocks_per_sm = static_cast<int>(d.knob(Knob::blocks_per_sm, d.blocks_per_sm));
-  d.geometry.first_wave = d.card.sm_count * d.blocks_per_sm;
-  d.geometry.lead = d.knob(Knob::lead_bytes, 0) * 1024 / d.blocks_per_sm;
+  d.geometry.ahead = d.knob(Knob::ahead, d.geometry.ahead);
+  plan_caching(d);
   d.wide_indices = needs_wide_indices(d);
   d.ignores_zeros = d.only_adds() && d.access[0] <= Access::shifted;
   d.shared_bytes += d.functor_shared;

@@ -42,6 +42,7 @@ struct Schedule {
   int blocks_per_sm = 1;   ///< That its registers must allow.
   int functor_shared = 0;  ///< The bytes at the start of shared memory that are the functor's.
   bool ignores_zeros = false;
+  bool fetches_wide = false;
   bool wide_indices = false;
   std::vector<kernels::Access> access;  ///< Of each operand.
 

@@ -18,8 +18,6 @@ class Writer {
   }
 
   std::string write(int words) {
-    const auto& k = overrides().knobs;
-    out_ << "#define X_AHEAD " << k[9] << "\n#define X_GRAIN " << (k[10] ? k[10] : 64) << "\n#define X_ORDER " << k[11] << "\n";
     out_ << "#include \"cuda/kernels/" << schedule_.kernel.header << ".hpp\"\n"
          << "#include \"math/atomic.hpp\"\n#include \"math/reducers.hpp\"\n\n";
     if (functor_ != nullptr) {
@@ -50,7 +48,7 @@ class Writer {
 
   void write_constants(int words) {
     constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",
-                                 "index",   "staged",  "padded"};
+                                 "index", "bulk", "staged",  "padded"};
     out_ << "  using Call = kernels::Call<" << words
          << ">;\n  using Reducer = " << schedule_.reducer->name
          << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32")
@@ -64,12 +62,14 @@ class Writer {
     constant("kSlots", join("Slots{", slots_.operands, ", ", slots_.fields, ", ", slots_.targets,
                             ", ", slots_.scalars, ", ", slots_.functor_words, '}'));
     constant("kWidth", program_.width());
+    constant("kElementSize", program_.element_size());
     constant("kLeaf", schedule_.tree.leaf);
     constant("kVector", schedule_.vector);
     constant("kBatch", schedule_.batch);
     constant("kPartials", schedule_.partials);
     constant("kBare", schedule_.family == Family::tiles && schedule_.tree.line.empty());
     constant("kIgnoresZeros", schedule_.ignores_zeros);
+    constant("kFetchesWide", schedule_.fetches_wide);
     constant("kPrior", program_.find(Target::Role::prior));
     constant("kStates", program_.find(Target::Role::states));
     constant("kMerges", program_.sink == Sink::merge);

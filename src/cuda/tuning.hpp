@@ -48,12 +48,21 @@ enum class Knob {
   piece_bytes,
   lead_bytes,
   ahead,
-  grain,
-  order
+  bulk_bytes,
+  stream_bytes
 };
 
 /// These change speed alone.
 namespace tuning {
+// The L2 cache.
+/// Larger inputs cannot stay in it, so they are marked to leave first. Partial results and local
+/// memory then stay.
+inline constexpr int kStreamBytes = 64 << 20;
+/// What the first blocks of each SM prefetch while the kernel before them finishes.
+inline constexpr int kLeadBytes = 64 << 10;
+/// Along lines this long, a load fetches 256 bytes: neighbouring warps will want the rest.
+inline constexpr int kWideFetchLineBytes = 512;
+
 // Kernels that load straight to registers.
 /// With two or three blocks resident, this keeps 64 KB or more in flight on each SM.
 inline constexpr int kBytesInFlight = 128;
@@ -90,6 +99,8 @@ inline constexpr int kDeepTileBlockBytes = 128 << 10;
 inline constexpr int kPieceBytes = 256;
 /// A tile takes whole runs if that leaves its rows this long. Shorter ones read too many sectors.
 inline constexpr int kShortPieceBytes = 192;
+/// Rows with gaps between them are worth a bulk copy each from this length on.
+inline constexpr int kBulkRowBytes = 192;
 /// Narrower lines with gaps between them would leave most of a block's threads idle.
 inline constexpr int kMinTileWidth = 128;
 /// The grid of exact sums, which an idle repair pass must get through quickly.

@@ -25,8 +25,12 @@ void fold(Tree& tree, Axis& axis, i64 lanes) {
 i64 count_lanes(const Axis& axis, i64 outer_steps, i64 width, const TreeRules& rules) {
   i64 lanes = 1;
   const auto bytes = [&] { return lanes * width * rules.element_size; };
+  // A line just over half the most would leave the other half's threads idle.
+  const auto idles = [&](i64 positions) {
+    return 2 * positions > rules.max_fold && 8 * positions < 5 * rules.max_fold;
+  };
   while ((bytes() < rules.line_bytes || bytes() % kVectorBytes != 0) &&
-         2 * lanes * width <= rules.max_fold && lanes < axis.extent &&
+         2 * lanes * width <= rules.max_fold && !idles(2 * lanes * width) && lanes < axis.extent &&
          axis.extent * outer_steps >= 2 * lanes * rules.min_steps) {
     lanes *= 2;
   }

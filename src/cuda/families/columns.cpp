@@ -60,6 +60,7 @@ void schedule_columns(Draft& d) {
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
   d.plan_regrouping();
+  d.fetches_wide = tree.width() * d.size >= tuning::kWideFetchLineBytes;
   if (d.is_plain_sum() && d.size == 4) d.blocks_per_sm = tuning::kLightBlocksPerSm;
   // From sm_100 on, shifted loads of narrow types would spill, and so would large states.
   if (d.card.architecture >= 100 && (d.size < 4 || d.state > 8)) d.blocks_per_sm = 1;

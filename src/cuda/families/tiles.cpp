@@ -103,6 +103,8 @@ i64 choose_stages(Draft& d, bool slabs, i64 piece) {
       stage.pitch = least_pitch(stage.row_stride, bytes, kVectorBytes);
       access =
           slabs && !tree.lines.empty() ? spread_over_banks(d, i, bytes, stage) : Access::staged;
+      const bool long_rows = stage.pitch == stage.row_stride || bytes >= d.knob(Knob::bulk_bytes, tuning::kBulkRowBytes);
+      if (access == Access::staged && long_rows && d.card.architecture >= 90 && d.knob(Knob::bulk_bytes, 0) != 1) access = Access::bulk;
       (slabs ? stage.line_stride : stage.run_stride) = stage.pitch;
       stage.bytes = bytes;
     }
@@ -166,14 +168,15 @@ void schedule_deep_tiles(Draft& d) {
   const i64 leaves = tree.leaves();
   const i64 budget = round_bytes(d);
   d.kernel = {"tiles", "reduce_deep_tiles"};
+  // Leaves that each thread would take of a round, were none idle. It may take twice as many.
   i64 per_slice = floor_pow2(budget / (i64{kThreads} * tree.leaf * d.loaded));
   const i64 slices = ceil_pow2(ceil_div(leaves, per_slice));
 
-  if (holds_slabs(d, budget) && slices * tree.width() <= kThreads && d.forced.splits <= 1) {
-    g.down = slices;
+  if (holds_slabs(d, budget + budget / 8) && tree.width() <= kThreads && d.forced.splits <= 1) {
     const i64 fitting = (budget + budget / 8) / choose_stages(d, true, tree.width());
-    d.cut_lines(tree.width(),
-                std::min({fitting, kThreads / (slices * tree.width()), adjacent_lines(tree)}));
+    d.cut_lines(tree.width(), std::min({fitting, kThreads / tree.width(), adjacent_lines(tree)}));
+    g.down = std::min(slices, floor_pow2(kThreads / (g.lines_per_tile * tree.width())));
+    per_slice *= slices / g.down;
     place_stages(d, g.lines_per_tile);
   } else {
     // Narrow pieces leave fewer partial results, and more slices to merge them.
@@ -185,7 +188,7 @@ void schedule_deep_tiles(Draft& d) {
     g.down = std::min(slices, floor_pow2(kThreads / g.piece));
     const i64 rows = (budget + budget / 4) / choose_stages(d, false, g.piece);
     while (g.down > 1 && i64{g.down} * tree.leaf > rows) g.down /= 2;
-    per_slice = std::min(per_slice, floor_pow2(rows / (i64{g.down} * tree.leaf)));
+    per_slice = std::min(2 * per_slice, floor_pow2(rows / (i64{g.down} * tree.leaf)));
     place_stages(d, std::min(tree.run().extent, g.down * per_slice * tree.leaf));
   }
   g.across = g.lines_per_tile * g.piece;

@@ -9,6 +9,8 @@ using namespace math;
 
 inline constexpr int kThreads = 256;
 inline constexpr int kWarp = 32;
+/// What one prefetch brings.
+inline constexpr int kPrefetchBytes = 64;
 /// Outputs that a fast pass can name for repair. Past that, all of them are redone.
 inline constexpr u32 kMaxUndecided = 8191;
 
@@ -56,8 +58,12 @@ struct Geometry {
   u32 tickets_per_tile;
   u64 tiles;
   Divisor by_tiles;
-  u32 first_wave;
+
+  // The use of the L2 cache.
+  u32 first_wave;  ///< Blocks that each prefetch `lead` bytes before their turn.
   u32 lead;
+  u32 ahead;  ///< If not 0, each batch of loads comes with a prefetch, this many batches on.
+  bool streams;  ///< The input is to leave the cache first.
 
   // A tile is several whole lines, or one piece of a line.
   u64 line_count;
@@ -138,7 +144,8 @@ enum class Access {
   broadcast,  ///< One load.
   strided,    ///< A load each.
   index,      ///< No load: the address is the value.
-  staged,     ///< From a copy of the tile in shared memory, made 16 bytes at a time.
+  bulk,       ///< From a copy of the tile in shared memory, made by the copy engine of sm_90.
+  staged,     ///< The same, made by the threads, 16 bytes at a time.
   padded,     ///< The same by 4 bytes, which can spread its rows over all the banks.
 };
 

@@ -40,6 +40,17 @@ struct ColumnLeaf {
     for_each_row(call, [&](auto& row, const Cursor<P>& at, int i, bool any)
                            TENFOLD_LAMBDA { row.fetch(call, at, width_of(i), any, clipped); });
   }
+  /// Neighbouring threads, counted by `x`, share out the rows.
+  TENFOLD_INLINE void prefetch(const Call& call, u32 x) const {
+    const auto first = static_cast<int>(x % Row::kPrefetched);
+    Cursor<P> at = cursor;
+    at.move_along_run(call, first);
+    TENFOLD_UNROLL
+    for (int row = 0; row < P::kLeaf; row += Row::kPrefetched) {
+      if (first + row < count) Row::prefetch(at);
+      at.move_along_run(call, Row::kPrefetched);
+    }
+  }
   TENFOLD_INLINE typename Columns<P>::State fold(const Call& call) {
     for_each_row(call, [&](auto& row, const Cursor<P>& at, int /*i*/, bool any)
                            TENFOLD_LAMBDA { row.settle(call, at, any & clipped); });
@@ -93,32 +104,25 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
     leaf.width = width;
     leaf.last_width = place.later == 0 ? last_width : width;
   };
-  using Row = typename ColumnLeaf<P>::Row;
-  const auto prefetch = [&](Index within_slice) TENFOLD_LAMBDA {
-    ColumnLeaf<P> leaf;
-    locate(leaf, within_slice);
-    const int first = team.x % Row::kShare;
-    leaf.cursor.move_along_run(call, first);
-    TENFOLD_UNROLL
-    for (int row = 0; row < P::kLeaf; row += Row::kShare) {
-      if (first + row < leaf.count) Row::prefetch(leaf.cursor);
-      leaf.cursor.move_along_run(call, Row::kShare);
+  const auto prefetch = [&](Index first, Index count) TENFOLD_LAMBDA {
+    TENFOLD_NO_UNROLL
+    for (Index i = first; i < lesser<Index>(first + count, slice.second); ++i) {
+      ColumnLeaf<P> leaf;
+      locate(leaf, i);
+      leaf.prefetch(call, team.x);
     }
   };
-  if (block_index() < g.first_wave) {
-    const Index lead = lesser<Index>(slice.second, g.lead / (kThreads * P::kLeaf * Row::kBytes));
-    TENFOLD_NO_UNROLL
-    for (Index leaf = 0; leaf < lead; ++leaf) prefetch(leaf);
-  }
+  constexpr u32 kLeafBytes = kThreads * P::kLeaf * ColumnLeaf<P>::Row::kBytes;
+  if (!kOneBatch && block_index() < g.first_wave) prefetch(0, (g.lead + kLeafBytes - 1) / kLeafBytes);
   await_turn();
+
   const auto fold_batch = [&](Index batch) TENFOLD_LAMBDA {
+    if (!kOneBatch && g.ahead != 0) prefetch((batch + g.ahead) * P::kBatch, P::kBatch);
     ColumnLeaf<P> leaves[P::kBatch];
     TENFOLD_UNROLL
     for (int i = 0; i < P::kBatch; ++i) locate(leaves[i], batch * P::kBatch + i);
     TENFOLD_UNROLL
     for (ColumnLeaf<P>& leaf : leaves) leaf.fetch(call);
-    TENFOLD_UNROLL
-    for (int i = 0; X_AHEAD && !kOneBatch && i < P::kBatch; ++i) prefetch((batch + X_AHEAD) * P::kBatch + i);
     return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return leaves[i].fold(call); });
   };
 

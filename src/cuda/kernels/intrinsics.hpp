@@ -11,20 +11,6 @@
 
 extern __shared__ __align__(16) char tenfold_shared[];
 
-#if X_ORDER % 4 == 1
-#define X_SIZE ".L2::128B"
-#elif X_ORDER % 4 == 2
-#define X_SIZE ".L2::256B"
-#else
-#define X_SIZE ""
-#endif
-#if X_ORDER / 4 == 1
-#define X_H ".L2::cache_hint" X_SIZE
-#define X_P ", 0x12F0000000000000"
-#else
-#define X_H X_SIZE
-#define X_P ""
-#endif
 namespace tenfold::kernels {
 
 TENFOLD_INLINE u32 thread_index() { return threadIdx.x; }
@@ -32,18 +18,26 @@ TENFOLD_INLINE u32 block_index() { return blockIdx.x; }
 TENFOLD_INLINE u32 block_count() { return gridDim.x; }
 TENFOLD_INLINE char* shared_memory() { return tenfold_shared; }
 
-/// Lets the stream's next kernel be set up while this one runs, and waits until the previous one
-/// has finished. It comes before any use of device memory.
+/// Waits until the stream's previous kernel has finished, and lets the next be set up while this
+/// one runs. It comes before any use of device memory but a prefetch.
 TENFOLD_INLINE void await_turn() {
 #if __CUDA_ARCH__ >= 900
-  if (true) asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-  else asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
-inline constexpr int kGrain = X_GRAIN;
-TENFOLD_INLINE void prefetch(i64 address) {
-  if (kGrain > 128) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address & -kGrain), "n"(kGrain));
-  else asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+
+/// Brings the `kPrefetchBytes` around an address to the L2 cache, which is never stale.
+TENFOLD_INLINE void prefetch(i64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+/// How loads ask the L2 cache to keep their lines: as usual, or to be the first to leave.
+TENFOLD_INLINE u64 cache_policy(bool streams) {
+  u64 first = 0;
+  u64 usual = 0;
+#if __CUDA_ARCH__ >= 800
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(usual));
+#endif
+  return streams ? first : usual;
 }
 
 TENFOLD_INLINE void barrier() { __syncthreads(); }
@@ -66,26 +60,37 @@ TENFOLD_INLINE void or_shared(i32* word, i32 value) { atomicOr(word, value); }
 /// Reads what another block of this kernel wrote, past this SM's cache.
 TENFOLD_INLINE u32 load_fresh(const u32* word) { return __ldcg(word); }
 
+#if __CUDA_ARCH__ >= 800
+#define TENFOLD_LOAD(size, type, words) \
+  "{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.L2::cache_hint" size type " " words ", [%4], %6;}"
+#else
+#define TENFOLD_LOAD(size, type, words) \
+  "{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" type " " words ", [%4];}"
+#endif
+#define TENFOLD_LOAD_IF(count, size, type, words) \
+  if constexpr (kWords == (count)) \
+    asm volatile(TENFOLD_LOAD(size, type, words) : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(address), "r"(int{wanted}), "l"(policy))
+
 /// Loads `kWords` aligned words, if `wanted`. A predicate in place of a branch lets a thread have
 /// all its loads in flight before it waits for the first. It is not a read-only load, which could
-/// be moved ahead of `await_turn`.
-template <int kWords>
-TENFOLD_INLINE void load_words(u32* w, i64 address, bool wanted) {
-  const int flag = wanted;
-  if constexpr (kWords == 4) {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" X_H ".v4.u32 {%0,%1,%2,%3}, [%4]" X_P ";}"
-                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
-                 : "l"(address), "r"(flag));
-  } else if constexpr (kWords == 2) {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global" X_H ".v2.u32 {%0,%1}, [%2]" X_P ";}"
-                 : "=r"(w[0]), "=r"(w[1])
-                 : "l"(address), "r"(flag));
+/// be moved ahead of `await_turn`. With `kWide`, a miss fetches 256 bytes to the L2 cache.
+template <int kWords, bool kWide>
+TENFOLD_INLINE void load_words(u32* words, i64 address, bool wanted, u64 policy) {
+  u32 w[4];
+  if constexpr (kWide) {
+    TENFOLD_LOAD_IF(4, ".L2::256B", ".v4.u32", "{%0,%1,%2,%3}");
+    TENFOLD_LOAD_IF(2, ".L2::256B", ".v2.u32", "{%0,%1}");
+    TENFOLD_LOAD_IF(1, ".L2::256B", ".u32", "%0");
   } else {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global" X_H ".u32 %0, [%1]" X_P ";}"
-                 : "=r"(w[0])
-                 : "l"(address), "r"(flag));
+    TENFOLD_LOAD_IF(4, "", ".v4.u32", "{%0,%1,%2,%3}");
+    TENFOLD_LOAD_IF(2, "", ".v2.u32", "{%0,%1}");
+    TENFOLD_LOAD_IF(1, "", ".u32", "%0");
   }
+  TENFOLD_UNROLL
+  for (int i = 0; i < kWords; ++i) words[i] = w[i];
 }
+#undef TENFOLD_LOAD_IF
+#undef TENFOLD_LOAD
 
 /// A plain cast: with `__cvta_global_to_generic`, NVRTC 13.0 never finishes some kernels.
 template <class T>
@@ -130,7 +135,7 @@ template <int kBytes>
 TENFOLD_INLINE void start_copy(u32 to, i64 address) {
 #if __CUDA_ARCH__ >= 800
   if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global" X_SIZE " [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(address) : "memory");
   }
@@ -143,6 +148,44 @@ TENFOLD_INLINE void start_copy(u32 to, i64 address) {
 TENFOLD_INLINE void finish_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+#if __CUDA_ARCH__ >= 900
+/// The barrier that counts the bytes of a block's bulk copies.
+TENFOLD_INLINE u32 bulk_barrier() {
+  __shared__ u64 word;
+  return static_cast<u32>(__cvta_generic_to_shared(&word));
+}
+#endif
+/// The whole block calls it, once.
+TENFOLD_INLINE void prepare_bulk_copies() {
+#if __CUDA_ARCH__ >= 900
+  if (thread_index() == 0)
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(bulk_barrier()), "n"(kThreads / kWarp) : "memory");
+  barrier();
+#endif
+}
+/// Starts a copy to shared memory. Both addresses and the size are multiples of 16.
+TENFOLD_INLINE void start_bulk_copy(u32 to, i64 address, u32 bytes, u64 policy) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "fence.proxy.async.shared::cta;"
+      "mbarrier.expect_tx.relaxed.cta.shared.b64 [%3], %2;"
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(to), "l"(address), "r"(bytes), "r"(bulk_barrier()), "l"(policy) : "memory");
+#endif
+}
+/// A barrier that also waits for the block's bulk copies. `round` counts the earlier calls.
+TENFOLD_INLINE void finish_bulk_copies(u32 round) {
+#if __CUDA_ARCH__ >= 900
+  __syncwarp();
+  if (thread_index() % kWarp == 0)
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(bulk_barrier()) : "memory");
+  for (int done = 0; done == 0;) {
+    asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+                 : "=r"(done) : "r"(bulk_barrier()), "r"(round & 1) : "memory");
+  }
 #endif
 }
 

@@ -47,7 +47,7 @@ struct Pack {
   TENFOLD_INLINE static bool reaches_out(const typename P::Call& /*call*/, i64 /*address*/) {
     return false;
   }
-  TENFOLD_INLINE void fetch(i64 address, i64 stride, int count, bool /*any*/, bool /*clipped*/) {
+  TENFOLD_INLINE void fetch(i64 address, i64 stride, int count, bool /*any*/, bool /*clipped*/, u64 /*policy*/) {
     TENFOLD_UNROLL
     for (int i = 0; i < kLoaded; ++i)
       elements[i] = i < count ? load_element<O>(address + i * stride) : T{};
@@ -74,13 +74,13 @@ struct Pack<P, O, kCount> {
                            (address > bound(call, Slots::kHigh) - 4 * kLoaded);
   }
 
-  TENFOLD_INLINE void fetch(i64 address, i64 /*stride*/, int count, bool any, bool clipped) {
+  TENFOLD_INLINE void fetch(i64 address, i64 /*stride*/, int count, bool any, bool clipped, u64 policy) {
     const int skipped = kShifted ? misalignment(address) : 0;
     const bool loads = any & !(kShifted && clipped);
     TENFOLD_UNROLL
     for (int i = 0; i < kLoaded; i += kChunk) {
       const bool needed = i == 0 || (kShifted ? i < kWords || skipped != 0 : 4 * i < count * kSize);
-      load_words<kChunk>(words + i, address - skipped + 4 * i, loads & needed);
+      load_words<kChunk, P::kFetchesWide>(words + i, address - skipped + 4 * i, loads & needed, policy);
     }
   }
 
@@ -142,22 +142,21 @@ struct Packs;
 template <class P, int kCount, Slots::Field kAlong, class... O>
 struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   using Call = typename P::Call;
+  static constexpr int kBytes = kCount * (sizeof(typename O::Type) + ...);
+  /// Neighbouring packs that one prefetch brings.
+  static constexpr int kPrefetched = larger(1, kPrefetchBytes / (kCount * P::kElementSize));
 
+  TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
+    ((O::kAccess <= Access::shifted ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
+  }
   TENFOLD_INLINE static bool reaches_out(const Call& call, const Cursor<P>& cursor) {
     return (Pack<P, O, kCount>::reaches_out(call, cursor.at[O::kIndex]) || ...);
   }
   TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any,
                             bool clipped) {
     (Pack<P, O, kCount>::fetch(cursor.at[O::kIndex], Cursor<P>::field(call, O::kIndex, kAlong),
-                               count, any, clipped),
+                               count, any, clipped, cache_policy(call.geometry.streams)),
      ...);
-  }
-  static constexpr int kBytes = kCount * (sizeof(typename O::Type) + ...);
-  static constexpr int kShare = larger(1, kGrain / kBytes);
-  TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
-    TENFOLD_UNROLL
-    for (int i = 0; i < kBytes; i += kGrain)
-    ((O::kAccess <= Access::shifted ? kernels::prefetch(cursor.at[O::kIndex] + i) : void()), ...);
   }
   TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool clipped) {
     (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], clipped), ...);

@@ -82,12 +82,13 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
   using Index = typename P::Index;
   using Elements = typename RunLeaf<P>::Elements;
   constexpr u32 kSweep = P::kBatch * kWarp;
+  const Geometry& g = call.geometry;
   const u32 lane = thread_index() % kWarp;
 
   // The first `plain` leaves are full, evenly spaced and well inside the view: they need no checks.
   Cursor<P> start = row;
   const Index later = start.move_to_leaf(call, slice.first).later;
-  Index plain = lesser<Index>(slice.second, later + (call.geometry.tail == P::kLeaf ? 1 : 0));
+  Index plain = lesser<Index>(slice.second, later + (g.tail == P::kLeaf ? 1 : 0));
   Cursor<P> end = start;
   end.move_along_run(call, (static_cast<i64>(plain) - 1) * P::kLeaf);
   if (Elements::reaches_out(call, start) || Elements::reaches_out(call, end)) plain = 0;
@@ -109,22 +110,23 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
     }
   };
   const auto prefetch = [&](Index first, Index count) TENFOLD_LAMBDA {
-    const Index end = lesser<Index>(first + count, slice.second);
+    constexpr u32 kApart = Elements::kPrefetched;
+    const Index last = lesser<Index>(first + count, slice.second);
     TENFOLD_NO_UNROLL
-    for (Index leaf = first + lane * Elements::kShare; leaf < end; leaf += kWarp * Elements::kShare) {
+    for (Index leaf = first + lane * kApart; leaf < last; leaf += kWarp * kApart) {
       Cursor<P> at = row;
       at.move_to_leaf(call, slice.first + leaf);
       Elements::prefetch(at);
     }
   };
-  if (block_index() < call.geometry.first_wave) prefetch(0, call.geometry.lead / 8 / Elements::kBytes);
+  if (block_index() < g.first_wave) prefetch(0, g.lead / (kThreads / kWarp * Elements::kBytes));
   RunLeaf<P> leaves[P::kBatch];
   locate(leaves, 0);
   await_turn();
   TENFOLD_UNROLL
   for (RunLeaf<P>& leaf : leaves) leaf.fetch(call);
   const auto fold_sweep = [&](StateOf<P>(&states)[P::kBatch], Index sweep) TENFOLD_LAMBDA {
-    if (X_AHEAD) prefetch((sweep + X_AHEAD) * kSweep, kSweep);
+    if (g.ahead != 0) prefetch((sweep + g.ahead) * kSweep, kSweep);
     RunLeaf<P> next[P::kBatch];
     locate(next, (sweep + 1) * kSweep);
     // A leaf's registers take their next load at once, so loads stay in flight while folding.

@@ -15,8 +15,8 @@ template <class P, class O>
 struct Stage {
   using Call = typename P::Call;
   using T = typename O::Type;
-  static constexpr bool kShared = O::kAccess == Access::staged || O::kAccess == Access::padded;
-  static constexpr int kChunk = O::kAccess == Access::staged ? 16 : 4;
+  static constexpr bool kShared = O::kAccess >= Access::bulk;
+  static constexpr int kChunk = O::kAccess == Access::padded ? 4 : 16;
   using Offset = If<kShared, u32, i64>;
 
   Offset origin;
@@ -58,7 +58,11 @@ struct Stage {
           for (u32 i = 0; i < 3; ++i) copy(to + i * kSweep, gaps, start_copy<kChunk>);
         }
       };
-      if (inside) return gap == 0 ? copy_all(false) : copy_all(true);
+      if constexpr (O::kAccess == Access::bulk) {
+        if (inside) return gap == 0 ? copy_rows(call, address, 1, end - skipped) : copy_rows(call, address, rows, bytes);
+      } else {
+        if (inside) return gap == 0 ? copy_all(false) : copy_all(true);
+      }
       TENFOLD_NO_UNROLL
       for (u32 to = thread_index() * kChunk; to < end; to += kSweep)
         copy(to, gap != 0, [&](u32 place, i64 from) TENFOLD_LAMBDA { clip(call, place, from); });
@@ -69,14 +73,10 @@ struct Stage {
 
   TENFOLD_INLINE static void prefetch(const Call& call, i64 address, u32 rows, u32 length) {
     if constexpr (kShared) {
-      const auto pitch = static_cast<u32>(field(call, Slots::kSharedPitch));
-      const i64 gap = field(call, Slots::kRowStride) - pitch;
-      const u32 end = (rows - 1) * pitch + length * sizeof(T);
+      const u32 each = (length * sizeof(T) + kPrefetchBytes - 1) / kPrefetchBytes;
       TENFOLD_NO_UNROLL
-      for (u32 to = thread_index() * kGrain; to < end; to += kThreads * kGrain) {
-        const auto row = static_cast<u32>((u64{to} * static_cast<u32>(field(call, Slots::kByPitch))) >> 32);
-        kernels::prefetch(address + to + row * gap);
-      }
+      for (u32 i = thread_index(); i < rows * each; i += kThreads)
+        kernels::prefetch(address + i / each * field(call, Slots::kRowStride) + i % each * kPrefetchBytes);
     }
   }
 
@@ -97,6 +97,17 @@ struct Stage {
   }
 
  private:
+  /// A warp issues its copies one at a time, so the rows are dealt out to the warps first.
+  TENFOLD_INLINE void copy_rows(const Call& call, i64 address, u32 rows, u32 bytes) const {
+    const u32 first = thread_index() % kWarp * (kThreads / kWarp) + thread_index() / kWarp;
+    TENFOLD_NO_UNROLL
+    for (u32 row = first; row < rows; row += kThreads) {
+      const u32 to = origin + row * static_cast<u32>(field(call, Slots::kSharedPitch));
+      const u32 skipped = to % kChunk;
+      start_bulk_copy(to - skipped, address + row * field(call, Slots::kRowStride) - skipped,
+                      (skipped + bytes + kChunk - 1) / kChunk * kChunk, cache_policy(call.geometry.streams));
+    }
+  }
   TENFOLD_INLINE static void clip(const Call& call, u32 to, i64 from) {
     const i64 low = field(call, Slots::kLow);
     const i64 high = field(call, Slots::kHigh);
@@ -118,24 +129,29 @@ template <class P, class... O>
 struct Stages<P, List<O...>> : Stage<P, O>... {
   using Call = typename P::Call;
 
+  static constexpr bool kBulk = ((O::kAccess == Access::bulk) || ...);
+
   /// Whether `steps` steps of a tile, from `first` on, can be copied without checks.
   TENFOLD_INLINE static bool inside(const Call& call, const Tile<P>& tile, const Cursor<P>& first,
                                     u64 steps) {
     const Geometry& g = call.geometry;
-    const u64 rows = g.slab != 0 ? tile.lines(g) : steps;
-    return (Stage<P, O>::inside(call, first.at[O::kIndex], rows, row_length(g, tile)) && ...);
+    return (Stage<P, O>::inside(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile)) && ...);
   }
-  /// Stages them. The whole block calls it.
+  /// Waits for the kernel's turn, having asked for the first steps. The whole block calls it.
+  TENFOLD_INLINE static void prepare(const Call& call, const Tile<P>& tile, const Cursor<P>& first, u32 steps) {
+    const Geometry& g = call.geometry;
+    if (block_index() < g.first_wave)
+      (Stage<P, O>::prefetch(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile)), ...);
+    if constexpr (kBulk) prepare_bulk_copies();
+    await_turn();
+  }
+  /// Stages some steps. The whole block calls it, and has done so `round` times before.
   TENFOLD_INLINE Stages(const Call& call, const Tile<P>& tile, const Cursor<P>& first, u32 steps,
-                        bool inside) {
+                        bool inside, u32 round) {
     const Geometry& g = call.geometry;
-    const u32 rows = g.slab != 0 ? tile.lines(g) : steps;
-    (Stage<P, O>::start(call, first.at[O::kIndex], rows, row_length(g, tile), inside), ...);
-  }
-  TENFOLD_INLINE static void prefetch(const Call& call, const Tile<P>& tile, const Cursor<P>& first, u32 steps) {
-    const Geometry& g = call.geometry;
-    const u32 rows = g.slab != 0 ? tile.lines(g) : steps;
-    (Stage<P, O>::prefetch(call, first.at[O::kIndex], rows, row_length(g, tile)), ...);
+    (Stage<P, O>::start(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile), inside), ...);
+    finish_copies();
+    kBulk ? finish_bulk_copies(round) : barrier();
   }
   [[nodiscard]] TENFOLD_INLINE Stages moved(const Call& call, u32 line, u32 position,
                                             u32 step) const {
@@ -148,6 +164,10 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
   }
 
  private:
+  template <class Count>
+  TENFOLD_INLINE static Count rows(const Geometry& g, const Tile<P>& tile, Count steps) {
+    return g.slab != 0 ? tile.lines(g) : steps;
+  }
   TENFOLD_INLINE static u32 row_length(const Geometry& g, const Tile<P>& tile) {
     return g.slab != 0 ? g.slab : tile.width(g);
   }

@@ -73,11 +73,9 @@ TENFOLD_INLINE void reduce_tiles(const typename P::Call& call) {
   const auto run = static_cast<u32>(g.run);
   Cursor<P> top = Cursor<P>::line(call, tile.line);
   if constexpr (!P::kBare) top.move_along_line(call, tile.position(g));
-  if (block_index() < 2 * g.first_wave && g.lead) Stages<P>::prefetch(call, tile, top, run);
-  await_turn();
-  const Stages<P> stages(call, tile, top, run, Stages<P>::inside(call, tile, top, run));
-  finish_copies();
-  barrier();
+  const bool inside = Stages<P>::inside(call, tile, top, run);
+  Stages<P>::prepare(call, tile, top, run);
+  const Stages<P> stages(call, tile, top, run, inside, 0);
 
   const u32 outputs = tile.lines(g) * tile.width(g);
   const auto first = tile.first_output(g);
@@ -123,18 +121,10 @@ TENFOLD_INLINE void reduce_deep_tiles(const typename P::Call& call) {
   top.move_along_line(call, tile.position(g));
   top.move_along_run(call, tile.split * per_block);
   const bool inside = kept(Stages<P>::inside(call, tile, top, steps)) != 0;
-  if (block_index() < g.first_wave && g.lead) Stages<P>::prefetch(call, tile, top, lesser<u64>(steps, per_round * larger(1U, g.lead >> 15)));
-  await_turn();
+  Stages<P>::prepare(call, tile, top, rounds == 1 ? last_round : per_round);
   auto state = pairwise<A>(rounds, [&](Index round) TENFOLD_LAMBDA {
     const bool last = round + 1 == rounds;
-    const Stages<P> stages(call, tile, top, last ? last_round : per_round, inside);
-    finish_copies();
-    if (X_AHEAD && !last) {
-      Cursor<P> next = top;
-      next.move_along_run(call, per_round);
-      Stages<P>::prefetch(call, tile, next, round + 2 == rounds ? last_round : per_round);
-    }
-    barrier();
+    const Stages<P> stages(call, tile, top, last ? last_round : per_round, inside, round);
     typename A::State part{
         {fold_staged<P>(call, stages.moved(call, line, position, first), last ? own_last : own,
                         top.index() + first * Cursor<P>::index_step(call))}};
