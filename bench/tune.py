@@ -12,7 +12,6 @@ from cases import Case, suite, sweep
 from timing import ceiling_seconds, graph_seconds, seconds
 
 from tenfold import _core, _forms
-from tenfold._names import numpy_dtype
 
 #: In the order of `Knob` in src/cuda/tuning.hpp.
 KNOBS = [
@@ -26,8 +25,6 @@ KNOBS = [
     "piece_bytes",
     "lead_bytes",
     "ahead",
-    "bulk_bytes",
-    "stream_bytes",
 ]
 FAMILIES = ["", "rows", "columns", "tiles", "general"]
 
@@ -42,7 +39,7 @@ def choose(variant: str) -> None:
 
 def plan(case: Case, variant: str, mode: str) -> _core.Plan:
     choose(variant)
-    dtype = np.dtype(numpy_dtype(case.dtype))
+    dtype = np.dtype(case.dtype)
     words = np.empty(1, f"V{dtype.itemsize}")
     strides = [stride * dtype.itemsize for stride in case.strides]
     x = np.lib.stride_tricks.as_strided(words, case.shape, strides).view(dtype)

@@ -44,7 +44,7 @@ void update(Accumulator& self, nb::handle sources, nb::handle offset, nb::handle
 }
 
 std::vector<nb::object> result(const Accumulator& self, bool keepdims, nb::handle allocate,
-                  std::uintptr_t stream) {
+                               std::uintptr_t stream) {
   Results results = Results::from(allocate);
   std::vector<View> outputs;
   for (const DType dtype : self.result_types())

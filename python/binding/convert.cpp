@@ -51,7 +51,8 @@ View from_numpy(PyArrayObject* array, bool writes) {
                      : PyArray_TYPE(array) == NPY_ULONGLONG ? NPY_UINT64
                                                             : PyArray_TYPE(array);
   const auto* const codes = std::ranges::find(type_codes, number, &Codes::numpy);
-  bool in_place = codes != type_codes.end() && PyArray_ISALIGNED(array) && PyArray_ISNOTSWAPPED(array);
+  bool in_place =
+      codes != type_codes.end() && PyArray_ISALIGNED(array) && PyArray_ISNOTSWAPPED(array);
   View view{.data = PyArray_DATA(array)};
   for (int axis = 0; in_place && axis < PyArray_NDIM(array); ++axis) {
     const int size = info(codes->dtype).size;
@@ -241,8 +242,9 @@ nb::object device_array(int device, const Dims& shape, DType dtype) {
   const nb::capsule owner(buffer.release(),
                           [](void* held) noexcept { delete static_cast<cuda::Buffer*>(held); });
   const std::vector<std::size_t> extents(shape.begin(), shape.end());
-  const nb::dlpack::dtype type{static_cast<std::uint8_t>(type_codes.at(static_cast<int>(dtype)).dlpack),
-                               static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+  const nb::dlpack::dtype type{
+      static_cast<std::uint8_t>(type_codes.at(static_cast<int>(dtype)).dlpack),
+      static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
   return nb::cast(nb::ndarray<nb::array_api>(data, extents.size(), extents.data(), owner, nullptr,
                                              type, kDLCUDA, device),
                   nb::rv_policy::reference);

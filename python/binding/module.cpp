@@ -68,20 +68,20 @@ void bind_system(nb::module_& module) {
 
   module.def(
       "override",
-      [](int family, int splits, bool skip_fast_pass, bool wide_indices,
+      [](int family, int splits, bool skip_fast_pass, bool wide_indices, bool streams,
          const std::vector<int>& knobs, std::string_view instruction_set) {
-        Overrides forced{static_cast<Family>(family), splits, skip_fast_pass, wide_indices};
+        Overrides forced{static_cast<Family>(family), splits, skip_fast_pass, wide_indices,
+                         streams};
         std::copy_n(knobs.begin(), std::min(knobs.size(), forced.knobs.size()),
                     forced.knobs.begin());
-        // Knobs mean nothing to the CPU, but they keep the plans of each instruction set apart.
         if (!instruction_set.empty())
-          forced.knobs[0] = static_cast<int>(std::hash<std::string_view>{}(instruction_set));
+          forced.instruction_set = static_cast<int>(std::hash<std::string_view>{}(instruction_set));
         cpu::choose_instruction_set(instruction_set);
         overrides() = forced;
       },
       nb::arg("family") = 0, nb::arg("splits") = 0, nb::arg("skip_fast_pass") = false,
-      nb::arg("wide_indices") = false, nb::arg("knobs") = std::vector<int>{},
-      nb::arg("instruction_set") = "");
+      nb::arg("wide_indices") = false, nb::arg("streams") = false,
+      nb::arg("knobs") = std::vector<int>{}, nb::arg("instruction_set") = "");
 }
 
 }  // namespace

@@ -186,7 +186,8 @@ void bind_reduce(nb::module_& module) {
              nb::arg("keepdims"), optional("dtype"), optional("outs"), optional("where"),
              optional("initial"), nb::arg("skip_nan"), nb::arg("exact"), optional("extras"),
              nb::arg("allocate"), optional("stream"));
-  module.def("reduce_plainly", reduce_plainly, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+  module.def("reduce_plainly", reduce_plainly, nb::arg(), nb::arg().none(), nb::arg().none(),
+             nb::arg(), nb::arg(), nb::arg());
 
   nb::class_<Expr>(module, "Expr")
       .def_static("input", Expr::input)

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 import tenfold
 from tenfold import _core, _forms
-from tenfold._names import FIRST_FIELD, numpy_dtype
+from tenfold._names import FIRST_FIELD
 
 _CHUNK_BYTES = 256 << 20
 _PTX = 1
@@ -77,7 +77,7 @@ def _reduce(arguments: argparse.Namespace) -> None:
 
 def _plan(arguments: argparse.Namespace) -> _core.Plan:
     """Plans for an array of the given layout, whose memory is never touched."""
-    dtype, shape = numpy_dtype(arguments.dtype), arguments.shape
+    dtype, shape = np.dtype(arguments.dtype), arguments.shape
     strides = arguments.strides or [math.prod(shape[a + 1 :]) for a in range(len(shape))]
     storage = np.empty(1, "c16" if dtype.itemsize == 16 else f"u{dtype.itemsize}")
     x = np.lib.stride_tricks.as_strided(

@@ -12,7 +12,7 @@ import numpy as np
 
 from tenfold import _core
 from tenfold._fields import FieldArray, degree, word_bits
-from tenfold._names import DTYPES, FIRST_FIELD, numpy_dtype
+from tenfold._names import DTYPES, FIRST_FIELD
 
 Shape = tuple[int, ...]
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
@@ -33,7 +33,7 @@ class Library:
         return _lend_numpy(array, writes)
 
     def empty(self, shape: Shape, dtype: str) -> Any:
-        return np.empty(shape, numpy_dtype(dtype))
+        return np.empty(shape, np.dtype(dtype))
 
     def deliver(self, result: Any) -> Any:
         """Turns what `empty` made into what the caller gets, once the work is enqueued."""
@@ -118,7 +118,7 @@ class CuPy(Library):
 
     def empty(self, shape: Shape, dtype: str) -> Any:
         with self.like.device:
-            return sys.modules["cupy"].empty(shape, numpy_dtype(dtype))
+            return sys.modules["cupy"].empty(shape, np.dtype(dtype))
 
     def deliver(self, result: Any) -> Any:
         return result
@@ -157,7 +157,7 @@ class Jax(Producer):
 
     def empty(self, shape: Shape, dtype: str) -> Any:
         jax = sys.modules["jax"]
-        return super().empty(shape, jax.dtypes.canonicalize_dtype(numpy_dtype(dtype)).name)
+        return super().empty(shape, jax.dtypes.canonicalize_dtype(np.dtype(dtype)).name)
 
     def deliver(self, result: Any) -> Any:
         if isinstance(result, np.ndarray):
@@ -198,7 +198,7 @@ def _lend_numpy(value: Any, writes: bool) -> Any:
     if not (array.dtype.isnative and array.flags.aligned and strided):
         if writes:
             raise ValueError("out is byte-swapped or unaligned; expected a native, aligned array")
-        array = array.astype(numpy_dtype(name), order="K")
+        array = array.astype(np.dtype(name), order="K")
     return array
 
 

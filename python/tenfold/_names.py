@@ -67,8 +67,3 @@ def dtype_code(dtype: Any) -> int:
     if name not in DTYPES:
         raise TypeError(f"dtype is {dtype!r}; expected one of {', '.join(DTYPES)}")
     return DTYPES[name]
-
-
-def numpy_dtype(name: str) -> np.dtype[Any]:
-    """`_core` has imported ml_dtypes, so NumPy knows the names of its types."""
-    return np.dtype(name)

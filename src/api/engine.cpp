@@ -212,7 +212,8 @@ std::shared_ptr<const Prepared> prepare(const Problem& problem, std::string_view
   key.add_problem(problem);
   key.add_text(architecture);
   const Overrides& forced = overrides();
-  key.add(forced.family, forced.splits, forced.skip_fast_pass, forced.wide_indices);
+  key.add(forced.family, forced.splits, forced.skip_fast_pass, forced.wide_indices, forced.streams,
+          forced.instruction_set);
   key.add_text({reinterpret_cast<const char*>(forced.knobs.data()), sizeof forced.knobs});
   if (carry != nullptr) {
     key.add(carry->sink, carry->resumes);

@@ -33,13 +33,31 @@ bool needs_wide_indices(const Draft& d) {
          (d.reducer->ordered && per_thread > most);
 }
 
-void plan_caching(Draft& d) {
-  kernels::Geometry& g = d.geometry;
-  const i64 elements = d.knob(Knob::stream_bytes, tuning::kStreamBytes) / d.loaded;
-  g.streams = d.layout.count * d.layout.outputs >= elements && g.ahead == 0;
+int blocks_per_sm(const Draft& d) {
+  using namespace tuning;
+  const Program& program = d.program;
+  const bool newest = d.card.architecture >= 100;
+  if (program.width() > kLightWidth || program.operands.size() > kLightWidth) return 1;
+  if (d.reducer->running) return kDigitBlocksPerSm;
+  if (d.reducer->state_size > kLightState) return 1;
+  switch (d.family) {
+    case Family::tiles:
+      if (d.state > (newest ? kLightStateOnSm100 : kLightState) || program.map.size() > kLightMap)
+        break;
+      return d.state > kSmallState ? kLightBlocksPerSm : kStagingBlocksPerSm;
+    case Family::columns:
+      if (newest && (d.size < 4 || d.state > kLightStateOnSm100)) return 1;
+      [[fallthrough]];
+    default:
+      if (d.light) return kLightBlocksPerSm;
+  }
+  return kBlocksPerSm;
+}
+
+void plan_lead(Draft& d) {
   const int resident = d.card.sm_count * d.blocks_per_sm;
-  g.first_wave = d.blocks > resident ? resident : 0;
-  g.lead = d.knob(Knob::lead_bytes, tuning::kLeadBytes) / d.blocks_per_sm;
+  d.geometry.first_wave = d.card.architecture >= 90 && d.blocks > resident ? resident : 0;
+  d.geometry.lead = d.knob(Knob::lead_bytes, tuning::kLeadBytes) / d.blocks_per_sm;
 }
 
 }  // namespace
@@ -47,18 +65,13 @@ void plan_caching(Draft& d) {
 Schedule make_schedule(const Request& request, const Program& program, const Layout& layout,
                        const Card& card, Variant variant) {
   Draft d(request, program, layout, card, variant);
-  // Programs with many channels or operands, or with large states, need all 255 registers.
-  const bool heavy = program.width() > 2 || program.operands.size() > 2 ||
-                     (d.reducer->state_size > 32 && !d.reducer->running);
-  d.blocks_per_sm = heavy ? 1 : tuning::kBlocksPerSm;
   d.family = choose_family(d);
   if (d.family == Family::rows) schedule_rows(d);
   if (d.family == Family::columns) schedule_columns(d);
   if (d.family == Family::tiles) schedule_tiles(d);
   if (d.family == Family::general) d.reducer->running ? schedule_digits(d) : schedule_general(d);
-  d.blocks_per_sm = static_cast<int>(d.knob(Knob::blocks_per_sm, d.blocks_per_sm));
-  d.geometry.ahead = d.knob(Knob::ahead, d.geometry.ahead);
-  plan_caching(d);
+  d.blocks_per_sm = static_cast<int>(d.knob(Knob::blocks_per_sm, blocks_per_sm(d)));
+  plan_lead(d);
   d.wide_indices = needs_wide_indices(d);
   d.ignores_zeros = d.only_adds() && d.access[0] <= Access::shifted;
   d.shared_bytes += d.functor_shared;

@@ -42,7 +42,8 @@ struct Schedule {
   int blocks_per_sm = 1;   ///< That its registers must allow.
   int functor_shared = 0;  ///< The bytes at the start of shared memory that are the functor's.
   bool ignores_zeros = false;
-  bool fetches_wide = false;
+  kernels::Caching caching = kernels::Caching::usual;
+  int ahead = 0;  ///< If not 0, the batches between a load and the prefetch that goes with it.
   bool wide_indices = false;
   std::vector<kernels::Access> access;  ///< Of each operand.
 

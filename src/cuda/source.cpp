@@ -33,7 +33,8 @@ class Writer {
     out_ << "};\n\nTENFOLD_KERNEL(" << schedule_.blocks_per_sm
          << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n";
     if (functor_ != nullptr) {
-      out_ << "  await_turn();\n  set_up(read_words<::Functor>(call, " << slots_.functor() << "));\n";
+      out_ << "  await_turn();\n  set_up(read_words<::Functor>(call, " << slots_.functor()
+           << "));\n";
     }
     out_ << "  " << schedule_.kernel.function
          << "<Program>(call);\n}\n\n}  // namespace tenfold::kernels\n";
@@ -48,7 +49,8 @@ class Writer {
 
   void write_constants(int words) {
     constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",
-                                 "index", "bulk", "staged",  "padded"};
+                                 "index",   "bulk",    "staged",    "padded"};
+    constexpr std::array kCaching{"usual", "streamed", "streamed_wide"};
     out_ << "  using Call = kernels::Call<" << words
          << ">;\n  using Reducer = " << schedule_.reducer->name
          << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32")
@@ -69,7 +71,8 @@ class Writer {
     constant("kPartials", schedule_.partials);
     constant("kBare", schedule_.family == Family::tiles && schedule_.tree.line.empty());
     constant("kIgnoresZeros", schedule_.ignores_zeros);
-    constant("kFetchesWide", schedule_.fetches_wide);
+    constant("kCaching", join("Caching::", kCaching[static_cast<int>(schedule_.caching)]));
+    constant("kAhead", schedule_.ahead);
     constant("kPrior", program_.find(Target::Role::prior));
     constant("kStates", program_.find(Target::Role::states));
     constant("kMerges", program_.sink == Sink::merge);

@@ -47,32 +47,36 @@ enum class Knob {
   round_bytes,
   piece_bytes,
   lead_bytes,
-  ahead,
-  bulk_bytes,
-  stream_bytes
+  ahead
 };
 
 /// These change speed alone.
 namespace tuning {
 // The L2 cache.
-/// Larger inputs cannot stay in it, so they are marked to leave first. Partial results and local
-/// memory then stay.
-inline constexpr int kStreamBytes = 64 << 20;
-/// What the first blocks of each SM prefetch while the kernel before them finishes.
-inline constexpr int kLeadBytes = 64 << 10;
-/// Along lines this long, a load fetches 256 bytes: neighbouring warps will want the rest.
+/// Inputs this large cannot stay in it, so they are marked to leave first. Partial results and
+/// local memory then stay, which is worth up to 5 points.
+inline constexpr int kStreamBytes = 32 << 20;
+/// What the first blocks of each SM prefetch while the kernel before them ends. It is worth up to 3
+/// points; half as much again would crowd the cache.
+inline constexpr int kLeadBytes = 128 << 10;
+/// Along lines this long, a miss fetches 256 bytes, since neighbouring warps will want the rest.
 inline constexpr int kWideFetchLineBytes = 512;
+/// Columns whose leaves are at most this full, in percent, have too few loads in flight. They
+/// prefetch `kAhead` batches on, which slows any other kernel.
+inline constexpr int kThinLeaves = 75;
+inline constexpr int kAhead = 2;
 
 // Kernels that load straight to registers.
 /// With two or three blocks resident, this keeps 64 KB or more in flight on each SM.
 inline constexpr int kBytesInFlight = 128;
 /// Leaves that a thread loads at once. More would only lengthen the code.
 inline constexpr int kMaxBatch = 4;
-/// Blocks that registers must allow on an SM. Two allow 128 each; 80 make most kernels spill.
-inline constexpr int kBlocksPerSm = 2;
-inline constexpr int kLightBlocksPerSm = 3;
+/// A row's batch may go a quarter over, so that operands of mixed sizes do not fall a half short.
+inline constexpr int kMostBytesInFlight = kBytesInFlight * 5 / 4;
 /// Enough work to pay for a block's final merge, and little enough to even out the last wave.
 inline constexpr int kRowBlockBytes = 128 << 10;
+/// Large states take longer to merge. This measures 2 points better for var.
+inline constexpr int kLaboriousRowBlockBytes = 256 << 10;
 inline constexpr int kColumnBlockElements = 64 << 10;
 /// Without a tree to climb a long slice costs nothing, and this measures 2 points better.
 inline constexpr int kUnorderedColumnBlockBytes = 512 << 10;
@@ -91,20 +95,34 @@ inline constexpr int kColumnBytes = 512;
 inline constexpr int kTilesPerSm = 8;
 /// The same for tiles staged in rounds. Rounds of half the size lose 6 points to their overhead.
 inline constexpr int kRoundsPerSm = 6;
-/// That registers must allow: 64 each, or 80 where states are over 16 bytes.
-inline constexpr int kStagingBlocksPerSm = 4;
 /// Four rounds. Two measure 1 point worse, and eight the same.
 inline constexpr int kDeepTileBlockBytes = 128 << 10;
 /// Contiguous bytes of each row in a round. Wider pieces would leave more partial results.
 inline constexpr int kPieceBytes = 256;
 /// A tile takes whole runs if that leaves its rows this long. Shorter ones read too many sectors.
 inline constexpr int kShortPieceBytes = 192;
-/// Rows with gaps between them are worth a bulk copy each from this length on.
+/// Rows with gaps between them are worth a bulk copy each from this length on: 4 points at 256.
 inline constexpr int kBulkRowBytes = 192;
 /// Narrower lines with gaps between them would leave most of a block's threads idle.
 inline constexpr int kMinTileWidth = 128;
 /// The grid of exact sums, which an idle repair pass must get through quickly.
 inline constexpr int kDigitBlocksPerSm = 4;
+
+// Blocks that a kernel's registers must allow on an SM.
+/// 128 registers each. At 80, most kernels spill.
+inline constexpr int kBlocksPerSm = 2;
+/// 80 each, for plain sums that load to registers, and for tiles with states over `kSmallState`.
+inline constexpr int kLightBlocksPerSm = 3;
+/// 64 each, for other tiles.
+inline constexpr int kStagingBlocksPerSm = 4;
+inline constexpr int kSmallState = 16;
+/// A program with larger states, or more channels or operands, needs all 255 registers.
+inline constexpr int kLightState = 32;
+inline constexpr int kLightWidth = 2;
+/// Tiles with longer maps keep `kBlocksPerSm`.
+inline constexpr int kLightMap = 4;
+/// The compiler needs more registers from sm_100 on, so there only these states are light.
+inline constexpr int kLightStateOnSm100 = 8;
 
 // Merging the blocks that share outputs.
 /// The registers that a thread fills with partial results; half as many in the tile family.

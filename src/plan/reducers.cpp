@@ -11,6 +11,11 @@ namespace {
 using namespace math;
 
 template <class R>
+constexpr bool kIsSum = false;
+template <class T>
+constexpr bool kIsSum<Sum<T>> = true;
+
+template <class R>
 void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
   using Result = decltype(R::finish(R::identity(), Arguments{}));
   ReducerInfo entry{name,
@@ -22,7 +27,8 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
                     R::kIndexed,
                     R::kOrdered,
                     R::kRunning,
-                    R::kTentative};
+                    R::kTentative,
+                    kIsSum<R>};
   if constexpr (requires { Result::second; }) {
     entry.result_count = 2;
     entry.results = {kDTypeOf<decltype(Result::first)>, kDTypeOf<decltype(Result::second)>};

@@ -47,6 +47,7 @@ struct ReducerInfo {
   bool ordered;
   bool running;
   bool tentative;
+  bool adds;            ///< It is a Sum, which zero bytes do not change.
   int exact_parts = 0;  ///< Real exact sums in the state, if it is made of them.
   int exact_limbs = 0;  ///< In each of those.
 };

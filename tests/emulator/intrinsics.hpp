@@ -24,7 +24,6 @@ using emulator::thread_index;
 inline void barrier() { barrier_any(false); }
 inline void await_turn() {}
 inline void prefetch(i64 /*address*/) {}
-inline u64 cache_policy(bool /*streams*/) { return 0; }
 inline u32 increment(u32* counter, u32 last) {
   const u32 old = *counter;
   *counter = old >= last ? 0 : old + 1;
@@ -49,8 +48,8 @@ T* global(i64 address) {
   return reinterpret_cast<T*>(address);
 }
 
-template <int kWords, bool kWide>
-void load_words(u32* words, i64 address, bool wanted, u64 /*policy*/) {
+template <int kWords, Caching kCaching>
+void load_words(u32* words, i64 address, bool wanted) {
   if (wanted && address % (4 * kWords) != 0) std::abort();
   for (int i = 0; i < kWords; ++i) words[i] = wanted ? global<u32>(address)[i] : 0xffc0dead;
 }
@@ -65,11 +64,11 @@ T* shared(u32 address) {
 template <int kBytes>
 void start_copy(u32 to, i64 address) {
   if (to % kBytes != 0) std::abort();
-  load_words<kBytes / 4, false>(shared<u32>(to), address, true, 0);
+  load_words<kBytes / 4, Caching::usual>(shared<u32>(to), address, true);
 }
 inline void finish_copies() {}
 inline void prepare_bulk_copies() { barrier(); }
-inline void start_bulk_copy(u32 to, i64 address, u32 bytes, u64 /*policy*/) {
+inline void start_bulk_copy(u32 to, i64 address, u32 bytes) {
   if (bytes == 0 || bytes % 16 != 0) std::abort();
   for (u32 i = 0; i < bytes; i += 16) start_copy<16>(to + i, address + i);
 }

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 import tenfold
 from tenfold import _core
 from tenfold._fields import FieldArray
-from tenfold._names import DTYPES, numpy_dtype
+from tenfold._names import DTYPES
 
 FAMILIES = {"rows": 1, "columns": 2, "tiles": 3, "general": 4}
 DLPACK_CODES = {
@@ -26,7 +26,7 @@ DLPACK_CODES = {
 DLPACK_TYPES = {
     (
         DLPACK_CODES.get(name, DLPACK_CODES.get(name.rstrip("0123456789"))),
-        8 * numpy_dtype(name).itemsize,
+        8 * np.dtype(name).itemsize,
     ): name
     for name in list(DTYPES)[: DTYPES["koalabear"]]
 }
@@ -151,7 +151,7 @@ class Device:
         tensor = tensor_in(capsule)
         host = np.empty(
             tensor.shape[: tensor.ndim] if tensor.ndim else (),
-            numpy_dtype(DLPACK_TYPES[tensor.code, tensor.bits]),
+            np.dtype(DLPACK_TYPES[tensor.code, tensor.bits]),
         )
         copy(host.ctypes.data, tensor.data, host.nbytes)
         return host
@@ -174,4 +174,10 @@ class Device:
                 for name in _core.instruction_sets()
                 for n in splits
             ]
-        return [{"family": family, "splits": n} for family in FAMILIES for n in splits]
+        # To the emulator, which knows no cache, only the tile family's streaming kernels are new.
+        streaming = ["tiles"] if self.emulated else FAMILIES
+        return [
+            {"family": family, "splits": n, "streams": family in streaming and n != splits[-1]}
+            for family in FAMILIES
+            for n in splits
+        ]

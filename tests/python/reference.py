@@ -5,8 +5,6 @@ import warnings
 import ml_dtypes
 import numpy as np
 
-from tenfold._names import numpy_dtype
-
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 INTEGERS = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 COMPLEX = ["complex64", "complex128"]
@@ -36,7 +34,7 @@ PARTS = {
 
 
 def draw(rng, shape, dtype, op="sum"):
-    dtype = numpy_dtype(dtype)
+    dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.7)
     if dtype.kind in "iu":

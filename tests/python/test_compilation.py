@@ -11,7 +11,6 @@ from devices import forced
 from reference import misaligned
 
 from tenfold import _core, _forms
-from tenfold._names import numpy_dtype
 
 ROOT = Path(__file__).parents[2]
 KERNELS = [
@@ -61,7 +60,7 @@ def test_no_family_spills_registers(family, shape, axis, architecture):
     ]:
         with forced(family):
             plan = _forms.plan(
-                misaligned(np.zeros(shape, numpy_dtype(dtype)), offset), op, axis, architecture
+                misaligned(np.zeros(shape, np.dtype(dtype)), offset), op, axis, architecture
             )
         assert plan.kernel() == family
         spills = re.findall(r"(\d+) bytes spill", ptxas_report(plan.compile(0), architecture))

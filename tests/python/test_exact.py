@@ -11,11 +11,10 @@ from devices import forced
 from reference import FLOATS, draw, random_view, rows_of, same_bits
 
 import tenfold
-from tenfold._names import numpy_dtype
 
 
 def rounded(value, dtype):
-    limits = ml_dtypes.finfo(numpy_dtype(dtype))
+    limits = ml_dtypes.finfo(np.dtype(dtype))
     size = abs(value)
     exponent = size.numerator.bit_length() - size.denominator.bit_length()
     exponent -= Fraction(2) ** exponent > size
@@ -31,11 +30,11 @@ def truth(op, x, axes, dtype, y=None, initial=0):
     rows = rows_of(np.asarray(terms), axes)
     totals = (rows.sum(-1) + Fraction(initial)) / Fraction(rows.shape[-1] if op == "mean" else 1)
     with np.errstate(all="ignore"):
-        return np.vectorize(rounded, otypes=[float])(totals, dtype).astype(numpy_dtype(dtype))
+        return np.vectorize(rounded, otypes=[float])(totals, dtype).astype(np.dtype(dtype))
 
 
 def hard_rows(rng, dtype, length):
-    limits = ml_dtypes.finfo(numpy_dtype(dtype))
+    limits = ml_dtypes.finfo(np.dtype(dtype))
     eps, tiny, huge = float(limits.eps), float(limits.smallest_subnormal), float(limits.max)
     rows = [
         [1, eps / 2],
@@ -69,7 +68,7 @@ def hard_rows(rng, dtype, length):
         ]
     return np.array(
         [rng.permutation(np.pad(np.array(row, float), (0, length - len(row)))) for row in rows]
-    ).astype(numpy_dtype(dtype))
+    ).astype(np.dtype(dtype))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -113,7 +112,7 @@ def test_hard_inputs_in_every_pass_family_and_layout(device, op, dtype):
 def test_rounds_once_to_another_type(hardware, dtype, result):
     x = hard_rows(np.random.default_rng(1), dtype, 9)
     x[0, :] = 0
-    x[0, :3] = 1, float(ml_dtypes.finfo(numpy_dtype(result)).eps) / 2, 2.0**-80
+    x[0, :3] = 1, float(ml_dtypes.finfo(np.dtype(result)).eps) / 2, 2.0**-80
     for op in ("sum", "mean"):
         assert same_bits(
             getattr(hardware, op)(x, axis=1, dtype=result, mode="exact"), truth(op, x, (1,), result)

@@ -13,7 +13,7 @@ void fill_threads(Draft& d, i64 threads) {
   const i64 most = i64{kThreads} * d.vector;
   // Pieces start on whole sectors if a block is wide enough for that, else on whole vectors.
   i64 unit = d.tree.group();
-  for (const i64 multiple : {d.vector, std::max(d.vector, 32 / d.size)}) {
+  for (const i64 multiple : {d.vector, std::max(d.vector, kSectorBytes / d.size)}) {
     if (std::lcm(d.tree.group(), multiple) <= most) unit = std::lcm(d.tree.group(), multiple);
   }
   const i64 limit = std::max(unit, threads * d.vector / unit * unit);
@@ -60,10 +60,14 @@ void schedule_columns(Draft& d) {
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
   d.plan_regrouping();
-  d.fetches_wide = tree.width() * d.size >= tuning::kWideFetchLineBytes;
-  if (d.is_plain_sum() && d.size == 4) d.blocks_per_sm = tuning::kLightBlocksPerSm;
-  // From sm_100 on, shifted loads of narrow types would spill, and so would large states.
-  if (d.card.architecture >= 100 && (d.size < 4 || d.state > 8)) d.blocks_per_sm = 1;
+  d.light = d.is_plain_sum() && d.size == 4;
+  if (d.caching == Caching::usual) return;
+  if (tree.width() * d.size >= tuning::kWideFetchLineBytes) d.caching = Caching::streamed_wide;
+  if (!one_batch &&
+      100 * tree.run().extent <= tuning::kThinLeaves * tree.leaves_per_run() * tree.leaf) {
+    d.ahead = static_cast<int>(d.knob(Knob::ahead, tuning::kAhead));
+    d.caching = Caching::usual;  // Streamed lines would be pushed out by the prefetched ones.
+  }
 }
 
 }  // namespace tenfold::cuda

@@ -20,6 +20,8 @@ Draft::Draft(const Request& request, const Program& program, const Layout& layou
   for (const Operand& operand : program.operands)
     loaded += operand.is_index() ? 0 : info(operand.dtype).size;
   loaded = std::max(loaded, size);
+  if (forced.streams || layout.count * layout.outputs >= tuning::kStreamBytes / loaded)
+    caching = Caching::streamed;
   alignments.assign(program.operands.size(), 1);
 
   // Ordered states go through a stack at every leaf, so many leaves call for narrow, deep ones.
@@ -40,16 +42,19 @@ int Draft::column_rows() const {
   return std::min(math::kMaxLeaf, tree_rules::kColumnLeaf * narrowness);
 }
 
+bool Draft::is_laborious() const {
+  return state >= 4 * size && layout.count >= tree_rules::kLongRow / size;
+}
+
 bool Draft::only_adds() const {
   const auto is_cast = [](const Instruction& step) {
     return step.kind == Instruction::Kind::operand || step.kind == Instruction::Kind::convert;
   };
-  return reducer->name.starts_with("Sum<") && program.operands.size() == 1 &&
-         std::ranges::all_of(program.map, is_cast);
+  return reducer->adds && program.operands.size() == 1 && std::ranges::all_of(program.map, is_cast);
 }
 
 bool Draft::is_plain_sum() const {
-  return only_adds() && reducer->name == "Sum<f32>" && program.width() == 1 && size > 1 &&
+  return only_adds() && reducer->results[0] == DType::float32 && program.width() == 1 && size > 1 &&
          access[0] == Access::aligned;
 }
 
@@ -63,8 +68,7 @@ TreeRules Draft::rules() const {
     return static_cast<int>(std::clamp<i64>(floor_pow2(bytes / held()), 2, math::kMaxLeaf));
   };
   const bool flat = reducer->running;
-  const bool laborious = state >= 4 * size && layout.count * size >= tree_rules::kLongRow;
-  const int row_leaf = (laborious ? 2 : 1) * tree_rules::kRowLeafBytes / size;
+  const int row_leaf = (is_laborious() ? 2 : 1) * tree_rules::kRowLeafBytes / size;
   return {.element_size = size,
           .row_leaf = std::min(row_leaf, flat ? 8 : fitting(tuning::kBytesInFlight)),
           .column_leaf = std::min(flat ? tree_rules::kColumnLeaf : column_rows(),

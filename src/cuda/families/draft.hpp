@@ -9,10 +9,12 @@
 namespace tenfold::cuda {
 
 using kernels::Access;
+using kernels::Caching;
 using kernels::kThreads;
 using kernels::kWarp;
 
 inline constexpr int kVectorBytes = 16;
+inline constexpr int kSectorBytes = 32;
 
 inline i64 floor_pow2(i64 n) {
   return static_cast<i64>(std::bit_floor(static_cast<u64>(std::max<i64>(n, 1))));
@@ -29,9 +31,10 @@ struct Draft : Schedule {
   const Overrides& forced;
   std::size_t workspace_limit;
   int block_hint;
-  int size;    ///< Bytes in the widest element.
-  int loaded;  ///< Bytes in one element of every operand.
-  int state;   ///< Bytes in the states of one output.
+  int size;            ///< Bytes in the widest element.
+  int loaded;          ///< Bytes in one element of every operand.
+  int state;           ///< Bytes in the states of one output.
+  bool light = false;  ///< A plain sum that loads to registers, and needs few of them.
 
   /// Fixes the tree.
   Draft(const Request& request, const Program& program, const Layout& layout, const Card& card,
@@ -41,6 +44,8 @@ struct Draft : Schedule {
   [[nodiscard]] int held() const;
   /// Rows that a thread of the column family loads at once: more where its vectors are narrow.
   [[nodiscard]] int column_rows() const;
+  /// Whether the reducer does much work for each byte, on rows long enough for that to tell.
+  [[nodiscard]] bool is_laborious() const;
   /// Whether it adds up one operand as it is, so that zero bytes would change nothing.
   [[nodiscard]] bool only_adds() const;
   /// The same in f32 from aligned vectors: the kernels that need the fewest registers.

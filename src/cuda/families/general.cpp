@@ -53,7 +53,6 @@ void schedule_digits(Draft& d) {
                  : std::clamp<i64>(std::min(wanted, fitting), 1, kernels::kMaxExactSplits);
   if (g.splits > 1) d.workspace_bytes = tiles * g.splits * g.across * column_bytes + kVectorBytes;
   d.blocks = std::min(tiles * g.splits, grid);
-  if (d.blocks_per_sm > 1) d.blocks_per_sm = tuning::kDigitBlocksPerSm;
 }
 
 }  // namespace tenfold::cuda

@@ -9,9 +9,8 @@ constexpr int kWarps = kThreads / kWarp;
 int leaves_per_lane(const Draft& d) {
   // A small problem waits on the length of each thread's code, and not on memory.
   const bool small = d.layout.outputs < tuning::kSmallLeaves / d.tree.leaves();
-  // A quarter over is allowed, so that operands of mixed sizes do not fall a half short.
   return static_cast<int>(
-      std::min({floor_pow2(tuning::kBytesInFlight * 5 / 4 / (i64{d.tree.leaf} * d.held())),
+      std::min({floor_pow2(tuning::kMostBytesInFlight / (i64{d.tree.leaf} * d.held())),
                 floor_pow2(2 * tree_rules::kStateBytes / d.state),
                 d.knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
 }
@@ -30,11 +29,11 @@ void schedule_long_rows(Draft& d) {
   const i64 leaf_bytes = i64{d.tree.leaf} * d.held();
   d.kernel = {"rows", "reduce_long_rows"};
   d.vector = 1;
-  if (d.is_plain_sum()) {
-    d.batch = std::min(d.batch, 2);
-    d.blocks_per_sm = tuning::kLightBlocksPerSm;
-  }
-  const i64 per_block = d.leaves_per_block(d.layout.outputs, leaf_bytes, tuning::kRowBlockBytes);
+  d.light = d.is_plain_sum();
+  if (d.light) d.batch = std::min(d.batch, 2);
+  const i64 per_block = d.leaves_per_block(
+      d.layout.outputs, leaf_bytes,
+      d.is_laborious() ? tuning::kLaboriousRowBlockBytes : tuning::kRowBlockBytes);
   const bool plenty = d.layout.outputs >= i64{d.card.sm_count} * tuning::kRowsPerSm;
   const i64 roomy = plenty && d.forced.splits == 0 ? tuning::kRowBlockBytes / leaf_bytes : 0;
   const i64 slice = std::max({i64{d.batch} * kWarp, floor_pow2(roomy / kWarps),

@@ -57,11 +57,10 @@ int bank_conflicts(i64 pitch, i64 width, i64 size) {
   return std::ranges::max(hits);
 }
 
-/// The least pitch at which rows of `bytes`, copied in chunks, keep their misalignment.
+/// The least pitch at which rows of `bytes` keep their misalignment, and share no chunk.
 i64 least_pitch(i64 stride, i64 bytes, int chunk) {
-  const i64 apart = bytes + chunk - 1;  // No chunk then holds parts of two rows.
-  const i64 pitch = apart + ((stride - apart) & (chunk - 1));
-  return stride > 0 && stride <= pitch ? stride : pitch;
+  const i64 apart = bytes + chunk - 1;
+  return apart + ((stride - apart) & (chunk - 1));
 }
 
 /// Moves slabs apart until few threads meet in a bank. Conflicts are harmless while shared memory
@@ -76,8 +75,7 @@ Access spread_over_banks(const Draft& d, int i, i64 bytes, Schedule::Stage& stag
     const int tolerated = std::min(chunk == 4 ? 2 * type.size : type.size, 4);
     if (conflicts(stage.pitch) <= tolerated) break;
     const int step = std::max(chunk, type.alignment);
-    const i64 apart = bytes + step - 1;
-    for (i64 pitch = apart + ((stage.row_stride - apart) & (step - 1));
+    for (i64 pitch = least_pitch(stage.row_stride, bytes, step);
          pitch <= bytes + std::min<i64>(bytes / 4, 128); pitch += step) {
       if (conflicts(pitch) >= conflicts(stage.pitch)) continue;
       stage.pitch = pitch;
@@ -101,10 +99,9 @@ i64 choose_stages(Draft& d, bool slabs, i64 piece) {
     if (access != Access::index && (slabs ? fills_slab(d, i) : fills_steps(d, i))) {
       stage.row_stride = slabs ? line_stride : stage.run_stride;
       stage.pitch = least_pitch(stage.row_stride, bytes, kVectorBytes);
+      if (stage.row_stride > 0) stage.pitch = std::min(stage.pitch, stage.row_stride);
       access =
           slabs && !tree.lines.empty() ? spread_over_banks(d, i, bytes, stage) : Access::staged;
-      const bool long_rows = stage.pitch == stage.row_stride || bytes >= d.knob(Knob::bulk_bytes, tuning::kBulkRowBytes);
-      if (access == Access::staged && long_rows && d.card.architecture >= 90 && d.knob(Knob::bulk_bytes, 0) != 1) access = Access::bulk;
       (slabs ? stage.line_stride : stage.run_stride) = stage.pitch;
       stage.bytes = bytes;
     }
@@ -130,10 +127,28 @@ i64 adjacent_lines(const Tree& tree) { return tree.lines.size() == 1 ? tree.line
 /// Equal pieces of at most `most` positions, in whole groups, and in whole sectors if rows are.
 i64 even_piece(const Draft& d, i64 most) {
   const i64 group = d.tree.group();
-  const i64 sectors = std::lcm<i64>(group, std::max(1, 32 / d.size));
-  const i64 unit = sectors <= most && d.tree.run().strides[0] % 32 == 0 ? sectors : group;
+  const i64 sectors = std::lcm<i64>(group, std::max(1, kSectorBytes / d.size));
+  const i64 unit = sectors <= most && d.tree.run().strides[0] % kSectorBytes == 0 ? sectors : group;
   const i64 pieces = ceil_div(d.tree.width(), std::max(unit, most / unit * unit));
   return d.tree.width() <= most ? d.tree.width() : round_up(ceil_div(d.tree.width(), pieces), unit);
+}
+
+/// Threads that copy rows which straddle sectors read 1.6 times as many from the L2 cache, so the
+/// copy engine takes those. It measures 2 points worse on the others, and 5 on short tiles.
+void choose_bulk_copies(Draft& d) {
+  if (d.card.architecture < 90 || d.caching == Caching::usual) return;
+  for (int i = 0; i < std::ssize(d.stages); ++i) {
+    const Schedule::Stage& stage = d.stages[i];
+    const bool gaps = stage.pitch != stage.row_stride;
+    if (d.access[i] != Access::staged || (gaps && stage.bytes < tuning::kBulkRowBytes)) continue;
+    i64 starts = stage.row_stride;
+    for (const Axis& axis : d.tree.lines) starts |= axis.strides[i];
+    if (d.variant.aligned && !gaps && starts % kSectorBytes == 0) {
+      d.alignments[i] = kSectorBytes;
+    } else {
+      d.access[i] = Access::bulk;
+    }
+  }
 }
 
 void schedule_short_tiles(Draft& d) {
@@ -191,6 +206,7 @@ void schedule_deep_tiles(Draft& d) {
     per_slice = std::min(2 * per_slice, floor_pow2(rows / (i64{g.down} * tree.leaf)));
     place_stages(d, std::min(tree.run().extent, g.down * per_slice * tree.leaf));
   }
+  choose_bulk_copies(d);
   g.across = g.lines_per_tile * g.piece;
   g.round = per_slice;
   const i64 per_block = d.leaves_per_block(
@@ -240,9 +256,6 @@ void schedule_tiles(Draft& d) {
   d.describe_tree();
   d.vector = 1;
   has_short_runs(d) && d.forced.splits <= 1 ? schedule_short_tiles(d) : schedule_deep_tiles(d);
-  const int most = d.card.architecture >= 100 ? 8 : 32;  // Larger states would spill.
-  if (d.blocks_per_sm > 1 && d.state <= most && d.program.map.size() <= 4)
-    d.blocks_per_sm = tuning::kStagingBlocksPerSm - (d.state > 16 ? 1 : 0);
 }
 
 }  // namespace tenfold::cuda

@@ -58,12 +58,8 @@ struct Geometry {
   u32 tickets_per_tile;
   u64 tiles;
   Divisor by_tiles;
-
-  // The use of the L2 cache.
   u32 first_wave;  ///< Blocks that each prefetch `lead` bytes before their turn.
   u32 lead;
-  u32 ahead;  ///< If not 0, each batch of loads comes with a prefetch, this many batches on.
-  bool streams;  ///< The input is to leave the cache first.
 
   // A tile is several whole lines, or one piece of a line.
   u64 line_count;
@@ -147,6 +143,13 @@ enum class Access {
   bulk,       ///< From a copy of the tile in shared memory, made by the copy engine of sm_90.
   staged,     ///< The same, made by the threads, 16 bytes at a time.
   padded,     ///< The same by 4 bytes, which can spread its rows over all the banks.
+};
+
+/// What loads ask of the L2 cache.
+enum class Caching {
+  usual,
+  streamed,       ///< Their lines are the first to leave.
+  streamed_wide,  ///< The same, and a miss fetches 256 bytes.
 };
 
 /// Words of a state that pass through shared memory at a time.

@@ -104,25 +104,27 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
     leaf.width = width;
     leaf.last_width = place.later == 0 ? last_width : width;
   };
-  const auto prefetch = [&](Index first, Index count) TENFOLD_LAMBDA {
-    TENFOLD_NO_UNROLL
-    for (Index i = first; i < lesser<Index>(first + count, slice.second); ++i) {
-      ColumnLeaf<P> leaf;
-      locate(leaf, i);
-      leaf.prefetch(call, team.x);
-    }
+  const auto prefetch = [&](Index within_slice) TENFOLD_LAMBDA {
+    ColumnLeaf<P> leaf;
+    locate(leaf, within_slice);
+    leaf.prefetch(call, team.x);
   };
-  constexpr u32 kLeafBytes = kThreads * P::kLeaf * ColumnLeaf<P>::Row::kBytes;
-  if (!kOneBatch && block_index() < g.first_wave) prefetch(0, (g.lead + kLeafBytes - 1) / kLeafBytes);
+  if (!kOneBatch && leads<P>(g)) {
+    constexpr u32 kLeafBytes = kThreads * P::kLeaf * ColumnLeaf<P>::Row::kBytes;
+    TENFOLD_NO_UNROLL
+    for (u32 leaf = 0; leaf * kLeafBytes < g.lead; ++leaf) prefetch(leaf);
+  }
   await_turn();
 
   const auto fold_batch = [&](Index batch) TENFOLD_LAMBDA {
-    if (!kOneBatch && g.ahead != 0) prefetch((batch + g.ahead) * P::kBatch, P::kBatch);
     ColumnLeaf<P> leaves[P::kBatch];
     TENFOLD_UNROLL
     for (int i = 0; i < P::kBatch; ++i) locate(leaves[i], batch * P::kBatch + i);
     TENFOLD_UNROLL
     for (ColumnLeaf<P>& leaf : leaves) leaf.fetch(call);
+    TENFOLD_UNROLL
+    for (int i = 0; P::kAhead != 0 && i < P::kBatch; ++i)
+      prefetch((batch + P::kAhead) * P::kBatch + i);
     return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return leaves[i].fold(call); });
   };
 

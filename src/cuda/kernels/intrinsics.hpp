@@ -27,17 +27,8 @@ TENFOLD_INLINE void await_turn() {
 }
 
 /// Brings the `kPrefetchBytes` around an address to the L2 cache, which is never stale.
-TENFOLD_INLINE void prefetch(i64 address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-
-/// How loads ask the L2 cache to keep their lines: as usual, or to be the first to leave.
-TENFOLD_INLINE u64 cache_policy(bool streams) {
-  u64 first = 0;
-  u64 usual = 0;
-#if __CUDA_ARCH__ >= 800
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(usual));
-#endif
-  return streams ? first : usual;
+TENFOLD_INLINE void prefetch(i64 address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 TENFOLD_INLINE void barrier() { __syncthreads(); }
@@ -60,36 +51,42 @@ TENFOLD_INLINE void or_shared(i32* word, i32 value) { atomicOr(word, value); }
 /// Reads what another block of this kernel wrote, past this SM's cache.
 TENFOLD_INLINE u32 load_fresh(const u32* word) { return __ldcg(word); }
 
+/// The operand of a cache hint, for lines that are to leave first.
+TENFOLD_INLINE u64 streaming_policy() {
+  u64 policy = 0;
 #if __CUDA_ARCH__ >= 800
-#define TENFOLD_LOAD(size, type, words) \
-  "{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.L2::cache_hint" size type " " words ", [%4], %6;}"
-#else
-#define TENFOLD_LOAD(size, type, words) \
-  "{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" type " " words ", [%4];}"
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
 #endif
-#define TENFOLD_LOAD_IF(count, size, type, words) \
-  if constexpr (kWords == (count)) \
-    asm volatile(TENFOLD_LOAD(size, type, words) : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(address), "r"(int{wanted}), "l"(policy))
+  return policy;
+}
+
+#define TENFOLD_LOAD(instruction, operands)                                             \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p " instruction " " operands ";}" \
+               : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                         \
+               : "l"(address), "r"(int{wanted}), "l"(streaming_policy()))
+#define TENFOLD_LOAD_WORDS(hints, policy)                                                       \
+  if constexpr (kWords == 4)                                                                    \
+    TENFOLD_LOAD("ld.global" hints ".v4.u32", "{%0,%1,%2,%3}, [%4]" policy);                    \
+  if constexpr (kWords == 2) TENFOLD_LOAD("ld.global" hints ".v2.u32", "{%0,%1}, [%4]" policy); \
+  if constexpr (kWords == 1) TENFOLD_LOAD("ld.global" hints ".u32", "%0, [%4]" policy)
 
 /// Loads `kWords` aligned words, if `wanted`. A predicate in place of a branch lets a thread have
 /// all its loads in flight before it waits for the first. It is not a read-only load, which could
-/// be moved ahead of `await_turn`. With `kWide`, a miss fetches 256 bytes to the L2 cache.
-template <int kWords, bool kWide>
-TENFOLD_INLINE void load_words(u32* words, i64 address, bool wanted, u64 policy) {
+/// be moved ahead of `await_turn`.
+template <int kWords, Caching kCaching>
+TENFOLD_INLINE void load_words(u32* words, i64 address, bool wanted) {
   u32 w[4];
-  if constexpr (kWide) {
-    TENFOLD_LOAD_IF(4, ".L2::256B", ".v4.u32", "{%0,%1,%2,%3}");
-    TENFOLD_LOAD_IF(2, ".L2::256B", ".v2.u32", "{%0,%1}");
-    TENFOLD_LOAD_IF(1, ".L2::256B", ".u32", "%0");
+  if constexpr (kCaching == Caching::usual || __CUDA_ARCH__ < 800) {
+    TENFOLD_LOAD_WORDS("", "");
+  } else if constexpr (kCaching == Caching::streamed) {
+    TENFOLD_LOAD_WORDS(".L2::cache_hint", ", %6");
   } else {
-    TENFOLD_LOAD_IF(4, "", ".v4.u32", "{%0,%1,%2,%3}");
-    TENFOLD_LOAD_IF(2, "", ".v2.u32", "{%0,%1}");
-    TENFOLD_LOAD_IF(1, "", ".u32", "%0");
+    TENFOLD_LOAD_WORDS(".L2::cache_hint.L2::256B", ", %6");
   }
   TENFOLD_UNROLL
   for (int i = 0; i < kWords; ++i) words[i] = w[i];
 }
-#undef TENFOLD_LOAD_IF
+#undef TENFOLD_LOAD_WORDS
 #undef TENFOLD_LOAD
 
 /// A plain cast: with `__cvta_global_to_generic`, NVRTC 13.0 never finishes some kernels.
@@ -162,18 +159,21 @@ TENFOLD_INLINE u32 bulk_barrier() {
 TENFOLD_INLINE void prepare_bulk_copies() {
 #if __CUDA_ARCH__ >= 900
   if (thread_index() == 0)
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(bulk_barrier()), "n"(kThreads / kWarp) : "memory");
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(bulk_barrier()), "n"(kThreads / kWarp)
+                 : "memory");
   barrier();
 #endif
 }
-/// Starts a copy to shared memory. Both addresses and the size are multiples of 16.
-TENFOLD_INLINE void start_bulk_copy(u32 to, i64 address, u32 bytes, u64 policy) {
+/// Starts a streamed copy to shared memory. Both addresses and the size are multiples of 16.
+TENFOLD_INLINE void start_bulk_copy(u32 to, i64 address, u32 bytes) {
 #if __CUDA_ARCH__ >= 900
   asm volatile(
       "fence.proxy.async.shared::cta;"
       "mbarrier.expect_tx.relaxed.cta.shared.b64 [%3], %2;"
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1], %2, [%3], %4;" ::"r"(to), "l"(address), "r"(bytes), "r"(bulk_barrier()), "l"(policy) : "memory");
+      " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+      "l"(address), "r"(bytes), "r"(bulk_barrier()), "l"(streaming_policy())
+      : "memory");
 #endif
 }
 /// A barrier that also waits for the block's bulk copies. `round` counts the earlier calls.
@@ -183,8 +183,11 @@ TENFOLD_INLINE void finish_bulk_copies(u32 round) {
   if (thread_index() % kWarp == 0)
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(bulk_barrier()) : "memory");
   for (int done = 0; done == 0;) {
-    asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
-                 : "=r"(done) : "r"(bulk_barrier()), "r"(round & 1) : "memory");
+    asm volatile(
+        "{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+        : "=r"(done)
+        : "r"(bulk_barrier()), "r"(round & 1)
+        : "memory");
   }
 #endif
 }

@@ -47,7 +47,7 @@ struct Pack {
   TENFOLD_INLINE static bool reaches_out(const typename P::Call& /*call*/, i64 /*address*/) {
     return false;
   }
-  TENFOLD_INLINE void fetch(i64 address, i64 stride, int count, bool /*any*/, bool /*clipped*/, u64 /*policy*/) {
+  TENFOLD_INLINE void fetch(i64 address, i64 stride, int count, bool /*any*/, bool /*clipped*/) {
     TENFOLD_UNROLL
     for (int i = 0; i < kLoaded; ++i)
       elements[i] = i < count ? load_element<O>(address + i * stride) : T{};
@@ -74,13 +74,13 @@ struct Pack<P, O, kCount> {
                            (address > bound(call, Slots::kHigh) - 4 * kLoaded);
   }
 
-  TENFOLD_INLINE void fetch(i64 address, i64 /*stride*/, int count, bool any, bool clipped, u64 policy) {
+  TENFOLD_INLINE void fetch(i64 address, i64 /*stride*/, int count, bool any, bool clipped) {
     const int skipped = kShifted ? misalignment(address) : 0;
     const bool loads = any & !(kShifted && clipped);
     TENFOLD_UNROLL
     for (int i = 0; i < kLoaded; i += kChunk) {
       const bool needed = i == 0 || (kShifted ? i < kWords || skipped != 0 : 4 * i < count * kSize);
-      load_words<kChunk, P::kFetchesWide>(words + i, address - skipped + 4 * i, loads & needed, policy);
+      load_words<kChunk, P::kCaching>(words + i, address - skipped + 4 * i, loads & needed);
     }
   }
 
@@ -155,7 +155,7 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any,
                             bool clipped) {
     (Pack<P, O, kCount>::fetch(cursor.at[O::kIndex], Cursor<P>::field(call, O::kIndex, kAlong),
-                               count, any, clipped, cache_policy(call.geometry.streams)),
+                               count, any, clipped),
      ...);
   }
   TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool clipped) {

@@ -74,6 +74,22 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
   }
 }
 
+/// Asks for a warp's share of its block's lead.
+template <class P>
+TENFOLD_INLINE void prefetch_slice(const typename P::Call& call, const Cursor<P>& row,
+                                   Pair<typename P::Index> slice) {
+  using Elements = typename RunLeaf<P>::Elements;
+  constexpr u32 kApart = Elements::kPrefetched;
+  const u32 lead = call.geometry.lead / (kThreads / kWarp * Elements::kBytes);
+  TENFOLD_NO_UNROLL
+  for (u32 leaf = thread_index() % kWarp * kApart; leaf < lead && leaf < slice.second;
+       leaf += kWarp * kApart) {
+    Cursor<P> at = row;
+    at.move_to_leaf(call, slice.first + leaf);
+    Elements::prefetch(at);
+  }
+}
+
 /// One warp's state of the leaves in `slice`, in its first lane.
 template <class P>
 TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor<P>& row,
@@ -109,24 +125,13 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
       leaves[i].locate(call, row, slice.first + leaf, leaf < slice.second);
     }
   };
-  const auto prefetch = [&](Index first, Index count) TENFOLD_LAMBDA {
-    constexpr u32 kApart = Elements::kPrefetched;
-    const Index last = lesser<Index>(first + count, slice.second);
-    TENFOLD_NO_UNROLL
-    for (Index leaf = first + lane * kApart; leaf < last; leaf += kWarp * kApart) {
-      Cursor<P> at = row;
-      at.move_to_leaf(call, slice.first + leaf);
-      Elements::prefetch(at);
-    }
-  };
-  if (block_index() < g.first_wave) prefetch(0, g.lead / (kThreads / kWarp * Elements::kBytes));
+  if (leads<P>(g)) prefetch_slice<P>(call, row, slice);
   RunLeaf<P> leaves[P::kBatch];
   locate(leaves, 0);
   await_turn();
   TENFOLD_UNROLL
   for (RunLeaf<P>& leaf : leaves) leaf.fetch(call);
   const auto fold_sweep = [&](StateOf<P>(&states)[P::kBatch], Index sweep) TENFOLD_LAMBDA {
-    if (g.ahead != 0) prefetch((sweep + g.ahead) * kSweep, kSweep);
     RunLeaf<P> next[P::kBatch];
     locate(next, (sweep + 1) * kSweep);
     // A leaf's registers take their next load at once, so loads stay in flight while folding.

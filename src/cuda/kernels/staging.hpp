@@ -59,7 +59,9 @@ struct Stage {
         }
       };
       if constexpr (O::kAccess == Access::bulk) {
-        if (inside) return gap == 0 ? copy_rows(call, address, 1, end - skipped) : copy_rows(call, address, rows, bytes);
+        if (inside)
+          return gap == 0 ? copy_rows(call, address, 1, end - skipped)
+                          : copy_rows(call, address, rows, bytes);
       } else {
         if (inside) return gap == 0 ? copy_all(false) : copy_all(true);
       }
@@ -76,7 +78,8 @@ struct Stage {
       const u32 each = (length * sizeof(T) + kPrefetchBytes - 1) / kPrefetchBytes;
       TENFOLD_NO_UNROLL
       for (u32 i = thread_index(); i < rows * each; i += kThreads)
-        kernels::prefetch(address + i / each * field(call, Slots::kRowStride) + i % each * kPrefetchBytes);
+        kernels::prefetch(address + i / each * field(call, Slots::kRowStride) +
+                          i % each * kPrefetchBytes);
     }
   }
 
@@ -105,7 +108,7 @@ struct Stage {
       const u32 to = origin + row * static_cast<u32>(field(call, Slots::kSharedPitch));
       const u32 skipped = to % kChunk;
       start_bulk_copy(to - skipped, address + row * field(call, Slots::kRowStride) - skipped,
-                      (skipped + bytes + kChunk - 1) / kChunk * kChunk, cache_policy(call.geometry.streams));
+                      (skipped + bytes + kChunk - 1) / kChunk * kChunk);
     }
   }
   TENFOLD_INLINE static void clip(const Call& call, u32 to, i64 from) {
@@ -135,13 +138,17 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
   TENFOLD_INLINE static bool inside(const Call& call, const Tile<P>& tile, const Cursor<P>& first,
                                     u64 steps) {
     const Geometry& g = call.geometry;
-    return (Stage<P, O>::inside(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile)) && ...);
+    return (
+        Stage<P, O>::inside(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile)) &&
+        ...);
   }
   /// Waits for the kernel's turn, having asked for the first steps. The whole block calls it.
-  TENFOLD_INLINE static void prepare(const Call& call, const Tile<P>& tile, const Cursor<P>& first, u32 steps) {
+  TENFOLD_INLINE static void prepare(const Call& call, const Tile<P>& tile, const Cursor<P>& first,
+                                     u32 steps) {
     const Geometry& g = call.geometry;
-    if (block_index() < g.first_wave)
-      (Stage<P, O>::prefetch(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile)), ...);
+    if (leads<P>(g))
+      (Stage<P, O>::prefetch(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile)),
+       ...);
     if constexpr (kBulk) prepare_bulk_copies();
     await_turn();
   }
@@ -149,7 +156,9 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
   TENFOLD_INLINE Stages(const Call& call, const Tile<P>& tile, const Cursor<P>& first, u32 steps,
                         bool inside, u32 round) {
     const Geometry& g = call.geometry;
-    (Stage<P, O>::start(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile), inside), ...);
+    (Stage<P, O>::start(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile),
+                        inside),
+     ...);
     finish_copies();
     kBulk ? finish_bulk_copies(round) : barrier();
   }

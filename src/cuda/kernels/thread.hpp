@@ -111,16 +111,15 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
     return state;
   } else {
     // Each level is used half as often as the one below. The busiest stay in registers.
-    constexpr int kNear = sizeof(State) <= 16   ? 3
-                          : sizeof(State) <= 32 ? 2
-                          : sizeof(State) <= 64 ? 1
-                                                : 0;
-    State near[kNear + 1];
     constexpr int kAll = kLevels != 0 ? kLevels : sizeof(Index) == 4 ? kNarrowLevels : kWideLevels;
+    constexpr int kFitting = sizeof(State) <= 16 ? 3 : sizeof(State) <= 32 ? 2 : sizeof(State) <= 64 ? 1 : 0;
+    constexpr int kNear = lesser(kFitting, kAll);
+    State near[kNear + 1];
     State far[larger(kAll - kNear, 1)];
     TENFOLD_NO_UNROLL
     for (Index i = 0; i < count; ++i) {
       state = item(i);
+      if (kLevels != 0 && count == 1) return state;  // Common in a tile, whose runs may be short.
       bool carries = true;
       TENFOLD_UNROLL
       for (int level = 0; level < kNear; ++level) {
