@@ -42,7 +42,7 @@ file(GLOB simd_sources src/cpu/kernels/*.cpp)
 # GCC would turn copying loops into memcpy, which forces vectors out of registers, and selections
 # into branches, which do not vectorise.
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
-  "$<$<NOT:$<CONFIG:Debug>>:-O3>;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns;-fno-tree-pre>")
+  "$<$<NOT:$<CONFIG:Debug>>:-O3>;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns;-fno-tree-pre;-fno-tree-sink>")
 if(TENFOLD_SANITIZERS)
   # Parsing the standard library is most of such a build, so each folder is one unit.
   set_target_properties(tenfold_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

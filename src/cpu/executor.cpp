@@ -14,7 +14,7 @@ namespace tenfold::cpu {
 namespace {
 
 /// Below this, waking a thread costs more than it saves.
-constexpr i64 kBytesPerThread = 128 << 10;
+constexpr i64 kBytesPerThread = 64 << 10;
 /// Tasks for each thread: enough to even out their speeds, and few enough to be long streams.
 constexpr i64 kTasksPerThread = 16;
 /// A share of a tile must outweigh merging its states, which one thread does at the end.
@@ -43,6 +43,41 @@ class Memory {
   std::vector<Line> lines_;
 };
 
+/// Deals out tasks. Each thread starts on a share of its own, and then helps with the others'.
+/// Threads that took turns would all fault on the same new page of the output, and each clear it.
+class Tasks {
+ public:
+  Tasks(i64 count, int threads)
+      : count_(count),
+        stride_(std::max<i64>(1, count / (threads * kTasksPerThread))),
+        taken_(threads) {}
+
+  template <class Task>
+  void take_all(int thread, Task task) {
+    const i64 shares = std::ssize(taken_);
+    for (i64 turn = 0; turn < shares; ++turn) {
+      const i64 share = (thread + turn) % shares;
+      const i64 begin = count_ * share / shares;
+      const i64 end = count_ * (share + 1) / shares;
+      std::atomic<i64>& taken = taken_[share].count;
+      // Looking first leaves a finished share's cache line shared.
+      while (begin + taken < end) {
+        const i64 first = begin + taken.fetch_add(stride_);
+        for (i64 i = first; i < std::min(end, first + stride_); ++i) task(i);
+      }
+    }
+  }
+
+ private:
+  struct Counter {
+    std::atomic<i64> count = 0;
+    std::array<char, 56> rest_of_line;
+  };
+  i64 count_;
+  i64 stride_;
+  std::vector<Counter> taken_;
+};
+
 struct Worker {
   Folder folder;
   Writer writer;
@@ -57,32 +92,17 @@ struct Worker {
 template <class Task>
 void for_each_task(const Schedule& schedule, const Bindings& bindings, i64 threads, i64 count,
                    Task task) {
-  // Each thread starts on a share of its own, and then helps with the others'. Threads that took
-  // turns would all fault on the same new page of the output, and each would clear it.
-  struct alignas(64) Share {
-    std::atomic<i64> taken = 0;
-  };
   threads = std::min(threads, count);
-  std::vector<Share> shares(threads > 1 ? threads : 0);
-  std::atomic<i64> arrived = 0;
-  const i64 stride = std::max<i64>(1, count / (threads * kTasksPerThread));
-  const auto work = [&] {
+  Tasks tasks(count, static_cast<int>(threads));
+  const auto work = [&](int thread) {
     const StandardFloats floats;
     i64 bytes = 0;
     Worker(schedule, bindings, Carver(), bytes);
     Memory memory(bytes);
     Worker worker(schedule, bindings, Carver(memory.data()), bytes);
-    for (i64 i = 0; threads == 1 && i < count; ++i) task(worker, i);
-    for (i64 turn = 0, own = arrived++; turn < std::ssize(shares); ++turn) {
-      const i64 share = (own + turn) % threads;
-      const i64 begin = count * share / threads;
-      const i64 end = count * (share + 1) / threads;
-      for (i64 first = 0; (first = begin + shares[share].taken.fetch_add(stride)) < end;) {
-        for (i64 i = first; i < std::min(end, first + stride); ++i) task(worker, i);
-      }
-    }
+    tasks.take_all(thread, [&](i64 i) { task(worker, i); });
   };
-  threads == 1 ? work() : run_together(static_cast<int>(threads), work);
+  run_together(static_cast<int>(threads), std::cref(work));
 }
 
 class CpuExecutor final : public Executor {
@@ -159,9 +179,10 @@ class CpuExecutor final : public Executor {
     }
 
     const i64 per_tile = splits * s.tile_states();
-    std::vector<i64> memory(
-        ceil_div(tiles * per_tile * s.program.width() * s.reducer.state_size, 8));
-    Carver carver(reinterpret_cast<char*>(memory.data()));
+    Carver measure;
+    States(s, tiles * per_tile, measure);
+    const auto memory = std::make_unique_for_overwrite<char[]>(measure.used());
+    Carver carver(memory.get());
     const States partials(s, tiles * per_tile, carver);
     std::vector<std::atomic<i64>> finished(tiles);
     for_each_task(s, bindings, threads, tiles * splits, [&](Worker& worker, i64 task) {
@@ -171,10 +192,10 @@ class CpuExecutor final : public Executor {
       const i64 count = tile.lines * tile.width;
       const States& states = worker.folder.states();
       worker.folder.fold(tile, split * slice, std::min(slice, leaves - split * slice));
-      partials.copy_from(states, 0, i * per_tile + split * count, count);
+      partials.copy_from(states, {0}, {i * per_tile + split * count}, count);
       if (++finished[i] < splits) return;
       partials.merge_rows(i * per_tile, splits, count);
-      states.copy_from(partials, i * per_tile, 0, count);
+      states.copy_from(partials, {i * per_tile}, {0}, count);
       worker.writer.write(tile, states, undecided);
     });
   }

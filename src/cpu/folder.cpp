@@ -1,7 +1,6 @@
 #include "cpu/folder.hpp"
 
 #include <bit>
-#include <cstring>
 
 namespace tenfold::cpu {
 namespace {
@@ -21,27 +20,6 @@ i64 stack_capacity(const Schedule& s) {
 }
 
 }  // namespace
-
-void States::clear(i64 first, i64 count) const {
-  for (int channel = 0; channel < schedule.program.width(); ++channel)
-    schedule.loops.clear(at(channel, first), count);
-}
-
-void States::copy_from(const States& source, i64 from, i64 to, i64 count) const {
-  for (int channel = 0; channel < schedule.program.width(); ++channel) {
-    std::memcpy(at(channel, to), source.at(channel, from), count * schedule.reducer.state_size);
-  }
-}
-
-void States::merge_rows(i64 first, i64 rows, i64 width) const {
-  for (; rows > 1; rows = (rows + 1) / 2) {
-    for (int channel = 0; channel < schedule.program.width(); ++channel) {
-      schedule.loops.halve(at(channel, first), rows / 2, width);
-    }
-    if (rows % 2 != 0)
-      copy_from(*this, first + (rows - 1) * width, first + rows / 2 * width, width);
-  }
-}
 
 Folder::Folder(const Schedule& schedule, const Bindings& bindings, Carver& carver)
     : s_(schedule),
@@ -201,26 +179,7 @@ void Folder::fold_block(Block block) {
   }
   if (joins) block.lanes.count *= std::exchange(block.outer.count, 1);
 
-  if (s_.direct != nullptr) {
-    return s_.direct(
-        {.values = block.cursor.at[0],
-         .outer = block.outer.count,
-         .outer_stride = block.outer.stride(0),
-         .width = block.lanes.count,
-         .count = block.slots,
-         .slot_stride = s_.tree.run().strides[0],
-         .last_width = block.lanes.count - block.missing,
-         .readable_end = s_.dense_bytes != 0 ? bindings_.operands[0] + s_.dense_bytes : nullptr,
-         .keep = nullptr,
-         .states = states_.at(0, block.state),
-         .states_pitch = block.pitch,
-         .index = block.cursor.index,
-         .index_per_outer = block.outer.index_stride(),
-         .index_per_slot = s_.tree.run().index_stride,
-         .index_per_lane = block.index_per_lane,
-         .ahead = prefetch_distance(block)},
-        bindings_.arguments);
-  }
+  if (s_.direct != nullptr) return fold_in_place(block);
   const i64 most = kBlock / static_cast<i64>(std::bit_ceil(static_cast<unsigned>(block.slots)));
   const i64 lanes = std::min(block.lanes.count, most);
   const i64 outer = most / lanes;
@@ -236,6 +195,36 @@ void Folder::fold_block(Block block) {
       if (s_.reducer.indexed) part.index_per_lane += lane;
       fold_mapped(part);
     }
+  }
+}
+
+Leaves Folder::leaves_of(const Block& block, int channel) const {
+  return {.outer = block.outer.count,
+          .width = block.lanes.count,
+          .count = block.slots,
+          .last_width = block.lanes.count - block.missing,
+          .states = states_.channel(channel),
+          .first_state = block.state,
+          .states_pitch = block.pitch,
+          .index = block.cursor.index,
+          .index_per_outer = block.outer.index_stride(),
+          .index_per_slot = s_.tree.run().index_stride,
+          .index_per_lane = block.index_per_lane};
+}
+
+void Folder::fold_in_place(const Block& block) const {
+  Leaves leaves = leaves_of(block, 0);
+  leaves.values = block.cursor.at[0];
+  leaves.outer_stride = block.outer.stride(0);
+  leaves.slot_stride = s_.tree.run().strides[0];
+  leaves.readable_end = s_.dense_bytes != 0 ? bindings_.operands[0] + s_.dense_bytes : nullptr;
+  leaves.ahead = prefetch_distance(block);
+  for (i64 done = 0; done < block.outer.count; done += s_.burst) {
+    leaves.outer = std::min(s_.burst, block.outer.count - done);
+    s_.direct(leaves, bindings_.arguments);
+    leaves.values += s_.burst * leaves.outer_stride;
+    leaves.index += s_.burst * leaves.index_per_outer;
+    leaves.first_state += s_.burst * block.pitch;
   }
 }
 
@@ -263,26 +252,14 @@ void Folder::fold_mapped(const Block& block) {
   for (int i = 0; i < s_.program.width(); ++i) {
     const Channel& channel = s_.program.channels[i];
     const i64 row = lanes * s_.reducer.value_size;
-    const char* const values = map_.value(channel.value);
-    s_.loops.fold(
-        {.values = values,
-         .outer = block.outer.count,
-         .outer_stride = block.slots * row,
-         .width = lanes,
-         .count = block.slots,
-         .slot_stride = row,
-         .last_width = lanes,
-         .readable_end = values + count * s_.reducer.value_size,
-         .keep = channel.keep >= 0 ? reinterpret_cast<const math::u8*>(map_.value(channel.keep))
-                                   : nullptr,
-         .states = states_.at(i, block.state),
-         .states_pitch = block.pitch,
-         .index = block.cursor.index,
-         .index_per_outer = block.outer.index_stride(),
-         .index_per_slot = s_.tree.run().index_stride,
-         .index_per_lane = block.index_per_lane,
-         .ahead = 0},
-        bindings_.arguments);
+    Leaves leaves = leaves_of(block, i);
+    leaves.values = map_.value(channel.value);
+    leaves.outer_stride = block.slots * row;
+    leaves.slot_stride = row;
+    leaves.readable_end = leaves.values + count * s_.reducer.value_size;
+    if (channel.keep >= 0)
+      leaves.keep = reinterpret_cast<const math::u8*>(map_.value(channel.keep));
+    s_.loops.fold(leaves, bindings_.arguments);
   }
 }
 

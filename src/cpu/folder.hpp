@@ -1,29 +1,9 @@
 // The first stage of the tree on the CPU: a tile's leaves become one state for each position.
 #pragma once
 
-#include "cpu/schedule.hpp"
+#include "cpu/states.hpp"
 
 namespace tenfold::cpu {
-
-/// The states of every channel, each channel's contiguous.
-struct States {
-  const Schedule& schedule;
-  char* memory;
-  i64 capacity;  ///< Of each channel.
-
-  States(const Schedule& schedule, i64 capacity, Carver& carver)
-      : schedule(schedule),
-        memory(carver.take(capacity * schedule.program.width() * schedule.reducer.state_size)),
-        capacity(capacity) {}
-
-  [[nodiscard]] char* at(int channel, i64 state) const {
-    return memory + (channel * capacity + state) * schedule.reducer.state_size;
-  }
-  void clear(i64 first, i64 count) const;
-  void copy_from(const States& source, i64 from, i64 to, i64 count) const;
-  /// Merges [rows][width] states at `first` into their first row, in a binary tree by index.
-  void merge_rows(i64 first, i64 rows, i64 width) const;
-};
 
 class Folder {
  public:
@@ -74,6 +54,9 @@ class Folder {
                   i64 leaves);
   void fold_positions(Block block, const Tile& tile, i64 lines, i64 first, i64 end);
   void fold_block(Block block);
+  /// Less where their values are.
+  [[nodiscard]] Leaves leaves_of(const Block& block, int channel) const;
+  void fold_in_place(const Block& block) const;
   [[nodiscard]] i64 prefetch_distance(const Block& block) const;
   void fold_mapped(const Block& block);
   const char* load(const Block& block, int operand, char* room) const;

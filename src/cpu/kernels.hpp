@@ -11,24 +11,38 @@ namespace tenfold::cpu {
 /// The most lanes that a loop takes at once, and so reads past the end of `index_per_lane`.
 inline constexpr int kMaxLanesAtOnce = 64;
 
+/// A part of a state that is stored in an array of its own.
+struct Member {
+  int offset;
+  int size;
+};
+/// Room for `capacity` states. The array of each Member starts at `capacity` times its offset.
+struct StateArray {
+  char* memory;
+  i64 capacity;
+};
+
 /// `outer` by `width` leaves of `count` values. Values are contiguous along `width`.
 struct Leaves {
-  const char* values;
+  const char* values = nullptr;
   i64 outer;
-  i64 outer_stride;  ///< In bytes, like `slot_stride`.
+  i64 outer_stride = 0;  ///< In bytes, like `slot_stride`.
   i64 width;
   int count;
-  i64 slot_stride;
-  i64 last_width;            ///< Lanes that have a value in the last slot.
-  const char* readable_end;  ///< Up to here, the bytes after any value may be read. Or null.
-  const math::u8* keep;  ///< If not null, [outer][count][width], and 0 where a value is left out.
-  char* states;
+  i64 slot_stride = 0;
+  i64 last_width;  ///< Lanes that have a value in the last slot.
+  const char* readable_end =
+      nullptr;  ///< Up to here, the bytes after any value may be read. Or null.
+  const math::u8* keep =
+      nullptr;  ///< If not null, [outer][count][width], and 0 where a value is left out.
+  StateArray states;
+  i64 first_state;
   i64 states_pitch;  ///< States from one `outer` to the next.
   i64 index;         ///< Of the first value. The next three give those of the others.
   i64 index_per_outer;
   i64 index_per_slot;
   const i64* index_per_lane;
-  i64 ahead;  ///< Bytes from a value to one that is worth prefetching with it.
+  i64 ahead = 0;  ///< Bytes from a value to one that is worth prefetching with it.
 };
 
 /// Writes each leaf's state, or adds the leaf to it if the reducer is a running one.
@@ -38,12 +52,15 @@ struct ReducerLoops {
   FoldLoop fold;
   FoldLoop fold_f16;  ///< For values that are stored narrower than the reducer takes them, or null.
   FoldLoop fold_bf16;
-  /// In [2 * pairs][width] states, merges rows 2i and 2i + 1 into row i.
-  void (*halve)(char* states, i64 pairs, i64 width);
-  void (*clear)(char* states, i64 count);
-  void (*shift)(char* states, i64 count, i64 distance);
-  void (*finish)(const char* states, i64 count, const math::Arguments& arguments, char* first,
-                 char* second);
+  /// In [2 * pairs][width] states from `first` on, merges rows 2i and 2i + 1 into row i.
+  void (*halve)(StateArray states, i64 first, i64 pairs, i64 width);
+  void (*clear)(StateArray states, i64 first, i64 count);
+  void (*shift)(StateArray states, i64 count, i64 distance);
+  /// Returns whether any result is undecided.
+  bool (*finish)(StateArray states, i64 first, i64 count, const math::Arguments& arguments,
+                 char* results, char* second_results);
+  std::vector<Member> members;
+  int lanes;  ///< That `fold` takes at once.
 };
 
 /// Applies a function or a conversion to arrays of `count` elements.

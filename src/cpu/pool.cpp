@@ -7,8 +7,8 @@
 #include <atomic>
 #include <charconv>
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
+#include <deque>
+#include <memory>
 #include <thread>
 #include <utility>
 
@@ -23,11 +23,61 @@ constexpr int kMaxThreads = 1024;
 /// Long enough to bridge back-to-back calls; short enough to leave the cores to other libraries.
 constexpr std::chrono::microseconds kSpin{50};
 
-template <class Done>
-void spin_until(Done done) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpin;
-  while (!done() && std::chrono::steady_clock::now() < deadline) hwy::Pause();
+using Work = std::function<void(int)>;
+
+std::exception_ptr attempt(const Work& work, int thread) {
+  try {
+    work(thread);
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
 }
+
+/// One thread of the pool. It and the caller meet at one word, so no thread waits for a lock.
+class alignas(64) Helper {
+ public:
+  explicit Helper(int number) {
+    std::thread([this, number] { serve(number); }).detach();
+  }
+
+  void offer(const Work& work) {
+    work_ = &work;
+    set(State::offered);
+  }
+  /// Takes the offer back, or else waits for the work.
+  std::exception_ptr finish() {
+    State state = State::offered;
+    if (!state_.compare_exchange_strong(state, State::idle)) wait_while(State::working);
+    return std::exchange(error_, nullptr);
+  }
+
+ private:
+  enum class State { idle, offered, working };
+
+  void set(State state) {
+    state_ = state;
+    state_.notify_all();
+  }
+  void wait_while(State state) const {
+    const auto deadline = std::chrono::steady_clock::now() + kSpin;
+    while (state_ == state && std::chrono::steady_clock::now() < deadline) hwy::Pause();
+    state_.wait(state);
+  }
+  [[noreturn]] void serve(int number) {
+    for (;;) {
+      wait_while(State::idle);
+      State state = State::offered;
+      if (!state_.compare_exchange_strong(state, State::working)) continue;
+      error_ = attempt(*work_, number);
+      set(State::idle);
+    }
+  }
+
+  std::atomic<State> state_ = State::idle;
+  const Work* work_ = nullptr;
+  std::exception_ptr error_;
+};
 
 class Pool {
  public:
@@ -40,62 +90,22 @@ class Pool {
     return *pool;
   }
 
-  void run(int helpers, const std::function<void()>& work) {
-    std::unique_lock lock(mutex_);
-    if (work_ != nullptr) {
-      lock.unlock();
-      work();
-      return;
+  void run(int threads, const Work& work) {
+    if (busy_.exchange(true)) return work(0);
+    const auto release = [](std::atomic<bool>* busy) { *busy = false; };
+    const std::unique_ptr<std::atomic<bool>, decltype(release)> held(&busy_);
+    while (std::ssize(helpers_) < threads - 1) helpers_.emplace_back(helpers_.size() + 1);
+    for (int i = 0; i < threads - 1; ++i) helpers_[i].offer(work);
+    std::exception_ptr error = attempt(work, 0);
+    for (int i = 0; i < threads - 1; ++i) {
+      if (const std::exception_ptr other = helpers_[i].finish()) error = other;
     }
-    for (; started_ < helpers; ++started_) std::thread([this] { serve(); }).detach();
-    work_ = &work;
-    seats_ = helpers;
-    wake_.notify_all();
-    attempt(lock);
-    seats_ = 0;
-    lock.unlock();
-    spin_until([&] { return working_ == 0; });
-    lock.lock();
-    finished_.wait(lock, [&] { return working_ == 0; });
-    work_ = nullptr;
-    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+    if (error) std::rethrow_exception(error);
   }
 
  private:
-  void attempt(std::unique_lock<std::mutex>& lock) {
-    const std::function<void()>& work = *work_;
-    std::exception_ptr error;
-    lock.unlock();
-    try {
-      work();
-    } catch (...) {
-      error = std::current_exception();
-    }
-    lock.lock();
-    if (!error_) error_ = error;
-  }
-
-  [[noreturn]] void serve() {
-    for (;;) {
-      spin_until([&] { return seats_ > 0; });
-      std::unique_lock lock(mutex_);
-      wake_.wait(lock, [&] { return seats_ > 0; });
-      --seats_;
-      ++working_;
-      attempt(lock);
-      seats_ = 0;  // The tasks have run out.
-      if (--working_ == 0) finished_.notify_one();
-    }
-  }
-
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::condition_variable finished_;
-  const std::function<void()>* work_ = nullptr;
-  std::exception_ptr error_;
-  int started_ = 0;
-  std::atomic<int> seats_ = 0;  // Written under the mutex; atomic for spinning on.
-  std::atomic<int> working_ = 0;
+  std::atomic<bool> busy_ = false;  // Not a mutex, since a functor may call the library in turn.
+  std::deque<Helper> helpers_;
 };
 
 int checked_count(int count, std::string_view what, std::string_view text) {
@@ -137,8 +147,8 @@ void set_float_control(std::uint64_t value) { asm volatile("msr fpcr, %0" ::"r"(
 
 }  // namespace
 
-void run_together(int threads, const std::function<void()>& work) {
-  Pool::instance().run(threads - 1, work);
+void run_together(int threads, const Work& work) {
+  threads == 1 ? work(0) : Pool::instance().run(threads, work);
 }
 
 StandardFloats::StandardFloats() : saved_(float_control()) {

@@ -6,10 +6,11 @@
 
 namespace tenfold::cpu {
 
-/// Runs `work` on up to `threads` threads at once, the caller's among them, and rethrows the first
-/// exception. Each call must take tasks from a shared counter until none is left: while the pool
-/// serves another caller, this one works alone.
-void run_together(int threads, const std::function<void()>& work);
+/// Runs `work(thread)` on up to `threads` threads at once, the caller's as 0, and rethrows an
+/// exception from any. A number always means the same thread, whose cache may still be warm.
+/// Each call must take tasks until none is left: others may start late or never, and while the
+/// pool serves another caller, this one works alone.
+void run_together(int threads, const std::function<void(int)>& work);
 
 /// Sets round-to-nearest and keeps subnormals for a scope, whatever the thread had chosen.
 class StandardFloats {

@@ -12,9 +12,19 @@ constexpr i64 kTileStateBytes = 16 << 10;
 constexpr i64 kMaxLanes = 2048;
 /// Input for one tile, where lines allow: small enough to share out evenly.
 constexpr i64 kTileBytes = 256 << 10;
+/// Small problems take smaller tiles, down to this size, until there are `kFewestTiles`.
+constexpr i64 kSmallestTileBytes = 32 << 10;
+constexpr i64 kFewestTiles = 64;
 /// Contiguous input that is worth reading at once: a few pages.
 constexpr i64 kStretchBytes = 16 << 10;
+/// A loop may pass over its input once for each group of lanes, so that must fit the L1 cache.
+constexpr i64 kBurstBytes = 16 << 10;
+/// Rows of a leaf that may lie far apart. Prefetchers and cache sets hold only so many streams.
 constexpr int kStreams = 8;
+/// Where order is free, rows up to this long take no more lanes than a loop does at once.
+constexpr i64 kShortRow = 512;
+/// Rows with fewer elements, or lines with fewer positions, take a lane each.
+constexpr i64 kTinyRow = 8;
 
 /// Whether the map does no more than make a 16-bit float an f32.
 bool only_widens(const Program& program) {
@@ -25,22 +35,32 @@ bool only_widens(const Program& program) {
                              (map[0].dtype == DType::float16 || map[0].dtype == DType::bfloat16));
 }
 
-TreeRules rules_for(const Program& program, const ReducerInfo& reducer) {
+ReducerLoops loops_of(const ReducerInfo& reducer) {
+  ReducerLoops loops = vector_loops(reducer);
+  return loops.fold != nullptr ? loops : plain_loops(reducer);
+}
+
+TreeRules rules_for(const Program& program, const Layout& layout, const ReducerInfo& reducer,
+                    const ReducerLoops& loops) {
   // A running reducer is scalar code with a large state: lanes would only add merges.
   const bool lanes = !reducer.running;
-  // Each row of a leaf may be a stream of its own, and prefetchers follow only so many. Longer
-  // leaves pay only where states are large, and a map's blocks would be too narrow for them.
-  const bool few_streams = reducer.state_size < 4 * program.element_size() || !only_widens(program);
+  // A map's blocks would be too narrow for long leaves.
+  const bool long_leaves = reducer.long_leaves && only_widens(program);
+  const auto run =
+      std::ranges::find(layout.axes.rbegin(), layout.axes.rend(), true, &Axis::reduced);
+  const bool one_stream = run != layout.axes.rend() && volume({run.base(), layout.axes.end()}) <=
+                                                           kWideBytes / program.element_size();
+  const bool narrow = !reducer.ordered && layout.count <= kShortRow;
   return {.element_size = reducer.value_size,
-          .row_leaf = math::kMaxLeaf,
-          .column_leaf = few_streams ? kStreams : math::kMaxLeaf,
-          .line_bytes = kLineBytes,
+          .row_leaf = long_leaves ? math::kLongLeaf : math::kMaxLeaf,
+          .column_leaf = long_leaves && one_stream ? math::kMaxLeaf : kStreams,
+          .line_bytes = narrow ? loops.lanes * reducer.value_size : kLineBytes,
           .long_run = lanes ? 2 * kLineBytes : 0,
           .short_run = kLineBytes,
           .min_steps = 4,
           .max_fold = lanes ? static_cast<int>(kMaxLanes / 2) : 1,
           .max_group = lanes ? static_cast<int>(kMaxLanes / 2) : 1,
-          .folds_rows = lanes};
+          .folds_rows = lanes && (reducer.ordered || layout.count >= kTinyRow)};
 }
 
 /// Every offset of some axes of a line, in positions or in indices, in row-major order.
@@ -88,11 +108,10 @@ Schedule::Schedule(const Program& program, const Layout& layout, const ReducerIn
     : program(program),
       layout(layout),
       reducer(reducer),
-      loops(vector_loops(reducer)),
-      tree(make_tree(layout, rules_for(program, reducer))),
+      loops(loops_of(reducer)),
+      tree(make_tree(layout, rules_for(program, layout, reducer, loops))),
       map(program.map, kBlock),
       finish(with_canonical_outputs(program), std::min(kBlock, layout.outputs)) {
-  if (loops.fold == nullptr) loops = plain_loops(reducer);
   for (const Target& target : program.targets) {
     const auto extra = std::span(finish.code).subspan(program.finish.size());
     const auto canonical = std::ranges::find(extra, target.value, &Instruction::a);
@@ -117,17 +136,20 @@ Schedule::Schedule(const Program& program, const Layout& layout, const ReducerIn
   const int stored = info(program.operands[0].dtype).size;
   const FoldLoop in_place = direct_loop(program, loops);
   // One flat pass over whole lines, or one masked load for each, beats gathering across them.
-  const bool flat =
-      in_place != nullptr && tree.position_stride(0) == stored && (per_position == 1 || width >= 8);
+  const bool flat = in_place != nullptr && tree.position_stride(0) == stored &&
+                    (per_position == 1 || width >= kTinyRow);
   const bool awkward = group > 1 && per_position * width <= 64 &&
                        (tree.ragged != 0 || !std::has_single_bit(static_cast<u64>(width)));
-  across =
-      !reducer.running && !flat && line_run >= 16 && per_position <= 64 && (width < 8 || awkward);
+  across = !reducer.running && !flat && line_run >= 16 && per_position <= 64 &&
+           (width < kTinyRow || awkward);
   // Short runs of neighbouring lines are read together, so that no page is visited twice.
   const i64 run_bytes = std::max<i64>(1, tree.run().extent * width * stored);
   const bool adjacent = !tree.lines.empty() && tree.lines.back().strides[0] <= 2 * run_bytes;
+  const i64 tile_elements =
+      std::clamp(layout.count * layout.outputs / kFewestTiles,
+                 kSmallestTileBytes / program.element_size(), kTileBytes / program.element_size());
   const i64 fitting =
-      std::max(kTileBytes / program.element_size() / piece / std::max<i64>(per_position, 1),
+      std::max(tile_elements / piece / std::max<i64>(per_position, 1),
                adjacent && tree.leaves_per_run() == 1 ? kStretchBytes / run_bytes : 0);
   lines_per_tile = pieces > 1 ? 1 : std::clamp<i64>(std::min(lanes / piece, fitting), 1, line_run);
   if (across)
@@ -145,6 +167,9 @@ Schedule::Schedule(const Program& program, const Layout& layout, const ReducerIn
 
   const i64 lane_stride = across ? tree.lines.back().strides[0] : tree.position_stride(0);
   if (lane_stride == stored || (width == 1 && !across)) direct = in_place;
+  if (!across && group > 1 && tree.line.back().reduced)
+    neighbours = i64{1} << std::countr_zero(static_cast<u64>(tree.line.back().extent));
+  burst = ceil_div(kBurstBytes, tree.leaf * piece * stored);
   dense_bytes = bytes_if_dense(layout, stored);
 
   Axes kept = tree.within_line(false);

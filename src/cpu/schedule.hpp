@@ -42,6 +42,9 @@ struct Schedule {
   i64 together = 1;  ///< Lines that are folded at once.
   i64 batch = 1;     ///< Leaves that are folded before any are merged.
   i64 tiles = 1;
+  /// Adjacent positions of one output, a power of two. Each level of their tree is one pass.
+  i64 neighbours = 1;
+  i64 burst = 1;  ///< Rows of leaves that one call of `direct` folds.
 
   std::vector<i64> kept_positions;     ///< Of the outputs of one group.
   std::vector<i64> reduced_positions;  ///< Of one output, from its first.

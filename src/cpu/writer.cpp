@@ -34,38 +34,27 @@ States Writer::regroup(const Tile& tile, const States& positions) const {
   const std::vector<i64>& kept = s_.kept_positions;
   const std::vector<i64>& reduced = s_.reduced_positions;
   const i64 group = std::ssize(kept) * std::ssize(reduced);
-  const int size = s_.reducer.state_size;
   if (s_.across && tile.outputs == tile.lines) {
     positions.merge_rows(0, tile.width, tile.lines);
     return positions;
   }
-  // While the innermost axis is reduced and even, a level of the tree is one pass over neighbours.
-  i64 merged = 1;
-  const Axis* const innermost = s_.tree.line.empty() ? nullptr : &s_.tree.line.back();
-  for (; !s_.across && group > 1 && innermost->reduced && innermost->extent % (2 * merged) == 0;
-       merged *= 2) {
-    for (int channel = 0; channel < s_.program.width(); ++channel) {
-      s_.loops.halve(positions.at(channel, 0), tile.lines * tile.width / (2 * merged), 1);
-    }
-  }
+  const i64 merged = s_.neighbours;
+  positions.merge_neighbours(tile.lines * tile.width, merged);
   const i64 rows = std::ssize(reduced) / merged;
   if (rows == 1 && !s_.across) return positions;
 
-  // Otherwise gather into [position of the output][output], and merge whole rows.
-  for (int channel = 0; channel < s_.program.width(); ++channel) {
-    for (i64 row = 0; row < rows; ++row) {
-      for (i64 k = 0; k < std::ssize(kept); ++k) {
-        const i64 position = kept[k] + reduced[row * merged];
-        const i64 to = row * tile.outputs + k;
-        for (i64 g = 0; s_.across && g < tile.width / group; ++g) {
-          s_.map.copy(
-              outputs_.at(channel, to + g * std::ssize(kept)), tile.outputs / tile.lines * size,
-              positions.at(channel, (g * group + position) * tile.lines), size, tile.lines, size);
-        }
-        if (s_.across) continue;
-        s_.map.copy(outputs_.at(channel, to), std::ssize(kept) * size,
-                    positions.at(channel, position / merged), group / merged * size,
-                    tile.outputs / std::ssize(kept), size);
+  // Gather into [position of the output][output], and merge whole rows.
+  const i64 apart = std::ssize(kept);
+  for (i64 row = 0; row < rows; ++row) {
+    for (i64 k = 0; k < apart; ++k) {
+      const i64 position = kept[k] + reduced[row * merged];
+      const i64 to = row * tile.outputs + k;
+      if (!s_.across)
+        outputs_.copy_from(positions, {position / merged, group / merged}, {to, apart},
+                           tile.outputs / apart);
+      for (i64 g = 0; s_.across && g < tile.width / group; ++g) {
+        outputs_.copy_from(positions, {(g * group + position) * tile.lines},
+                           {to + g * apart, tile.outputs / tile.lines}, tile.lines);
       }
     }
   }
@@ -91,22 +80,24 @@ void Writer::for_each_run(int target, i64 output, i64 count, Visit visit) const 
 
 void Writer::transfer(int target, const Tile& tile, const States& states, i64 first,
                       bool stores) const {
-  const int size = s_.reducer.state_size;
   for_each_run(target, tile.output, tile.outputs,
                [&](char* address, i64 stride, i64 done, i64 count) {
-                 char* const own = states.at(0, first + done);
-                 stores ? s_.map.copy(address, stride, own, size, count, size)
-                        : s_.map.copy(own, size, address, stride, count, size);
+                 for (const Member member : s_.loops.members) {
+                   char* const own = states.at(0, member, first + done);
+                   char* const other = address + member.offset;
+                   stores ? s_.map.copy(other, stride, own, member.size, count, member.size)
+                          : s_.map.copy(own, member.size, other, stride, count, member.size);
+                 }
                });
 }
 
 /// states = merge(the target's states with their indices moved by `shift`, states)
 void Writer::merge_after(int target, const Tile& tile, const States& states, i64 shift) const {
   transfer(target, tile, pairs_, 0, false);
-  s_.loops.shift(pairs_.at(0, 0), tile.outputs, shift);
-  pairs_.copy_from(states, 0, tile.outputs, tile.outputs);
+  s_.loops.shift(pairs_.channel(0), tile.outputs, shift);
+  pairs_.copy_from(states, {0}, {tile.outputs}, tile.outputs);
   pairs_.merge_rows(0, 2, tile.outputs);
-  states.copy_from(pairs_, 0, 0, tile.outputs);
+  states.copy_from(pairs_, {0}, {0}, tile.outputs);
 }
 
 void Writer::write(const Tile& tile, const States& positions,
@@ -129,10 +120,10 @@ void Writer::finish(const States& states, i64 first, i64 output, i64 count,
   const Program& program = s_.program;
   for (int channel = 0; channel < program.width(); ++channel) {
     char* const results = results_ + i64{channel} * s_.reducer.result_count * results_pitch_;
-    s_.loops.finish(states.at(channel, first), count, bindings_.arguments, results,
-                    results + results_pitch_);
+    const bool doubts = s_.loops.finish(states.channel(channel), first, count, bindings_.arguments,
+                                        results, results + results_pitch_);
     const i64 parts = info(s_.reducer.results[0]).size / i64{sizeof(double)};
-    for (i64 i = 0; s_.reducer.tentative && i < count * parts; ++i) {
+    for (i64 i = 0; doubts && i < count * parts; ++i) {
       if (math::is_undecided(reinterpret_cast<const double*>(results)[i]))
         undecided(output + i / parts);
     }

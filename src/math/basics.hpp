@@ -29,6 +29,12 @@ using f32 = float;
 using f64 = double;
 static_assert(sizeof(i64) == 8, "tenfold needs an LP64 platform");
 
+#ifdef __CUDA_ARCH__
+inline constexpr bool kOnGpu = true;
+#else
+inline constexpr bool kOnGpu = false;
+#endif
+
 template <class A, class B>
 inline constexpr bool kSame = false;
 template <class A>

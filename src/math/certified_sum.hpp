@@ -44,6 +44,7 @@ struct Enclosure {
   TENFOLD_INLINE f64 bound() const {
     return kUp ? high : low;
   }
+  TENFOLD_INLINE f64 point() const { return low == high ? high : undecided(); }
 #else
   // A CPU cannot round both ways in one loop, so it sums the sizes of its rounding errors.
   f64 middle = -0.0;
@@ -64,6 +65,7 @@ struct Enclosure {
   [[nodiscard]] TENFOLD_INLINE f64 bound() const {
     return radius == 0 ? middle : directed_sum<kUp>(middle, (kUp ? 1.001 : -1.001) * radius);
   }
+  [[nodiscard]] TENFOLD_INLINE f64 point() const { return radius == 0 ? middle : undecided(); }
 #endif
 };
 
@@ -152,19 +154,51 @@ template <>
 struct CertifiedSum<f32> : Reducer {
   static constexpr bool kOrdered = false;
   static constexpr bool kTentative = true;
+  static constexpr bool kLongLeaves = true;
   using Value = f32;
-  using Leaf = Enclosure;
   using State = Enclosure;
 
   TENFOLD_INLINE static State identity() { return {}; }
-  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
+#ifdef __CUDA_ARCH__
+  using Leaf = Enclosure;
   TENFOLD_INLINE static void add(Leaf& sum, f32 x, int /*slot*/) { sum.add(f64{x}); }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
+#else
+  /// A plain sum, and the bits of the terms' largest and smallest sizes, which bound its error.
+  struct Leaf {
+    f64 sum = -0.0;
+    u32 largest = 0;
+    u32 under_smallest = ~0U;  ///< Less one, so that a zero wraps out of the way.
+  };
+  TENFOLD_INLINE static void add(Leaf& leaf, f32 x, int /*slot*/) {
+    const u32 size = bits(magnitude(x));
+    leaf = {leaf.sum + f64{x}, larger(leaf.largest, size), lesser(leaf.under_smallest, size - 1)};
+  }
+  /// Every partial sum is below 2^7 times the largest term, and a multiple of the smallest's ulp.
+  /// So none rounds if those are within 22 binades; otherwise each of 2^7 errs by 2^-53 of it.
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
+    static_assert(kLongLeaf == 1 << 7);
+    const bool exact = static_cast<i32>(leaf.largest - leaf.under_smallest) <= 22 << 23;
+    return {leaf.sum, f64{bit_cast<f32>(exact ? 0U : leaf.largest)} * 0x1p-39};
+  }
+#endif
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
   TENFOLD_INLINE static State merge(State a, State b) {
     a.add(b);
     return a;
   }
+  /// Short sums are mostly exact, and the conversion to the output's type then rounds them. A
+  /// quotient may be rounded first: it can become a tie of 25 bits only if the sum is that tie
+  /// times the count, since both are f64 numbers.
+  TENFOLD_INLINE static f64 shortcut(State sum, const Arguments& arguments) {
+    const i64 count = arguments.averages ? arguments.count : 1;
+    if (arguments.has_initial || count == 0 || count >> 28 != 0) return undecided();
+    const f64 total = sum.point();
+    const f64 result = arguments.averages ? total / static_cast<f64>(count) : total;
+    return is_finite(total) & (bits(total) != bits(-0.0)) ? result : undecided();
+  }
   TENFOLD_INLINE static f64 finish(State sum, const Arguments& arguments) {
+    if (const f64 result = shortcut(sum, arguments); !is_undecided(result)) return result;
     if (arguments.has_initial) sum.add(arguments.initial.re);
     f64 low = sum.bound<false>();
     f64 high = sum.bound<true>();
@@ -173,8 +207,6 @@ struct CertifiedSum<f32> : Reducer {
       low = directed_quotient<false>(low, static_cast<f64>(arguments.count));
       high = directed_quotient<true>(high, static_cast<f64>(arguments.count));
     }
-    // Short sums are mostly exact. The conversion to the output's type is then the one rounding.
-    if ((low == high) & (high != 0) & is_finite(high)) return high;
     return verdict(round_to_format(low, arguments.format), round_to_format(high, arguments.format),
                    (low == 0) & (high == 0), high);
   }

@@ -8,6 +8,7 @@ namespace tenfold::math {
 template <class T, bool kLargest>
 struct Extreme : Monoid<Extreme<T, kLargest>, T> {
   static constexpr bool kOrdered = false;
+  static constexpr bool kLongLeaves = true;
 
   TENFOLD_INLINE static T identity() { return kLargest ? lowest<T>() : highest<T>(); }
   TENFOLD_INLINE static T merge(T a, T b) { return extreme<kLargest>(a, b); }
@@ -17,6 +18,7 @@ struct Extreme : Monoid<Extreme<T, kLargest>, T> {
 template <class T, bool kLargest>
 struct Position : Reducer {
   static constexpr bool kOrdered = false;
+  static constexpr bool kLongLeaves = true;
   static constexpr bool kIndexed = true;
   static constexpr u64 kNowhere = ~u64{0};
   using Value = T;
@@ -31,13 +33,21 @@ struct Position : Reducer {
 
   TENFOLD_INLINE static State identity() { return {Extreme<T, kLargest>::identity(), kNowhere}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {identity().best, -1}; }
-  /// Adding 0 makes -0 tie with +0, and `extreme` has one NaN, so new bits mean a new winner.
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int slot) {
-    const T best = extreme<kLargest>(leaf.best, x + T{0});
-    leaf = {best, leaf.slot < 0 || bits(best) != bits(leaf.best) ? slot : leaf.slot};
+    if constexpr (kOnGpu) {
+      // Adding 0 makes -0 tie with +0, and `extreme` has one NaN, so new bits mean a new winner.
+      const T best = extreme<kLargest>(leaf.best, x + T{0});
+      leaf = {best, leaf.slot < 0 || bits(best) != bits(leaf.best) ? slot : leaf.slot};
+    } else {
+      // `extreme` takes a CPU five instructions.
+      const bool beats = !(kLargest ? x <= leaf.best : x >= leaf.best) & (leaf.best == leaf.best);
+      leaf = {beats ? x : leaf.best, beats | (leaf.slot < 0) ? slot : leaf.slot};
+    }
   }
   TENFOLD_INLINE static State close(Leaf leaf, i64 index, i64 step) {
-    return {leaf.best, leaf.slot < 0 ? kNowhere : static_cast<u64>(index + leaf.slot * step)};
+    return {leaf.best, leaf.slot < 0
+                           ? kNowhere
+                           : static_cast<u64>(index + static_cast<u32>(leaf.slot) * step)};
   }
   TENFOLD_INLINE static State merge(State a, State b) {
     const T best = extreme<kLargest>(a.best, b.best);

@@ -23,6 +23,7 @@ template <>
 struct Moments<f32> : Reducer {
   static constexpr bool kScans = true;
   static constexpr bool kScansLast = true;
+  static constexpr bool kLongLeaves = true;
   using Value = f32;
   struct State {
     f64 pivot;

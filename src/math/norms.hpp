@@ -12,6 +12,7 @@ struct Norm2;
 /// The square of an f32 is exact in f64, and far inside its range.
 template <>
 struct Norm2<f32> : Monoid<Norm2<f32>, f64> {
+  static constexpr bool kLongLeaves = true;
   using Value = f32;
 
   TENFOLD_INLINE static f64 identity() { return 0; }

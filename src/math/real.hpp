@@ -134,13 +134,13 @@ TENFOLD_INLINE f32 coarse_exponential(f32 x) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(power));
   return result;
 #else
-  constexpr f32 kRounder = 0x1.8p23F + 127;  // Leaves the biased exponent in the low bits.
-  const f32 clamped = larger(power, -127.0F);
+  constexpr f32 kRounder = 0x1.8p23F + 127;    // Leaves the biased exponent in the low bits.
+  const f32 clamped = larger(-127.0F, power);  // This order lets NaN through.
   const f32 shifted = clamped + kRounder;
   const f32 r = clamped - (shifted - kRounder);
-  f32 series = fused(0.00133335581F, r, 0.00961812911F);
-  series = fused(fused(series, r, 0.0555041087F), r, 0.240226507F);
-  series = fused(fused(series, r, 0.693147181F), r, 1.0F);
+  // The quartic through 1 whose largest relative error is least, for 2^r on [-1/2, 1/2].
+  f32 series = fused(fused(0.0095828558F, r, 0.0559064677F), r, 0.240240988F);
+  series = fused(fused(series, r, 0.693124189F), r, 1.0F);
   return series * bit_cast<f32>(bits(shifted) << 23);
 #endif
 }

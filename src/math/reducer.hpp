@@ -12,6 +12,7 @@
 //   merge(left, right)        need not commute
 //   shift(state, distance)    moves the indices in a State, if `kIndexed`
 //   finish(state, arguments)  the result, or a Pair of results
+//   shortcut(state, ...)      optional: `finish` without branches, or `undecided()` if that is hard
 //
 // Masked elements are never shown to a reducer. States are what a saved Accumulator holds, so
 // changing one's layout changes that format.
@@ -22,6 +23,7 @@
 namespace tenfold::math {
 
 inline constexpr int kMaxLeaf = 32;
+inline constexpr int kLongLeaf = 128;
 
 /// A binary float format, as the target of a correct rounding.
 struct Format {
@@ -56,6 +58,8 @@ struct Reducer {
   static constexpr bool kIndexed = false;
   /// Whether the order of merges can change a bit of the result.
   static constexpr bool kOrdered = true;
+  /// A leaf may hold `kLongLeaf` elements, at no cost in accuracy.
+  static constexpr bool kLongLeaves = false;
   /// The Leaf is the State and holds any number of elements. For states too large to copy often.
   static constexpr bool kRunning = false;
   /// `finish` may give `undecided()`, which calls for a second pass with another reducer.
@@ -86,6 +90,7 @@ struct Both : Reducer {
   static constexpr bool kScans = A::kScans || B::kScans;
   static constexpr bool kIndexed = A::kIndexed || B::kIndexed;
   static constexpr bool kOrdered = A::kOrdered || B::kOrdered;
+  static constexpr bool kLongLeaves = A::kLongLeaves && B::kLongLeaves;
   static constexpr bool kRunning = A::kRunning && B::kRunning;
   static constexpr bool kTentative = A::kTentative;
   using Value = typename A::Value;
@@ -144,6 +149,7 @@ struct ByParts : Both<R, R> {
 template <class T>
 struct Count : Reducer {
   static constexpr bool kOrdered = false;
+  static constexpr bool kLongLeaves = true;
   using Value = T;
   using Leaf = i32;
   using State = i64;

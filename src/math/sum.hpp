@@ -16,13 +16,16 @@ struct Sum : Monoid<Sum<T>, T> {
 template <Integer T>
 struct Sum<T> : Reducer {
   static constexpr bool kOrdered = false;
+  static constexpr bool kLongLeaves = true;
   using Value = T;
-  using Leaf = If<sizeof(T) <= 2, i32, u64>;
+  using Leaf = If<sizeof(T) == 1 && !kOnGpu, i16, If<sizeof(T) <= 2, i32, u64>>;
   using State = u64;
 
   TENFOLD_INLINE static State identity() { return 0; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return 0; }
-  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) { leaf += static_cast<Leaf>(x); }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
+    leaf = static_cast<Leaf>(leaf + x);
+  }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
     return static_cast<State>(leaf);
   }
@@ -36,6 +39,7 @@ struct Sum<T> : Reducer {
 template <Field T>
 struct Sum<T> : Reducer {
   static constexpr bool kOrdered = false;
+  static constexpr bool kLongLeaves = true;
   static constexpr int kWords = sizeof(T) / 4;
   using Prime = typename T::Prime;
   using Value = T;

@@ -26,6 +26,7 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
                     {kDTypeOf<Result>},
                     R::kIndexed,
                     R::kOrdered,
+                    R::kLongLeaves,
                     R::kRunning,
                     R::kTentative,
                     kIsSum<R>};

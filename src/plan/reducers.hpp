@@ -45,6 +45,7 @@ struct ReducerInfo {
   std::array<DType, 2> results;
   bool indexed;
   bool ordered;
+  bool long_leaves;
   bool running;
   bool tentative;
   bool adds;            ///< It is a Sum, which zero bytes do not change.

@@ -12,7 +12,7 @@
 
 #include <algorithm>
 
-#include "math/reducer.hpp"
+#include "cpu/kernels/planes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::cpu::HWY_NAMESPACE {
@@ -24,7 +24,11 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr bool kPromotesHalves =
     HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR;
 
-/// Leaves of `kLanes` adjacent positions. Each word of a leaf has an array, which becomes vectors.
+/// Complex numbers add part by part just as they lie, so planes would only cost them shuffles.
+template <class T, bool kVectorises>
+using PlanesOf = Planes<T, kVectorises && !IsComplex<T>>;
+
+/// Leaves of `kLanes` adjacent positions, whose planes become vectors.
 template <class R, int kLanes>
 class Lanes {
  public:
@@ -32,10 +36,7 @@ class Lanes {
   using Leaf = typename R::Leaf;
 
   TENFOLD_INLINE explicit Lanes(const Leaf& empty) {
-    const auto words = bit_cast<Words>(empty);
-    fill(head_, bit_cast<Head>(words[0]));
-#pragma GCC unroll 16
-    for (int i = 1; i < kWords; ++i) fill(tail_[i - 1], words[i]);
+    for_each_lane([&](int lane) TENFOLD_LAMBDA { leaves().set(lane, empty); });
   }
 
   /// Applies `step(leaf, x)` in each lane that `keeps(lane)`.
@@ -44,60 +45,34 @@ class Lanes {
     alignas(64) Value wide[kLanes];
     const Value* const values = widen(row, wide);
     for_each_lane([&](int lane) TENFOLD_LAMBDA {
-      Leaf leaf = get(lane);
+      Leaf leaf = leaves().get(lane);
       step(leaf, values[lane]);
-      const auto words = bit_cast<Words>(leaf);
-      const bool kept = keeps(lane);
-      const Head head = head_[lane];
-      head_[lane] = kept ? bit_cast<Head>(words[0]) : head;
-#pragma GCC unroll 16
-      for (int i = 1; i < kWords; ++i) {
-        const Word before = tail_[i - 1][lane];
-        tail_[i - 1][lane] = kept ? words[i] : before;
-      }
+      leaves().set(lane, leaf, keeps(lane));
     });
   }
 
-  TENFOLD_INLINE void close(typename R::State* states, i64 index, const i64* index_per_lane,
-                            i64 index_per_slot) const {
+  template <class States>
+  TENFOLD_INLINE void close(States states, i64 first, i64 index, const i64* index_per_lane,
+                            i64 index_per_slot) {
     for_each_lane([&](int lane) TENFOLD_LAMBDA {
-      states[lane] =
-          R::close(get(lane), R::kIndexed ? index + index_per_lane[lane] : 0, index_per_slot);
+      const i64 own = R::kIndexed ? index + index_per_lane[lane] : 0;
+      states.set(first + lane, R::close(leaves().get(lane), own, index_per_slot));
     });
   }
 
  private:
-  using Word = If<alignof(Leaf) == 8, u64, u32>;
-  /// A leaf of floats starts with one. Only as such does a maximum become one instruction.
-  using Head = If<Real<Value>, If<alignof(Leaf) == 8, f64, f32>, Word>;
-  static constexpr int kWords = sizeof(Leaf) / (alignof(Leaf) == 8 ? 8 : 4);
-  using Words = Array<Word, kWords>;
+  TENFOLD_INLINE PlanesOf<Leaf, (kLanes > 1)> leaves() { return {memory_, kLanes}; }
 
-  /// Loops of one vector each, which vectorise to straight code whose words stay in registers.
+  /// Loops of one vector each, which vectorise to straight code whose planes stay in registers.
   template <class Step>
   TENFOLD_INLINE static void for_each_lane(Step step) {
-    constexpr int kVector =
-        std::clamp<int>(HWY_MAX_BYTES / lesser(sizeof(Value), sizeof(Word)), 1, kLanes);
+    constexpr int kVector = std::clamp<int>(HWY_MAX_BYTES / sizeof(Value), 1, kLanes);
 #pragma GCC unroll 8
     for (int first = 0; first < kLanes; first += kVector) {
 #pragma GCC ivdep
 #pragma GCC unroll 1
       for (int lane = 0; lane < kVector; ++lane) step(first + lane);
     }
-  }
-  template <class T>
-  TENFOLD_INLINE static void fill(T* words, T word) {
-    const hn::CappedTag<T, kLanes> tag;
-#pragma GCC unroll 8
-    for (std::size_t lane = 0; lane < kLanes; lane += hn::Lanes(tag))
-      hn::StoreU(hn::Set(tag, word), tag, words + lane);
-  }
-  [[nodiscard]] TENFOLD_INLINE Leaf get(int lane) const {
-    Words words;
-    words[0] = bit_cast<Word>(head_[lane]);
-#pragma GCC unroll 16
-    for (int i = 1; i < kWords; ++i) words[i] = tail_[i - 1][lane];
-    return bit_cast<Leaf>(words);
   }
 
   /// Compilers do not vectorise with the hardware's conversions on their own.
@@ -118,8 +93,7 @@ class Lanes {
     }
   }
 
-  alignas(64) Head head_[kLanes];
-  alignas(64) Word tail_[larger(kWords - 1, 1)][kLanes];
+  alignas(64) char memory_[kLanes * sizeof(Leaf)];
 };
 
 }  // namespace tenfold::cpu::HWY_NAMESPACE

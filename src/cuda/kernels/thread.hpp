@@ -112,7 +112,10 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
   } else {
     // Each level is used half as often as the one below. The busiest stay in registers.
     constexpr int kAll = kLevels != 0 ? kLevels : sizeof(Index) == 4 ? kNarrowLevels : kWideLevels;
-    constexpr int kFitting = sizeof(State) <= 16 ? 3 : sizeof(State) <= 32 ? 2 : sizeof(State) <= 64 ? 1 : 0;
+    constexpr int kFitting = sizeof(State) <= 16   ? 3
+                             : sizeof(State) <= 32 ? 2
+                             : sizeof(State) <= 64 ? 1
+                                                   : 0;
     constexpr int kNear = lesser(kFitting, kAll);
     State near[kNear + 1];
     State far[larger(kAll - kNear, 1)];

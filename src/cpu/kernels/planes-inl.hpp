@@ -1,0 +1,107 @@
+// Arrays of leaves or states, stored member by member. A loop over whole structs would spend most
+// of its instructions on shuffles; over planes, each member of several structs is one vector.
+#if defined(TENFOLD_PLANES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENFOLD_PLANES_INL
+#undef TENFOLD_PLANES_INL
+#else
+#define TENFOLD_PLANES_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include "math/reducer.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenfold::cpu::HWY_NAMESPACE {
+
+/// Converts to any member, so that an aggregate's members can be counted.
+struct AnyMember {
+  template <class T>
+  operator T() const;
+};
+template <class T, class... Members>
+consteval int count_members() {
+  if constexpr (requires { T{Members{}..., AnyMember{}}; }) {
+    return count_members<T, Members..., AnyMember>();
+  } else {
+    return sizeof...(Members);
+  }
+}
+
+/// Calls `visit(number, offset)` for each number in `x`, which lies at `offset` or just after.
+/// Returns the offset of its end.
+template <class T, class Visit>
+TENFOLD_INLINE int for_each_member(T& x, int offset, Visit visit) {
+  offset = (offset + alignof(T) - 1) / alignof(T) * alignof(T);
+  const auto each = [&](auto&... members) TENFOLD_LAMBDA {
+    int next = offset;
+    ((next = for_each_member(members, next, visit)), ...);
+  };
+  if constexpr (!__is_class(T)) {
+    visit(x, offset);
+  } else if constexpr (requires { x.items[1]; } && sizeof(T) == 2 * alignof(T)) {
+    each(x[0], x[1]);
+  } else if constexpr (requires { x.items[0]; }) {
+    static_assert(sizeof(T) == alignof(T));
+    each(x[0]);
+  } else if constexpr (count_members<T>() == 1) {
+    auto& [a] = x;
+    each(a);
+  } else if constexpr (count_members<T>() == 2) {
+    auto& [a, b] = x;
+    each(a, b);
+  } else if constexpr (count_members<T>() == 3) {
+    auto& [a, b, c] = x;
+    each(a, b, c);
+  } else if constexpr (count_members<T>() == 4) {
+    auto& [a, b, c, d] = x;
+    each(a, b, c, d);
+  } else {
+    auto& [a, b, c, d, e] = x;
+    each(a, b, c, d, e);
+  }
+  return offset + sizeof(T);
+}
+
+/// `capacity` Ts in as many bytes as an array would take. The plane of a member starts at
+/// `capacity` times its offset. Unless `kSplit`, there is one plane, of whole Ts.
+template <class T, bool kSplit>
+struct Planes {
+  static constexpr bool kIsSplit = kSplit;
+
+  char* memory;
+  math::i64 capacity;
+
+  /// Calls `visit(member, offset)` for each part of `x` that has a plane.
+  template <class Visit>
+  TENFOLD_INLINE static void for_each_plane(T& x, Visit visit) {
+    if constexpr (kSplit) {
+      for_each_member(x, 0, visit);
+    } else {
+      visit(x, 0);
+    }
+  }
+  template <class Member>
+  [[nodiscard]] TENFOLD_INLINE Member* plane(int offset) const {
+    return reinterpret_cast<Member*>(memory + offset * capacity);
+  }
+
+  [[nodiscard]] TENFOLD_INLINE T get(math::i64 i) const {
+    T x;
+    for_each_plane(x, [&]<class Member>(Member& member, int offset)
+                          TENFOLD_LAMBDA { member = plane<Member>(offset)[i]; });
+    return x;
+  }
+  /// A selection in place of a branch, which would not vectorise.
+  TENFOLD_INLINE void set(math::i64 i, T x, bool changes = true) const {
+    for_each_plane(x, [&]<class Member>(const Member& member, int offset) TENFOLD_LAMBDA {
+      const Member before = plane<Member>(offset)[i];
+      plane<Member>(offset)[i] = changes ? member : before;
+    });
+  }
+};
+
+}  // namespace tenfold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
