@@ -149,9 +149,12 @@ void import_numpy() {
 }
 
 std::optional<View> plain_view(nb::handle x) {
-  if (!PyArray_CheckExact(x.ptr()) && !is_plain_tensor(x)) return std::nullopt;
+  const bool is_numpy = PyArray_CheckExact(x.ptr());
+  if (!is_numpy && !is_plain_tensor(x)) return std::nullopt;
   try {
-    return view_of(x, false);
+    const View view = view_of(x, false);
+    if (!is_numpy && kind(view.dtype) == Kind::complex && is_conjugated(x)) return std::nullopt;
+    return view;
   } catch (const nb::python_error&) {
     return std::nullopt;  // Its library's adapter converts it, or says what is wrong.
   }

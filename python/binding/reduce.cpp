@@ -102,14 +102,12 @@ Dims set_axes(Problem& problem, nb::handle axis, bool keepdims) {
   return result_shape(shape, axis_mask(problem.axes, shape.size()), keepdims);
 }
 
-void run(const Problem& problem, bool follows_numpy) {
-  const std::shared_ptr<const Prepared> prepared = prepare(problem);
-  if (follows_numpy) check_has_elements(problem, *prepared);
+void run(const Prepared& prepared, const Problem& problem, Addresses addresses) {
   std::optional<nb::gil_scoped_release> unlocked;
-  if (prepared->device.kind == Device::Kind::cuda ||
-      prepared->layout.count * prepared->layout.outputs >= kElementsWorthUnlocking)
+  if (prepared.device.kind == Device::Kind::cuda ||
+      prepared.layout.count * prepared.layout.outputs >= kElementsWorthUnlocking)
     unlocked.emplace();
-  execute(*prepared, problem);
+  execute(prepared, problem, nullptr, addresses);
 }
 
 /// The common call, which needs no adapter. Returns None, having done nothing, if `x` needs one.
@@ -118,13 +116,23 @@ nb::object reduce_plainly(int op, nb::handle x, nb::handle axis, bool keepdims, 
   const std::optional<View> input = plain_view(x);
   if (!input) return nb::none();
   Problem problem = start_problem(op, skip_nan, exact);
-  problem.inputs.push_back(*input);
+  // Views are too large for the allocator's fast path, so their room is kept from call to call.
+  static std::vector<ConstView> spare_inputs;
+  static std::vector<View> spare_outputs;
+  problem.inputs = std::exchange(spare_inputs, {});
+  problem.outputs = std::exchange(spare_outputs, {});
+  problem.inputs.assign(1, *input);
+  problem.outputs.clear();
   problem.options.stream = current_stream(x, input->device);
   const Dims shape = set_axes(problem, axis, keepdims);
   Results results = Results::like(x);
   for (const DType type : result_types(problem))
     problem.outputs.push_back(results.add(shape, type));
-  run(problem, true);
+  const std::shared_ptr<const Prepared> prepared = prepare(problem);
+  check_has_elements(problem, *prepared);
+  run(*prepared, problem, Addresses::trusted);
+  spare_inputs = std::move(problem.inputs);
+  spare_outputs = std::move(problem.outputs);
   const std::vector<nb::object> arrays = results.take();
   return arrays.size() == 1 ? arrays[0] : nb::make_tuple(arrays[0], arrays[1]);
 }
@@ -174,7 +182,9 @@ nb::object reduce(int op, nb::handle inputs, nb::handle axis, bool keepdims, nb:
     }
     return nb::cast(Plan(problem, architecture));
   }
-  run(problem, !extras.form);
+  const std::shared_ptr<const Prepared> prepared = prepare(problem);
+  if (!extras.form) check_has_elements(problem, *prepared);
+  run(*prepared, problem, Addresses::checked);
   return nb::cast(results.take());
 }
 

@@ -17,7 +17,6 @@ nb::object loaded_torch() {
 bool is_plain_tensor(nb::handle x) {
   static const nb::handle requires_grad = interned("requires_grad");
   static const nb::handle is_neg = interned("is_neg");
-  static const nb::handle is_conj = interned("is_conj");
   static nb::handle tensor_type;
   if (!tensor_type.is_valid()) {
     const nb::object torch = loaded_torch();
@@ -25,8 +24,11 @@ bool is_plain_tensor(nb::handle x) {
     tensor_type = nb::getattr(torch, "Tensor").release();
   }
   return x.type().is(tensor_type) && nb::getattr(x, requires_grad).is(Py_False) &&
-         x.attr(is_neg)().is(Py_False) && x.attr(is_conj)().is(Py_False);
+         x.attr(is_neg)().is(Py_False)
+;
 }
+
+bool is_conjugated(nb::handle tensor) { return tensor.attr("is_conj")().is(Py_True); }
 
 nb::object new_tensor(nb::handle like, const Dims& shape, DType dtype) {
   static const nb::handle method = interned("new_empty");

@@ -5,9 +5,9 @@
 
 namespace tenfold::python {
 
-/// Whether `x` is a torch.Tensor, of no subclass, that needs no gradient and whose memory holds
-/// its values as they are.
+/// Whether `x` is a torch.Tensor, of no subclass, that needs no gradient and is not negated.
 bool is_plain_tensor(nb::handle x);
+bool is_conjugated(nb::handle tensor);
 /// A new tensor on the device of the tensor `like`.
 nb::object new_tensor(nb::handle like, const Dims& shape, DType dtype);
 

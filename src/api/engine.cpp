@@ -287,11 +287,12 @@ OwnOperands::OwnOperands(const Prepared& prepared, const Problem& problem) {
   if (options.addend) operands_.addend = address(prepared.addend, *options.addend, "addend");
 }
 
-void execute(const Prepared& prepared, const Problem& problem, const Carry* carry) {
+void execute(const Prepared& prepared, const Problem& problem, const Carry* carry, Addresses addresses) {
   const OwnOperands operands(prepared, problem);
   const FlatExpr map(problem.map);
   const Launch launch{problem.options.stream, problem.options.workspace};
   Bindings bindings;
+  bindings.addresses = addresses;
   bind(prepared, {problem, map, operands.get(), launch, carry}, bindings);
   if (prepared.layout.outputs != 0) prepared.executor->run(bindings);
 }

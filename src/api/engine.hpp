@@ -47,6 +47,6 @@ class OwnOperands {
   Operands operands_;
 };
 
-void execute(const Prepared& prepared, const Problem& problem, const Carry* carry = nullptr);
+void execute(const Prepared& prepared, const Problem& problem, const Carry* carry = nullptr, Addresses addresses = Addresses::checked);
 
 }  // namespace tenfold

@@ -42,11 +42,24 @@ std::span<T> array_of(T* items, std::size_t count, std::string_view what) {
   return {count == 0 ? items : &required(items, what), count};
 }
 
+/// Where a struct's fields end in the middle of a word.
+template <class T>
+inline constexpr auto kHalfWordEnds = nullptr;
+template <>
+inline constexpr std::array kHalfWordEnds<tenfold_view>{offsetof(tenfold_view, rank), offsetof(tenfold_view, device_index)};
+template <>
+inline constexpr std::array kHalfWordEnds<tenfold_options>{offsetof(tenfold_options, skip_nan), offsetof(tenfold_options, op_c), offsetof(tenfold_options, order)};
+template <>
+inline constexpr std::array kHalfWordEnds<tenfold_functor>{offsetof(tenfold_functor, dtype), offsetof(tenfold_functor, width) + 4};
+template <>
+inline constexpr std::array kHalfWordEnds<tenfold_problem>{offsetof(tenfold_problem, axis_count)};
+
 /// A copy of a struct from any version of the header. A newer one may use only our fields.
 template <class T>
 T read(const T* given, std::string_view what) {
   const std::size_t size = required(given, what).size;
-  if (size < sizeof(std::size_t) || size > 4096) {
+  const bool cuts_field = size < sizeof(T) && size % 8 != 0 && std::ranges::count(kHalfWordEnds<T>, size) == 0;
+  if (size < sizeof(std::size_t) || size > 4096 || cuts_field) {
     fail(Code::invalid_argument, what, ".size is ", size, "; expected its sizeof, such as ",
          sizeof(T));
   }

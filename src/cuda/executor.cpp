@@ -66,7 +66,7 @@ void Executor::check(const Bindings& bindings) const {
 void Executor::run(const Bindings& bindings) const {
   Context& context = Context::of(device_);
   const Context::Current current(context);
-  check_pointers(context, bindings);
+  if (bindings.addresses == Addresses::checked) check_pointers(context, bindings);
   // Compile both before launching either, so that a failure writes nothing.
   const Pass& main = main_.for_pointers(bindings);
   const Pass* const repair = repair_ ? &repair_->for_pointers(bindings) : nullptr;

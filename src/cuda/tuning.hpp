@@ -89,6 +89,8 @@ inline constexpr long kSmallLeaves = 33 << 10;
 inline constexpr int kRowsPerSm = 128;
 /// Contiguous bytes of each row in a sliced tile of columns.
 inline constexpr int kColumnBytes = 512;
+/// Fewer where loads are narrow: more slices shorten each thread's stack, worth 4 points for var.
+inline constexpr int kMostColumnThreads = 64;
 
 // Kernels that stage tiles in shared memory.
 /// Tiles resident on each SM. Some compute while the others load, so there is no pipeline.

@@ -6,8 +6,12 @@
 
 namespace tenfold {
 
+/// Whether to ask the driver where memory is. An array library that allocated it already knows.
+enum class Addresses { checked, trusted };
+
 /// The addresses and values of one run. Only the entries that the program uses are set.
 struct Bindings {
+  Addresses addresses = Addresses::checked;
   std::array<const char*, kMaxOperands> operands;  ///< At the first element visited.
   std::array<char*, kMaxTargets> targets;
   std::array<Element, kMaxScalars> scalars;

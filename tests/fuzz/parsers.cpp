@@ -112,7 +112,7 @@ struct Described {
   double elements = 1;
 
   explicit Described(Input& in) {
-    view.size = sizeof view - (number(in, 1) & 56);  // An older struct never ends inside a pointer.
+    view.size = sizeof view - (number(in, 1) & 63);
     view.data = reinterpret_cast<char*>(buffer.data() + kWords / 2) + (number(in, 1) & 255);
     view.dtype = code(in, kTypes);
     view.rank = std::min(code(in, 4), 70);

@@ -49,7 +49,7 @@ void schedule_columns(Draft& d) {
   const i64 contiguous =
       d.knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
   const i64 narrowest =
-      std::min(std::clamp<i64>(contiguous, kWarp, kThreads / 2), floor_pow2(vectors));
+      std::min(std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads), floor_pow2(vectors));
   fill_threads(d, std::max(narrowest, kThreads / slices));
   d.choose_access(d.vector, false);
 
