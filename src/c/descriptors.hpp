@@ -44,7 +44,7 @@ std::span<T> array_of(T* items, std::size_t count, std::string_view what) {
 
 /// Where a struct's fields end in the middle of a word.
 template <class T>
-inline constexpr auto kHalfWordEnds = nullptr;
+inline constexpr std::array<std::size_t, 0> kHalfWordEnds{};
 template <>
 inline constexpr std::array kHalfWordEnds<tenfold_view>{offsetof(tenfold_view, rank), offsetof(tenfold_view, device_index)};
 template <>

@@ -35,7 +35,7 @@ struct Schedule {
   Family family = Family::general;
   Kernel kernel;
 
-  // What the kernel is compiled for. No extent is among these.
+  // What the kernel is compiled for. No extent is among these, but a short run's in a large input.
   int vector = 1;
   int batch = 1;
   int partials = 2;        ///< That one thread merges when blocks combine.
@@ -43,7 +43,6 @@ struct Schedule {
   int functor_shared = 0;  ///< The bytes at the start of shared memory that are the functor's.
   bool ignores_zeros = false;
   kernels::Caching caching = kernels::Caching::usual;
-  int ahead = 0;  ///< If not 0, the batches between a load and the prefetch that goes with it.
   bool wide_indices = false;
   std::vector<kernels::Access> access;  ///< Of each operand.
 

@@ -50,7 +50,7 @@ class Writer {
   void write_constants(int words) {
     constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",
                                  "index",   "bulk",    "staged",    "padded"};
-    constexpr std::array kCaching{"usual", "streamed", "streamed_wide"};
+    constexpr std::array kCaching{"usual", "streamed", "streamed_wide", "cs", "cs_wide"};
     out_ << "  using Call = kernels::Call<" << words
          << ">;\n  using Reducer = " << schedule_.reducer->name
          << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32")
@@ -72,7 +72,6 @@ class Writer {
     constant("kBare", schedule_.family == Family::tiles && schedule_.tree.line.empty());
     constant("kIgnoresZeros", schedule_.ignores_zeros);
     constant("kCaching", join("Caching::", kCaching[static_cast<int>(schedule_.caching)]));
-    constant("kAhead", schedule_.ahead);
     constant("kPrior", program_.find(Target::Role::prior));
     constant("kStates", program_.find(Target::Role::states));
     constant("kMerges", program_.sink == Sink::merge);

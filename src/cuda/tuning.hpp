@@ -61,10 +61,6 @@ inline constexpr int kStreamBytes = 32 << 20;
 inline constexpr int kLeadBytes = 128 << 10;
 /// Along lines this long, a miss fetches 256 bytes, since neighbouring warps will want the rest.
 inline constexpr int kWideFetchLineBytes = 512;
-/// Columns whose leaves are at most this full, in percent, have too few loads in flight. They
-/// prefetch `kAhead` batches on, which slows any other kernel.
-inline constexpr int kThinLeaves = 75;
-inline constexpr int kAhead = 2;
 
 // Kernels that load straight to registers.
 /// With two or three blocks resident, this keeps 64 KB or more in flight on each SM.

@@ -174,6 +174,7 @@ TEST(CAbi, StructsMayBeOlderOrNewer) {
   newer.added = 1;
   EXPECT_EQ(sum(sizeof newer), TENFOLD_ERROR_UNSUPPORTED);
   EXPECT_EQ(sum(0), TENFOLD_ERROR_INVALID_ARGUMENT);
+  EXPECT_EQ(sum(offsetof(tenfold_options, where) + 4), TENFOLD_ERROR_INVALID_ARGUMENT);
 }
 
 TEST_P(Forms, CExpressionsPlansAndAccumulators) {

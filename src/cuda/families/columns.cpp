@@ -25,15 +25,24 @@ void fill_threads(Draft& d, i64 threads) {
   g.across = g.lines_per_tile * g.threads_per_piece;
 }
 
+/// Gives no registers to rows that a short run lacks. A full leaf also takes fewer instructions,
+/// which is worth a kernel of its own to a large input.
+void fit_leaf(Draft& d) {
+  const i64 run = d.tree.run().extent;
+  const i64 fitted = d.caching == Caching::usual ? round_up(run, std::max(d.tree.leaf / 4, 4)) : run;
+  d.tree.leaf = static_cast<int>(std::min<i64>(d.tree.leaf, fitted));
+}
+
 }  // namespace
 
 void schedule_columns(Draft& d) {
+  fit_leaf(d);
   d.describe_tree();
   const Tree& tree = d.tree;
   const kernels::Geometry& g = d.geometry;
   const i64 leaves = tree.leaves();
   const i64 leaf_bytes = i64{tree.leaf} * d.vector * d.held();
-  const int deepest = std::clamp(d.column_rows() / tree.leaf, 1, tuning::kMaxBatch);
+  const int deepest = static_cast<int>(std::min<i64>(floor_pow2(d.column_rows() / tree.leaf), tuning::kMaxBatch));
   d.batch = static_cast<int>(
       std::min<i64>(floor_pow2(tuning::kBytesInFlight / leaf_bytes), leaves == 1 ? 1 : deepest));
   const i64 block_bytes = d.reducer->ordered
@@ -60,14 +69,9 @@ void schedule_columns(Draft& d) {
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
   d.plan_regrouping();
-  d.light = d.is_plain_sum() && d.size == 4;
-  if (d.caching == Caching::usual) return;
-  if (tree.width() * d.size >= tuning::kWideFetchLineBytes) d.caching = Caching::streamed_wide;
-  if (!one_batch &&
-      100 * tree.run().extent <= tuning::kThinLeaves * tree.leaves_per_run() * tree.leaf) {
-    d.ahead = static_cast<int>(d.knob(Knob::ahead, tuning::kAhead));
-    d.caching = Caching::usual;  // Streamed lines would be pushed out by the prefetched ones.
-  }
+  d.light = d.is_plain_sum() && d.size == 4 && tree.leaf <= tree_rules::kColumnLeaf;
+  if (d.caching == Caching::streamed && tree.width() * d.size >= tuning::kWideFetchLineBytes)
+    d.caching = Caching::streamed_wide;
 }
 
 }  // namespace tenfold::cuda

@@ -30,6 +30,10 @@ Draft::Draft(const Request& request, const Program& program, const Layout& layou
   vector = static_cast<int>(floor_pow2(std::min(
       {kVectorBytes / size, tree_rules::kStateBytes / state, 2 * kVectorBytes / held(), widest})));
   tree = make_tree(layout, rules());
+  // A run a little longer than a leaf would leave too few loads in flight with its second.
+  const i64 run = tree.run().extent;
+  if (!tree.line.empty() && !reducer->running && tree.leaf <= tree_rules::kColumnLeaf && run > tree.leaf && 2 * run <= 3 * tree.leaf)
+    tree.leaf *= 2;
 }
 
 int Draft::held() const {

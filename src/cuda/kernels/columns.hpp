@@ -104,15 +104,14 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
     leaf.width = width;
     leaf.last_width = place.later == 0 ? last_width : width;
   };
-  const auto prefetch = [&](Index within_slice) TENFOLD_LAMBDA {
-    ColumnLeaf<P> leaf;
-    locate(leaf, within_slice);
-    leaf.prefetch(call, team.x);
-  };
   if (!kOneBatch && leads<P>(g)) {
     constexpr u32 kLeafBytes = kThreads * P::kLeaf * ColumnLeaf<P>::Row::kBytes;
     TENFOLD_NO_UNROLL
-    for (u32 leaf = 0; leaf * kLeafBytes < g.lead; ++leaf) prefetch(leaf);
+    for (u32 i = 0; i * kLeafBytes < g.lead; ++i) {
+      ColumnLeaf<P> leaf;
+      locate(leaf, i);
+      leaf.prefetch(call, team.x);
+    }
   }
   await_turn();
 
@@ -122,9 +121,6 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
     for (int i = 0; i < P::kBatch; ++i) locate(leaves[i], batch * P::kBatch + i);
     TENFOLD_UNROLL
     for (ColumnLeaf<P>& leaf : leaves) leaf.fetch(call);
-    TENFOLD_UNROLL
-    for (int i = 0; P::kAhead != 0 && i < P::kBatch; ++i)
-      prefetch((batch + P::kAhead) * P::kBatch + i);
     return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return leaves[i].fold(call); });
   };
 

@@ -78,6 +78,10 @@ TENFOLD_INLINE void load_words(u32* words, i64 address, bool wanted) {
   u32 w[4];
   if constexpr (kCaching == Caching::usual || __CUDA_ARCH__ < 800) {
     TENFOLD_LOAD_WORDS("", "");
+  } else if constexpr (kCaching == Caching::cs) {
+    TENFOLD_LOAD_WORDS(".cs", "");
+  } else if constexpr (kCaching == Caching::cs_wide) {
+    TENFOLD_LOAD_WORDS(".cs.L2::256B", "");
   } else if constexpr (kCaching == Caching::streamed) {
     TENFOLD_LOAD_WORDS(".L2::cache_hint", ", %6");
   } else {
