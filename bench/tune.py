@@ -24,7 +24,6 @@ KNOBS = [
     "round_bytes",
     "piece_bytes",
     "lead_bytes",
-    "ahead",
 ]
 FAMILIES = ["", "rows", "columns", "tiles", "general"]
 

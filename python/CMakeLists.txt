@@ -15,7 +15,7 @@ find_path(DLPACK_INCLUDE dlpack/dlpack.h REQUIRED NO_DEFAULT_PATH
           PATHS "${tvm_ffi_folder}/include" "${tvm_ffi_folder}/3rdparty/dlpack/include")
 
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
-nanobind_add_module(_core STABLE_ABI NOSTRIP NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_compile_options(_core PRIVATE -O2)
 target_include_directories(_core SYSTEM PRIVATE "${DLPACK_INCLUDE}")
 target_link_libraries(_core PRIVATE tenfold_engine Python::NumPy)

@@ -24,8 +24,7 @@ bool is_plain_tensor(nb::handle x) {
     tensor_type = nb::getattr(torch, "Tensor").release();
   }
   return x.type().is(tensor_type) && nb::getattr(x, requires_grad).is(Py_False) &&
-         x.attr(is_neg)().is(Py_False)
-;
+         x.attr(is_neg)().is(Py_False);
 }
 
 bool is_conjugated(nb::handle tensor) { return tensor.attr("is_conj")().is(Py_True); }

@@ -287,7 +287,8 @@ OwnOperands::OwnOperands(const Prepared& prepared, const Problem& problem) {
   if (options.addend) operands_.addend = address(prepared.addend, *options.addend, "addend");
 }
 
-void execute(const Prepared& prepared, const Problem& problem, const Carry* carry, Addresses addresses) {
+void execute(const Prepared& prepared, const Problem& problem, const Carry* carry,
+             Addresses addresses) {
   const OwnOperands operands(prepared, problem);
   const FlatExpr map(problem.map);
   const Launch launch{problem.options.stream, problem.options.workspace};

@@ -47,6 +47,7 @@ class OwnOperands {
   Operands operands_;
 };
 
-void execute(const Prepared& prepared, const Problem& problem, const Carry* carry = nullptr, Addresses addresses = Addresses::checked);
+void execute(const Prepared& prepared, const Problem& problem, const Carry* carry = nullptr,
+             Addresses addresses = Addresses::checked);
 
 }  // namespace tenfold

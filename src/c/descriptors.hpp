@@ -46,11 +46,15 @@ std::span<T> array_of(T* items, std::size_t count, std::string_view what) {
 template <class T>
 inline constexpr std::array<std::size_t, 0> kHalfWordEnds{};
 template <>
-inline constexpr std::array kHalfWordEnds<tenfold_view>{offsetof(tenfold_view, rank), offsetof(tenfold_view, device_index)};
+inline constexpr std::array kHalfWordEnds<tenfold_view>{offsetof(tenfold_view, rank),
+                                                        offsetof(tenfold_view, device_index)};
 template <>
-inline constexpr std::array kHalfWordEnds<tenfold_options>{offsetof(tenfold_options, skip_nan), offsetof(tenfold_options, op_c), offsetof(tenfold_options, order)};
+inline constexpr std::array kHalfWordEnds<tenfold_options>{offsetof(tenfold_options, skip_nan),
+                                                           offsetof(tenfold_options, op_c),
+                                                           offsetof(tenfold_options, order)};
 template <>
-inline constexpr std::array kHalfWordEnds<tenfold_functor>{offsetof(tenfold_functor, dtype), offsetof(tenfold_functor, width) + 4};
+inline constexpr std::array kHalfWordEnds<tenfold_functor>{offsetof(tenfold_functor, dtype),
+                                                           offsetof(tenfold_functor, width) + 4};
 template <>
 inline constexpr std::array kHalfWordEnds<tenfold_problem>{offsetof(tenfold_problem, axis_count)};
 
@@ -58,7 +62,8 @@ inline constexpr std::array kHalfWordEnds<tenfold_problem>{offsetof(tenfold_prob
 template <class T>
 T read(const T* given, std::string_view what) {
   const std::size_t size = required(given, what).size;
-  const bool cuts_field = size < sizeof(T) && size % 8 != 0 && std::ranges::count(kHalfWordEnds<T>, size) == 0;
+  const bool cuts_field =
+      size < sizeof(T) && size % 8 != 0 && std::ranges::count(kHalfWordEnds<T>, size) == 0;
   if (size < sizeof(std::size_t) || size > 4096 || cuts_field) {
     fail(Code::invalid_argument, what, ".size is ", size, "; expected its sizeof, such as ",
          sizeof(T));

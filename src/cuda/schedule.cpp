@@ -72,7 +72,6 @@ Schedule make_schedule(const Request& request, const Program& program, const Lay
   if (d.family == Family::general) d.reducer->running ? schedule_digits(d) : schedule_general(d);
   d.blocks_per_sm = static_cast<int>(d.knob(Knob::blocks_per_sm, blocks_per_sm(d)));
   plan_lead(d);
-  if (d.knob(Knob::ahead, 0) && d.caching != Caching::usual) d.caching = Caching(int(d.caching) + 2);
   d.wide_indices = needs_wide_indices(d);
   d.ignores_zeros = d.only_adds() && d.access[0] <= Access::shifted;
   d.shared_bytes += d.functor_shared;

@@ -42,9 +42,9 @@ struct Schedule {
   int blocks_per_sm = 1;   ///< That its registers must allow.
   int functor_shared = 0;  ///< The bytes at the start of shared memory that are the functor's.
   bool ignores_zeros = false;
-  kernels::Caching caching = kernels::Caching::usual;
   bool wide_indices = false;
   std::vector<kernels::Access> access;  ///< Of each operand.
+  std::vector<kernels::Caching> caching;
 
   kernels::Geometry geometry{};  ///< Less its tables and divisors.
   std::vector<int> alignments;   ///< What `Access::aligned` needs of each pointer.

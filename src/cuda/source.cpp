@@ -50,7 +50,7 @@ class Writer {
   void write_constants(int words) {
     constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",
                                  "index",   "bulk",    "staged",    "padded"};
-    constexpr std::array kCaching{"usual", "streamed", "streamed_wide", "cs", "cs_wide"};
+    constexpr std::array kCaching{"usual", "streamed", "streamed_wide"};
     out_ << "  using Call = kernels::Call<" << words
          << ">;\n  using Reducer = " << schedule_.reducer->name
          << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32")
@@ -58,7 +58,8 @@ class Writer {
     for (std::size_t i = 0; i < program_.operands.size(); ++i) {
       out_ << (i == 0 ? "" : ", ") << "Operand<" << i << ", "
            << spelling(program_.operands[i].dtype)
-           << ", Access::" << kAccess[static_cast<int>(schedule_.access[i])] << '>';
+           << ", Access::" << kAccess[static_cast<int>(schedule_.access[i])]
+           << ", Caching::" << kCaching[static_cast<int>(schedule_.caching[i])] << '>';
     }
     out_ << ">;\n";
     constant("kSlots", join("Slots{", slots_.operands, ", ", slots_.fields, ", ", slots_.targets,
@@ -71,7 +72,6 @@ class Writer {
     constant("kPartials", schedule_.partials);
     constant("kBare", schedule_.family == Family::tiles && schedule_.tree.line.empty());
     constant("kIgnoresZeros", schedule_.ignores_zeros);
-    constant("kCaching", join("Caching::", kCaching[static_cast<int>(schedule_.caching)]));
     constant("kPrior", program_.find(Target::Role::prior));
     constant("kStates", program_.find(Target::Role::states));
     constant("kMerges", program_.sink == Sink::merge);

@@ -46,8 +46,7 @@ enum class Knob {
   blocks_per_sm,
   round_bytes,
   piece_bytes,
-  lead_bytes,
-  ahead
+  lead_bytes
 };
 
 /// These change speed alone.

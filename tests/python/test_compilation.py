@@ -19,6 +19,7 @@ KERNELS = [
     ("columns", (3000, 64), 0),
     ("columns", (8, 4096), 0),
     ("tiles", (999, 33), 1),
+    ("tiles", (9000, 17), 0),
     ("general", (30, 500), 1),
 ]
 
@@ -52,13 +53,13 @@ def ptxas_report(source, architecture):
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
 @pytest.mark.parametrize(("family", "shape", "axis"), KERNELS, ids=str)
 def test_no_family_spills_registers(family, shape, axis, architecture):
-    for op, dtype, offset in [
-        ("sum", "float32", 0),
-        ("mean", "bfloat16", 1),
-        ("max", "float16", 0),
-        ("prod", "float64", 0),
+    for op, dtype, offset, streams in [
+        ("sum", "float32", 0, True),
+        ("mean", "bfloat16", 1, True),
+        ("max", "float16", 0, False),
+        ("prod", "float64", 0, False),
     ]:
-        with forced(family):
+        with forced(family, streams=streams):
             plan = _forms.plan(
                 misaligned(np.zeros(shape, np.dtype(dtype)), offset), op, axis, architecture
             )

@@ -29,7 +29,7 @@ void fill_threads(Draft& d, i64 threads) {
 /// which is worth a kernel of its own to a large input.
 void fit_leaf(Draft& d) {
   const i64 run = d.tree.run().extent;
-  const i64 fitted = d.caching == Caching::usual ? round_up(run, std::max(d.tree.leaf / 4, 4)) : run;
+  const i64 fitted = d.large ? run : round_up(run, std::max(d.tree.leaf / 4, 4));
   d.tree.leaf = static_cast<int>(std::min<i64>(d.tree.leaf, fitted));
 }
 
@@ -42,7 +42,8 @@ void schedule_columns(Draft& d) {
   const kernels::Geometry& g = d.geometry;
   const i64 leaves = tree.leaves();
   const i64 leaf_bytes = i64{tree.leaf} * d.vector * d.held();
-  const int deepest = static_cast<int>(std::min<i64>(floor_pow2(d.column_rows() / tree.leaf), tuning::kMaxBatch));
+  const int deepest =
+      static_cast<int>(std::min<i64>(floor_pow2(d.column_rows() / tree.leaf), tuning::kMaxBatch));
   d.batch = static_cast<int>(
       std::min<i64>(floor_pow2(tuning::kBytesInFlight / leaf_bytes), leaves == 1 ? 1 : deepest));
   const i64 block_bytes = d.reducer->ordered
@@ -70,8 +71,8 @@ void schedule_columns(Draft& d) {
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
   d.plan_regrouping();
   d.light = d.is_plain_sum() && d.size == 4 && tree.leaf <= tree_rules::kColumnLeaf;
-  if (d.caching == Caching::streamed && tree.width() * d.size >= tuning::kWideFetchLineBytes)
-    d.caching = Caching::streamed_wide;
+  const bool wide = tree.width() * d.size >= tuning::kWideFetchLineBytes;
+  d.stream(wide ? Caching::streamed_wide : Caching::streamed);
 }
 
 }  // namespace tenfold::cuda

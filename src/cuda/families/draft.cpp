@@ -20,8 +20,8 @@ Draft::Draft(const Request& request, const Program& program, const Layout& layou
   for (const Operand& operand : program.operands)
     loaded += operand.is_index() ? 0 : info(operand.dtype).size;
   loaded = std::max(loaded, size);
-  if (forced.streams || layout.count * layout.outputs >= tuning::kStreamBytes / loaded)
-    caching = Caching::streamed;
+  large = forced.streams || layout.count * layout.outputs >= tuning::kStreamBytes / loaded;
+  caching.assign(program.operands.size(), Caching::usual);
   alignments.assign(program.operands.size(), 1);
 
   // Ordered states go through a stack at every leaf, so many leaves call for narrow, deep ones.
@@ -32,7 +32,8 @@ Draft::Draft(const Request& request, const Program& program, const Layout& layou
   tree = make_tree(layout, rules());
   // A run a little longer than a leaf would leave too few loads in flight with its second.
   const i64 run = tree.run().extent;
-  if (!tree.line.empty() && !reducer->running && tree.leaf <= tree_rules::kColumnLeaf && run > tree.leaf && 2 * run <= 3 * tree.leaf)
+  if (!tree.line.empty() && !reducer->running && tree.leaf <= tree_rules::kColumnLeaf &&
+      run > tree.leaf && 2 * run <= 3 * tree.leaf)
     tree.leaf *= 2;
 }
 
@@ -48,6 +49,11 @@ int Draft::column_rows() const {
 
 bool Draft::is_laborious() const {
   return state >= 4 * size && layout.count >= tree_rules::kLongRow / size;
+}
+
+bool Draft::is_reused(int operand) const {
+  return std::ranges::any_of(layout.axes,
+                             [&](const Axis& axis) { return axis.strides[operand] == 0; });
 }
 
 bool Draft::only_adds() const {
@@ -120,6 +126,12 @@ void Draft::choose_access(int count, bool along_run) {
                      : variant.aligned && starts % chunk == 0 ? Access::aligned
                                                               : misaligned);
     if (access.back() == Access::aligned) alignments[i] = chunk;
+  }
+}
+
+void Draft::stream(Caching how) {
+  for (int i = 0; large && i < std::ssize(access); ++i) {
+    if (access[i] <= Access::shifted && !is_reused(i)) caching[i] = how;
   }
 }
 

@@ -34,6 +34,7 @@ struct Draft : Schedule {
   int size;            ///< Bytes in the widest element.
   int loaded;          ///< Bytes in one element of every operand.
   int state;           ///< Bytes in the states of one output.
+  bool large;          ///< The input cannot stay in the L2 cache.
   bool light = false;  ///< A plain sum that loads to registers, and needs few of them.
 
   /// Fixes the tree.
@@ -46,6 +47,8 @@ struct Draft : Schedule {
   [[nodiscard]] int column_rows() const;
   /// Whether the reducer does much work for each byte, on rows long enough for that to tell.
   [[nodiscard]] bool is_laborious() const;
+  /// Whether an operand is broadcast along some axis, so that its elements are read again.
+  [[nodiscard]] bool is_reused(int operand) const;
   /// Whether it adds up one operand as it is, so that zero bytes would change nothing.
   [[nodiscard]] bool only_adds() const;
   /// The same in f32 from aligned vectors: the kernels that need the fewest registers.
@@ -56,6 +59,8 @@ struct Draft : Schedule {
   void describe_tree();
   /// Chooses how each operand is read, in packs of `count` elements along the run or the line.
   void choose_access(int count, bool along_run);
+  /// If the input is large, loads the operands that are read once in this way.
+  void stream(Caching how);
   /// Cuts each line into pieces of `piece` positions, and puts up to `lines` whole ones in a tile.
   void cut_lines(i64 piece, i64 lines);
   /// Leaves that one block should take of each tile, given the bytes in one leaf of a tile.

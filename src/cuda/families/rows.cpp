@@ -52,6 +52,7 @@ void schedule_rows(Draft& d) {
   d.describe_tree();
   d.batch = leaves_per_lane(d);
   d.choose_access(d.tree.leaf, true);
+  d.stream(Caching::streamed);
   d.tree.leaves() <= i64{d.batch} * kWarp ? schedule_short_rows(d) : schedule_long_rows(d);
 }
 

@@ -136,11 +136,13 @@ i64 even_piece(const Draft& d, i64 most) {
 /// Threads that copy rows which straddle sectors read 1.6 times as many from the L2 cache, so the
 /// copy engine takes those. It measures 2 points worse on the others, and 5 on short tiles.
 void choose_bulk_copies(Draft& d) {
-  if (d.card.architecture < 90 || d.caching == Caching::usual) return;
+  if (d.card.architecture < 90 || !d.large) return;
   for (int i = 0; i < std::ssize(d.stages); ++i) {
     const Schedule::Stage& stage = d.stages[i];
     const bool gaps = stage.pitch != stage.row_stride;
-    if (d.access[i] != Access::staged || (gaps && stage.bytes < tuning::kBulkRowBytes)) continue;
+    if (d.access[i] != Access::staged || d.is_reused(i) ||
+        (gaps && stage.bytes < tuning::kBulkRowBytes))
+      continue;
     i64 starts = stage.row_stride;
     for (const Axis& axis : d.tree.lines) starts |= axis.strides[i];
     if (d.variant.aligned && !gaps && starts % kSectorBytes == 0) {

@@ -88,12 +88,6 @@ struct Cursor {
   }
 };
 
-/// Whether this block starts while the kernel before is ending, and has time to prefetch.
-template <class P>
-TENFOLD_INLINE bool leads(const Geometry& g) {
-  return P::kCaching != Caching::usual && block_index() < g.first_wave;
-}
-
 /// Where one of `Geometry::tiles` starts.
 template <class P>
 struct Tile {

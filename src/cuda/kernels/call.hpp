@@ -150,7 +150,6 @@ enum class Caching {
   usual,
   streamed,       ///< Their lines are the first to leave.
   streamed_wide,  ///< The same, and a miss fetches 256 bytes.
-cs, cs_wide
 };
 
 /// Words of a state that pass through shared memory at a time.

@@ -104,7 +104,7 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
     leaf.width = width;
     leaf.last_width = place.later == 0 ? last_width : width;
   };
-  if (!kOneBatch && leads<P>(g)) {
+  if (!kOneBatch && ColumnLeaf<P>::Row::leads(g)) {
     constexpr u32 kLeafBytes = kThreads * P::kLeaf * ColumnLeaf<P>::Row::kBytes;
     TENFOLD_NO_UNROLL
     for (u32 i = 0; i * kLeafBytes < g.lead; ++i) {

@@ -51,24 +51,14 @@ TENFOLD_INLINE void or_shared(i32* word, i32 value) { atomicOr(word, value); }
 /// Reads what another block of this kernel wrote, past this SM's cache.
 TENFOLD_INLINE u32 load_fresh(const u32* word) { return __ldcg(word); }
 
-/// The operand of a cache hint, for lines that are to leave first.
-TENFOLD_INLINE u64 streaming_policy() {
-  u64 policy = 0;
-#if __CUDA_ARCH__ >= 800
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-#endif
-  return policy;
-}
-
-#define TENFOLD_LOAD(instruction, operands)                                             \
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p " instruction " " operands ";}" \
-               : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                         \
-               : "l"(address), "r"(int{wanted}), "l"(streaming_policy()))
-#define TENFOLD_LOAD_WORDS(hints, policy)                                                       \
-  if constexpr (kWords == 4)                                                                    \
-    TENFOLD_LOAD("ld.global" hints ".v4.u32", "{%0,%1,%2,%3}, [%4]" policy);                    \
-  if constexpr (kWords == 2) TENFOLD_LOAD("ld.global" hints ".v2.u32", "{%0,%1}, [%4]" policy); \
-  if constexpr (kWords == 1) TENFOLD_LOAD("ld.global" hints ".u32", "%0, [%4]" policy)
+#define TENFOLD_LOAD(instruction)                                                         \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" instruction ", [%4];}" \
+               : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                           \
+               : "l"(address), "r"(int{wanted}))
+#define TENFOLD_LOAD_WORDS(hints)                                         \
+  if constexpr (kWords == 4) TENFOLD_LOAD(hints ".v4.u32 {%0,%1,%2,%3}"); \
+  if constexpr (kWords == 2) TENFOLD_LOAD(hints ".v2.u32 {%0,%1}");       \
+  if constexpr (kWords == 1) TENFOLD_LOAD(hints ".u32 %0")
 
 /// Loads `kWords` aligned words, if `wanted`. A predicate in place of a branch lets a thread have
 /// all its loads in flight before it waits for the first. It is not a read-only load, which could
@@ -76,16 +66,12 @@ TENFOLD_INLINE u64 streaming_policy() {
 template <int kWords, Caching kCaching>
 TENFOLD_INLINE void load_words(u32* words, i64 address, bool wanted) {
   u32 w[4];
-  if constexpr (kCaching == Caching::usual || __CUDA_ARCH__ < 800) {
-    TENFOLD_LOAD_WORDS("", "");
-  } else if constexpr (kCaching == Caching::cs) {
-    TENFOLD_LOAD_WORDS(".cs", "");
-  } else if constexpr (kCaching == Caching::cs_wide) {
-    TENFOLD_LOAD_WORDS(".cs.L2::256B", "");
-  } else if constexpr (kCaching == Caching::streamed) {
-    TENFOLD_LOAD_WORDS(".L2::cache_hint", ", %6");
+  if constexpr (kCaching == Caching::usual) {
+    TENFOLD_LOAD_WORDS("");
+  } else if constexpr (kCaching == Caching::streamed || __CUDA_ARCH__ < 800) {
+    TENFOLD_LOAD_WORDS(".cs");
   } else {
-    TENFOLD_LOAD_WORDS(".L2::cache_hint.L2::256B", ", %6");
+    TENFOLD_LOAD_WORDS(".cs.L2::256B");
   }
   TENFOLD_UNROLL
   for (int i = 0; i < kWords; ++i) words[i] = w[i];
@@ -171,12 +157,14 @@ TENFOLD_INLINE void prepare_bulk_copies() {
 /// Starts a streamed copy to shared memory. Both addresses and the size are multiples of 16.
 TENFOLD_INLINE void start_bulk_copy(u32 to, i64 address, u32 bytes) {
 #if __CUDA_ARCH__ >= 900
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
   asm volatile(
       "fence.proxy.async.shared::cta;"
       "mbarrier.expect_tx.relaxed.cta.shared.b64 [%3], %2;"
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
       " [%0], [%1], %2, [%3], %4;" ::"r"(to),
-      "l"(address), "r"(bytes), "r"(bulk_barrier()), "l"(streaming_policy())
+      "l"(address), "r"(bytes), "r"(bulk_barrier()), "l"(policy)
       : "memory");
 #endif
 }

@@ -5,11 +5,12 @@
 
 namespace tenfold::kernels {
 
-template <int kPlace, class T, Access kHow>
+template <int kPlace, class T, Access kHow, Caching kKept>
 struct Operand {
   using Type = T;
   static constexpr int kIndex = kPlace;
   static constexpr Access kAccess = kHow;
+  static constexpr Caching kCaching = kKept;
 };
 template <class... Operands>
 struct List {};
@@ -80,7 +81,7 @@ struct Pack<P, O, kCount> {
     TENFOLD_UNROLL
     for (int i = 0; i < kLoaded; i += kChunk) {
       const bool needed = i == 0 || (kShifted ? i < kWords || skipped != 0 : 4 * i < count * kSize);
-      load_words<kChunk, P::kCaching>(words + i, address - skipped + 4 * i, loads & needed);
+      load_words<kChunk, O::kCaching>(words + i, address - skipped + 4 * i, loads & needed);
     }
   }
 
@@ -146,8 +147,12 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   /// Neighbouring packs that one prefetch brings.
   static constexpr int kPrefetched = larger(1, kPrefetchBytes / (kCount * P::kElementSize));
 
+  /// Whether this block starts while the kernel before is ending, and has something to prefetch.
+  TENFOLD_INLINE static bool leads(const Geometry& g) {
+    return ((O::kCaching != Caching::usual) || ...) && block_index() < g.first_wave;
+  }
   TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
-    ((O::kAccess <= Access::shifted ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
+    ((O::kCaching != Caching::usual ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
   }
   TENFOLD_INLINE static bool reaches_out(const Call& call, const Cursor<P>& cursor) {
     return (Pack<P, O, kCount>::reaches_out(call, cursor.at[O::kIndex]) || ...);

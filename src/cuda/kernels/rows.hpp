@@ -125,7 +125,7 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
       leaves[i].locate(call, row, slice.first + leaf, leaf < slice.second);
     }
   };
-  if (leads<P>(g)) prefetch_slice<P>(call, row, slice);
+  if (Elements::leads(g)) prefetch_slice<P>(call, row, slice);
   RunLeaf<P> leaves[P::kBatch];
   locate(leaves, 0);
   await_turn();

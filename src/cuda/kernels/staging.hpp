@@ -73,16 +73,6 @@ struct Stage {
     }
   }
 
-  TENFOLD_INLINE static void prefetch(const Call& call, i64 address, u32 rows, u32 length) {
-    if constexpr (kShared) {
-      const u32 each = (length * sizeof(T) + kPrefetchBytes - 1) / kPrefetchBytes;
-      TENFOLD_NO_UNROLL
-      for (u32 i = thread_index(); i < rows * each; i += kThreads)
-        kernels::prefetch(address + i / each * field(call, Slots::kRowStride) +
-                          i % each * kPrefetchBytes);
-    }
-  }
-
   TENFOLD_INLINE void move(const Call& call, u32 line, u32 position, u32 step) {
     const auto position_stride = kShared ? sizeof(T) : field(call, Slots::kPositionStride);
     origin += line * static_cast<Offset>(field(call, Slots::kStagedLineStride)) +
@@ -142,13 +132,8 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
         Stage<P, O>::inside(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile)) &&
         ...);
   }
-  /// Waits for the kernel's turn, having asked for the first steps. The whole block calls it.
-  TENFOLD_INLINE static void prepare(const Call& call, const Tile<P>& tile, const Cursor<P>& first,
-                                     u32 steps) {
-    const Geometry& g = call.geometry;
-    if (leads<P>(g))
-      (Stage<P, O>::prefetch(call, first.at[O::kIndex], rows(g, tile, steps), row_length(g, tile)),
-       ...);
+  /// The whole block calls it, before it stages anything.
+  TENFOLD_INLINE static void prepare() {
     if constexpr (kBulk) prepare_bulk_copies();
     await_turn();
   }

@@ -74,7 +74,7 @@ TENFOLD_INLINE void reduce_tiles(const typename P::Call& call) {
   Cursor<P> top = Cursor<P>::line(call, tile.line);
   if constexpr (!P::kBare) top.move_along_line(call, tile.position(g));
   const bool inside = Stages<P>::inside(call, tile, top, run);
-  Stages<P>::prepare(call, tile, top, run);
+  Stages<P>::prepare();
   const Stages<P> stages(call, tile, top, run, inside, 0);
 
   const u32 outputs = tile.lines(g) * tile.width(g);
@@ -121,7 +121,7 @@ TENFOLD_INLINE void reduce_deep_tiles(const typename P::Call& call) {
   top.move_along_line(call, tile.position(g));
   top.move_along_run(call, tile.split * per_block);
   const bool inside = kept(Stages<P>::inside(call, tile, top, steps)) != 0;
-  Stages<P>::prepare(call, tile, top, rounds == 1 ? last_round : per_round);
+  Stages<P>::prepare();
   auto state = pairwise<A>(rounds, [&](Index round) TENFOLD_LAMBDA {
     const bool last = round + 1 == rounds;
     const Stages<P> stages(call, tile, top, last ? last_round : per_round, inside, round);
