@@ -18,7 +18,7 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN")
 include(GNUInstallDirs)
 include(cmake/highway.cmake)
 find_package(Threads REQUIRED)
-add_compile_options(-Wall -Wextra -Wno-psabi 
+add_compile_options(-Wall -Wextra -Wno-psabi
   "$<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-pragmas;-Wno-bitwise-instead-of-logical;-Wno-bitwise-conditional-parentheses>")
 
 # The headers that NVRTC compiles travel inside the library.
@@ -40,7 +40,7 @@ target_compile_definitions(tenfold_engine PRIVATE TENFOLD_VERSION="${PROJECT_VER
 target_compile_options(tenfold_engine PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -ffp-contract=off -fno-math-errno -fno-trapping-math)
 file(GLOB simd_sources src/cpu/kernels/*.cpp)
 # GCC would turn copying loops into memcpy, which forces vectors out of registers, and selections
-# into branches, which do not vectorise.
+# into branches, which vectorise badly or not at all.
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
   "$<$<NOT:$<CONFIG:Debug>>:-O3>;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns;-fno-tree-pre;-fno-tree-sink>")
 if(TENFOLD_SANITIZERS)
@@ -52,7 +52,7 @@ if(TENFOLD_SANITIZERS)
   endforeach()
   # Addresses to prefetch, and the "addresses" that are indices, lie outside any object on purpose.
   set(flags -fsanitize=${TENFOLD_SANITIZERS} -fno-sanitize=pointer-overflow -fno-sanitize-recover=all)
-  target_compile_options(tenfold_engine PUBLIC ${flags} -march=native)
+  target_compile_options(tenfold_engine PUBLIC ${flags})
   target_compile_definitions(tenfold_engine PRIVATE HWY_COMPILE_ONLY_STATIC)
   # Their 300,000 branches would take most of the fuzzer's time, and they parse nothing.
   set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)

@@ -11,11 +11,11 @@ CXX_FILES = $(shell git ls-files '*.c' '*.h' '*.cc' '*.cpp' '*.hpp' '*.cu')
 ARCH ?= native
 DEVICE ?= $(if $(shell nvidia-smi -L 2>/dev/null),cuda,cpu)
 
-.PHONY: run test sanitize lint format bench build build-tests
+.PHONY: run test fuzz sanitize lint format bench build build-tests
 .NOTPARALLEL:
 
 run: build
-	python examples/tour.py
+	python bench/tour.py
 
 test: build-tests
 	build/tests/tenfold_tests --gtest_brief=1
@@ -23,18 +23,27 @@ test: build-tests
 	$(EMULATED) pytest -q -n auto -m "cuda or emulator"
 	pytest -q -n auto
 
-# The host side under sanitizers, with an emulated GPU; then a short, seeded run of the fuzzer.
+# A short, seeded run of the fuzzer. It takes the baseline instruction set, which builds quickly.
 FUZZ ?= -seed=1 -runs=10000
-sanitize: .venv/run.ready
-	$(call sanitized,thread,thread,tenfold_tests)
-	$(call sanitized,address,$(ADDRESS),tenfold_tests fuzz_parsers)
-	cd build/address && tests/fuzz_parsers -len_control=0 -max_len=200 -timeout=20 -verbosity=0 -print_funcs=0 $(FUZZ)
+fuzz: .venv/run.ready
+	$(call instrumented,fuzz,$(ADDRESS)$(COMMA)fuzzer-no-link,,fuzz_parsers)
+	cd build/fuzz && tests/fuzz_parsers -len_control=0 -max_len=200 -timeout=20 -verbosity=0 -print_funcs=0 $(FUZZ)
 
-ADDRESS := address,undefined,fuzzer-no-link
-define sanitized
-CXX=clang++ cmake -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
+# The host side under sanitizers, with an emulated GPU.
+sanitize: .venv/run.ready
+	$(call sanitized,thread,thread)
+	$(call sanitized,address,$(ADDRESS))
+
+COMMA := ,
+ADDRESS := address,undefined
+# Takes a folder, sanitizers, further flags and targets.
+define instrumented
+CXX=clang++ cmake -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-g1 $(3)" \
   -DTENFOLD_TESTS=ON -DTENFOLD_SANITIZERS=$(2)
-cmake --build build/$(1) --target emulator $(3)
+cmake --build build/$(1) --target $(4)
+endef
+define sanitized
+$(call instrumented,$(1),$(2),-march=native,emulator tenfold_tests)
 LD_LIBRARY_PATH=$(CURDIR)/build/$(1)/tests/emulator TENFOLD_CACHE_DIR=$(CURDIR)/build/plain-kernels \
   build/$(1)/tests/tenfold_tests --gtest_brief=1
 endef

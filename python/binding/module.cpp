@@ -3,6 +3,7 @@
 #include "cuda/runtime/context.hpp"
 #include "cuda/runtime/disk_cache.hpp"
 #include "cuda/runtime/nvrtc.hpp"
+#include "plan/recipe.hpp"
 #include "tenfold/tenfold.hpp"
 
 namespace tenfold::python {
@@ -41,6 +42,15 @@ void bind_tables(nb::module_& module) {
   module.attr("OPS") = ops;
   module.attr("FUNCTIONS") = functions;
   module.attr("VERSION") = version();
+  module.def("result_types", [](int op) {
+    nb::dict results;
+    for (int given = 0; given < static_cast<int>(DType::koalabear); ++given) {
+      if (is_defined(static_cast<Op>(op), static_cast<DType>(given)))
+        results[nb::int_(given)] =
+            static_cast<int>(result_type(static_cast<Op>(op), static_cast<DType>(given), 0));
+    }
+    return results;
+  });
 }
 
 void bind_system(nb::module_& module) {

@@ -1,7 +1,7 @@
 // The entry points of every reduction: each gathers a Problem, makes its results, and runs it.
 #include <nanobind/stl/filesystem.h>
 
-#include "api/engine.hpp"
+#include "api/call.hpp"
 #include "bindings.hpp"
 #include "plan/error.hpp"
 #include "plan/recipe.hpp"

@@ -51,9 +51,9 @@ def call(
             from tenfold._dask import reduce_lazily
 
             return reduce_lazily(op, inputs, **keywords)
-        from tenfold.torch import _through_operator
+        from tenfold._operator import through_operator
 
-        return _through_operator(op, inputs, **keywords)
+        return through_operator(op, inputs, **keywords)
 
     library = library_of(x)
     outs = out if out is None or isinstance(out, tuple) else (out,)

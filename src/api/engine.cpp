@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <cmath>
-#include <cstring>
 
 #include "cpu/executor.hpp"
 #include "cuda/executor.hpp"
@@ -123,86 +122,6 @@ std::shared_ptr<const Prepared> plan(const Request& request, std::string_view ar
   return prepared;
 }
 
-void check_addresses(const Prepared& prepared, const Operands& operands, const void* addend,
-                     std::size_t alignment) {
-  if (operands.inputs.size() != prepared.inputs.size() ||
-      operands.outputs.size() != prepared.outputs.size()) {
-    fail(Code::invalid_argument, "there are ", operands.inputs.size(), " inputs and ",
-         operands.outputs.size(), " outputs; expected ", prepared.inputs.size(), " and ",
-         prepared.outputs.size());
-  }
-  for (std::size_t i = 0; i < prepared.inputs.size(); ++i) {
-    prepared.inputs[i].check(operands.inputs[i], {}, alignment, "input");
-  }
-  prepared.where.check(operands.where, {}, 0, "where");
-  prepared.addend.check(addend, {}, alignment, "addend");
-  for (std::size_t i = 0; i < prepared.outputs.size(); ++i) {
-    const Footprint& output = prepared.outputs[i];
-    const void* const data = operands.outputs[i];
-    output.check(data, {}, alignment, "out");
-    const auto check_apart = [&](const Footprint& other, const void* at, std::string_view what) {
-      if (output.overlaps(data, other, at)) {
-        fail(Code::overlap, "out at ", data, " overlaps ", what, " at ", at,
-             "; expected separate memory");
-      }
-    };
-    for (std::size_t j = 0; j < prepared.inputs.size(); ++j) {
-      check_apart(prepared.inputs[j], operands.inputs[j], "the input");
-    }
-    for (std::size_t j = 0; j < i; ++j)
-      check_apart(prepared.outputs[j], operands.outputs[j], "another output");
-    check_apart(prepared.where, operands.where, "where");
-    if (addend != data || prepared.addend != output) check_apart(prepared.addend, addend, "addend");
-  }
-}
-
-Element scalar_value(const ScalarSlot& slot, const Call& call, i64 count) {
-  const Options& options = call.problem.options;
-  const std::span<const Scalar> parameters =
-      call.operands.parameters.empty() ? options.parameters : call.operands.parameters;
-  switch (slot.source) {
-    case ScalarSlot::Source::parameter:
-      if (parameters.size() != options.parameters.size()) {
-        fail(Code::invalid_argument, "there are ", parameters.size(), " parameters; expected ",
-             options.parameters.size());
-      }
-      return encode(parameters[slot.index], slot.dtype, "a parameter");
-    case ScalarSlot::Source::constant:
-      return encode(call.map.entries[slot.index].node->constant, slot.dtype, "a constant");
-    case ScalarSlot::Source::alpha:
-      return encode(options.alpha, slot.dtype, "alpha");
-    case ScalarSlot::Source::beta:
-      return encode(options.beta, slot.dtype, "beta");
-    case ScalarSlot::Source::initial:
-      return encode(options.initial.value_or(0), slot.dtype, "initial");
-    case ScalarSlot::Source::count:
-      return encode(count, slot.dtype, "the count");
-    default:
-      return encode(slot.fixed, slot.dtype, "an identity");
-  }
-}
-
-math::c128 widen_initial(const Scalar& initial, DType dtype) {
-  const Element element = encode(initial, dtype, "initial");
-  return visit(dtype, [&]<class T>(T value) -> math::c128 {
-    std::memcpy(&value, element.bytes.data(), sizeof value);
-    if constexpr (math::Real<T> || math::IsComplex<T>) return math::convert<math::c128>(value);
-    return {};
-  });
-}
-
-void bind_functor(const Call& call, Bindings& bindings) {
-  const std::optional<Functor>& functor = call.problem.functor;
-  bindings.functor = functor ? &*functor : nullptr;
-  if (!functor) return;
-  const std::span<const std::byte> given = call.operands.functor_arguments;
-  bindings.functor_arguments = given.empty() ? functor->arguments : given;
-  if (bindings.functor_arguments.size() != functor->arguments.size()) {
-    fail(Code::invalid_argument, "functor_arguments has ", given.size(), " bytes; expected ",
-         functor->arguments.size());
-  }
-}
-
 }  // namespace
 
 std::shared_ptr<const Prepared> prepare(const Problem& problem, std::string_view architecture,
@@ -221,81 +140,6 @@ std::shared_ptr<const Prepared> prepare(const Problem& problem, std::string_view
     for (const DType dtype : dtypes) key.add(dtype);
   }
   return cache().get(bytes, [&] { return plan(Request(problem, carry), architecture, dtypes); });
-}
-
-void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
-  const Program& program = prepared.program;
-  const Options& options = call.problem.options;
-  const Operands& operands = call.operands;
-  const void* const addend =
-      options.addend || operands.outputs.empty() ? operands.addend : operands.outputs[0];
-  check_addresses(prepared, operands, addend, options.alignment);
-
-  for (std::size_t i = 0; i < program.operands.size(); ++i) {
-    const Operand& operand = program.operands[i];
-    const void* const data = operand.is_index() ? nullptr
-                             : operand.source == Operand::Source::where
-                                 ? operands.where
-                                 : operands.inputs[operand.input];
-    bindings.operands[i] = static_cast<const char*>(data) + prepared.layout.operand_offsets[i];
-  }
-  for (std::size_t i = 0; i < program.targets.size(); ++i) {
-    const Target::Role role = program.targets[i].role;
-    const void* const data = role == Target::Role::output   ? operands.outputs[i]
-                             : role == Target::Role::addend ? addend
-                             : role == Target::Role::states ? call.carry->states
-                                                            : call.carry->prior;
-    // The addend and the prior states are only read.
-    bindings.targets[i] =
-        static_cast<char*>(const_cast<void*>(data)) + prepared.layout.target_offsets[i];
-  }
-  for (std::size_t i = 0; i < program.scalars.size(); ++i) {
-    bindings.scalars[i] = scalar_value(program.scalars[i], call, prepared.layout.count);
-  }
-  bindings.arguments = program.arguments;
-  bindings.arguments.parameter =
-      call.problem.op == Op::vector_norm ? options.ord : options.correction;
-  if (program.initial_inside && options.initial) {
-    bindings.arguments.initial = widen_initial(*options.initial, *program.initial_inside);
-  }
-  bindings.first_index = call.carry != nullptr ? call.carry->first_index : 0;
-  bind_functor(call, bindings);
-
-  bindings.launch = call.launch;
-  const std::span<std::byte> workspace = call.launch.workspace;
-  if (workspace.data() != nullptr && workspace.size() < prepared.executor->workspace_size()) {
-    fail(Code::buffer_too_small, "workspace has ", workspace.size(), " bytes; expected at least ",
-         prepared.executor->workspace_size());
-  }
-}
-
-OwnOperands::OwnOperands(const Prepared& prepared, const Problem& problem) {
-  const auto address = [](const Footprint& footprint, const auto& view, std::string_view what) {
-    footprint.check(view.data, view.bounds, 0, what);
-    return view.data;
-  };
-  for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
-    inputs_[i] = address(prepared.inputs[i], problem.inputs[i], "input");
-  }
-  for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
-    outputs_[i] = address(prepared.outputs[i], problem.outputs[i], "out");
-  }
-  operands_.inputs = std::span(inputs_).first(problem.inputs.size());
-  operands_.outputs = std::span(outputs_).first(problem.outputs.size());
-  const Options& options = problem.options;
-  if (options.where) operands_.where = address(prepared.where, *options.where, "where");
-  if (options.addend) operands_.addend = address(prepared.addend, *options.addend, "addend");
-}
-
-void execute(const Prepared& prepared, const Problem& problem, const Carry* carry,
-             Addresses addresses) {
-  const OwnOperands operands(prepared, problem);
-  const FlatExpr map(problem.map);
-  const Launch launch{problem.options.stream, problem.options.workspace};
-  Bindings bindings;
-  bindings.addresses = addresses;
-  bind(prepared, {problem, map, operands.get(), launch, carry}, bindings);
-  if (prepared.layout.outputs != 0) prepared.executor->run(bindings);
 }
 
 }  // namespace tenfold

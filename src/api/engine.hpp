@@ -23,31 +23,4 @@ std::shared_ptr<const Prepared> prepare(const Problem& problem, std::string_view
                                         const Carry* carry = nullptr,
                                         std::span<const DType> dtypes = {});
 
-/// What one run takes from its caller.
-struct Call {
-  const Problem& problem;
-  const FlatExpr& map;
-  const Operands& operands;
-  Launch launch;
-  const Carry* carry = nullptr;
-};
-
-/// Checks a run's addresses and scalars, and fills `bindings`.
-void bind(const Prepared& prepared, const Call& call, Bindings& bindings);
-
-/// The addresses in a problem's own views, checked against their bounds.
-class OwnOperands {
- public:
-  OwnOperands(const Prepared& prepared, const Problem& problem);
-  [[nodiscard]] const Operands& get() const { return operands_; }
-
- private:
-  std::array<const void*, kMaxOperands> inputs_;
-  std::array<void*, kMaxTargets> outputs_;
-  Operands operands_;
-};
-
-void execute(const Prepared& prepared, const Problem& problem, const Carry* carry = nullptr,
-             Addresses addresses = Addresses::checked);
-
 }  // namespace tenfold

@@ -1,4 +1,4 @@
-#include "api/engine.hpp"
+#include "api/call.hpp"
 #include "plan/error.hpp"
 #include "tenfold/reduce.hpp"
 

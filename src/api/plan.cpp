@@ -1,8 +1,7 @@
 #include "tenfold/plan.hpp"
 
-#include "api/engine.hpp"
+#include "api/call.hpp"
 #include "cuda/executor.hpp"
-#include "cuda/runtime/context.hpp"
 #include "plan/error.hpp"
 
 namespace tenfold {
@@ -117,23 +116,6 @@ std::string Plan::compile(Artifact artifact) const {
 
 void Plan::precompile(const std::filesystem::path& folder) const {
   impl_->on_cuda().precompile(folder);
-}
-
-void on_completion(Device device, void* stream, std::function<void(std::exception_ptr)> done) {
-  if (device.kind == Device::Kind::cpu) {
-    done(nullptr);
-  } else {
-    cuda::Context::of(device.index).notify(stream, std::move(done));
-  }
-}
-
-std::future<void> completion(Device device, void* stream) {
-  const auto promise = std::make_shared<std::promise<void>>();
-  std::future<void> future = promise->get_future();
-  on_completion(device, stream, [promise](const std::exception_ptr& error) {
-    error ? promise->set_exception(error) : promise->set_value();
-  });
-  return future;
 }
 
 }  // namespace tenfold

@@ -1,122 +1,11 @@
 #include "plan/program.hpp"
 
 #include "plan/error.hpp"
-#include "plan/recipe.hpp"
+#include "plan/finisher.hpp"
+#include "plan/loader.hpp"
 
 namespace tenfold {
 namespace {
-
-using Source = ScalarSlot::Source;
-using Step = Instruction::Kind;
-
-/// Lowers a problem's operands and expressions to the elements that its operation sees.
-class Loader {
- public:
-  Loader(const Problem& problem, Program& program)
-      : problem_(problem), program_(program), build_(program.map, program.scalars) {}
-
-  std::vector<Value> elements() {
-    std::vector<Value> values = problem_.functor ? call(*problem_.functor) : expressions();
-    const bool dot = problem_.op == Op::vecdot;
-    const std::size_t most = dot ? 2 : problem_.map.empty() && !problem_.functor ? 1 : kMaxResults;
-    if (values.size() > most || (dot && values.size() != 2)) {
-      fail(most == kMaxResults ? Code::limit_exceeded : Code::invalid_argument, problem_.op,
-           " is given ", values.size(), " operands; expected ", most > 2 ? "at most " : "", most);
-    }
-    for (Value& value : values) {
-      if (value.weak) value = build_.cast(value, value.dtype);
-      value = build_.apply(problem_.options.op_a, {value});
-    }
-    return values;
-  }
-
-  Value operand(const Operand& operand) {
-    if (program_.operands.size() == kMaxOperands) {
-      fail(Code::limit_exceeded, "there are over ", kMaxOperands,
-           " inputs, planes and masks; expected at most that many");
-    }
-    program_.operands.push_back(operand);
-    return build_.emit(
-        {Step::operand, operand.dtype, static_cast<int>(program_.operands.size()) - 1});
-  }
-
- private:
-  Value input(int index) {
-    const ConstView& view = problem_.inputs[index];
-    const DTypeInfo& type = info(view.dtype);
-    if (type.degree == 1 || view.coefficient_stride == 1) {
-      return operand({Operand::Source::input, view.dtype, index});
-    }
-    Value whole = operand({Operand::Source::input, type.prime, index, 0});
-    for (int plane = 1; plane < type.degree; ++plane) {
-      const Value next = operand({Operand::Source::input, type.prime, index, plane});
-      whole = plane + 1 == type.degree ? build_.concat(whole, next, view.dtype, 1)
-                                       : build_.concat(whole, next, type.prime, plane + 1);
-    }
-    return whole;
-  }
-
-  std::vector<Value> call(const Functor& functor) {
-    const Value output = operand({Operand::Source::output_index, DType::int64});
-    const Value index = operand({Operand::Source::reduced_index, DType::int64});
-    std::vector<Value> values;
-    values.reserve(kMaxResults);
-    for (int i = 0; i < functor.width; ++i) {
-      values.push_back(build_.emit({Step::functor, functor.dtype, output.id, index.id, i}));
-    }
-    return values;
-  }
-
-  std::vector<Value> expressions() {
-    std::vector<Value> inputs;
-    inputs.reserve(problem_.inputs.size());
-    for (int i = 0; i < std::ssize(problem_.inputs); ++i) inputs.push_back(input(i));
-    if (problem_.map.empty()) return inputs;
-
-    const FlatExpr flat(problem_.map);
-    std::vector<Value> values;
-    values.reserve(flat.entries.size());
-    for (const auto& [node, ids] : flat.entries) {
-      std::vector<Value> arguments;
-      arguments.reserve(ids.size());
-      for (std::size_t i = 0; i < node->arguments.size(); ++i) arguments.push_back(values[ids[i]]);
-      values.push_back(lower(*node, static_cast<int>(values.size()), inputs, arguments));
-    }
-    std::vector<Value> roots;
-    roots.reserve(flat.roots.size());
-    for (const int root : flat.roots) roots.push_back(values[root]);
-    return roots;
-  }
-
-  Value lower(const Expr::Node& node, int place, std::span<const Value> inputs,
-              std::span<const Value> arguments) {
-    const auto checked = [&](std::size_t size, std::string_view what) {
-      if (static_cast<std::size_t>(node.code) >= size) {
-        fail(Code::invalid_argument, "map uses ", what, ' ', node.code, "; expected one below ",
-             size);
-      }
-      return node.code;
-    };
-    const std::vector<Scalar>& parameters = problem_.options.parameters;
-    switch (node.kind) {
-      case Expr::Node::Kind::input:
-        return inputs[checked(inputs.size(), "input")];
-      case Expr::Node::Kind::parameter:
-        return Builder::scalar(Source::parameter, node.code,
-                               parameters[checked(parameters.size(), "parameter")]);
-      case Expr::Node::Kind::constant:
-        return Builder::scalar(Source::constant, place, node.constant);
-      case Expr::Node::Kind::cast:
-        return build_.cast(arguments[0], static_cast<DType>(node.code));
-      default:
-        return build_.apply(static_cast<Fn>(node.code), arguments);
-    }
-  }
-
-  const Problem& problem_;
-  Program& program_;
-  Builder build_;
-};
 
 DType common_type(std::span<const Value> values) {
   DType dtype = values[0].dtype;
@@ -173,130 +62,6 @@ void add_channels(const Problem& problem, const Recipe& recipe, std::span<const 
   }
 }
 
-/// Turns the reducers' results into the values that the outputs receive.
-class Finisher {
- public:
-  Finisher(const Request& request, const Recipe& recipe, DType element, Program& program)
-      : request_(request),
-        options_(request.problem.options),
-        op_(request.problem.op),
-        recipe_(recipe),
-        element_(element),
-        program_(program),
-        build_(program.finish, program.scalars) {}
-
-  void add_outputs() {
-    const int per_channel = results_per_channel(op_);
-    const std::vector<View>& outputs = request_.problem.outputs;
-    for (int i = 0; i < std::ssize(outputs); ++i) add_target(Target::Role::output, outputs[i], i);
-    for (int i = 0; i < std::ssize(outputs); ++i) {
-      const Value value = blend(adjust(i / per_channel, i % per_channel), outputs[i]);
-      const DType dtype = outputs[i].dtype;
-      if (program_.sink == Sink::add && info(dtype).size < (is_integral(dtype) ? 4 : 2)) {
-        fail(Code::not_atomic, "out has type ", dtype, ", which cannot be added to atomically; ",
-             "expected a float of 16 bits or more, an integer of 32 or more, or a field");
-      }
-      program_.targets[i].value =
-          build_.cast(value, program_.sink == Sink::add ? widened(dtype) : dtype).id;
-    }
-  }
-
- private:
-  int add_target(Target::Role role, const ConstView& view, int output) {
-    const DTypeInfo& type = info(view.dtype);
-    program_.targets.push_back({role, view.dtype, output, -1,
-                                (type.degree > 1 ? view.coefficient_stride : 1) * type.unit()});
-    return static_cast<int>(program_.targets.size()) - 1;
-  }
-
-  Value result(int channel, int which) {
-    const ReducerInfo& reducer = *program_.reducer;
-    return build_.emit(
-        {Step::result, reducer.results[which], channel * reducer.result_count + which});
-  }
-
-  /// Divides each part, in f32 where that holds the count exactly: f64 gives the same bits.
-  Value mean(int channel) {
-    const Value sum = result(channel, 0);
-    const bool counted = program_.reducer->result_count == 2;
-    const bool single = sum.dtype == DType::float32 && !counted && request_.count <= (1 << 24) &&
-                        info(request_.problem.outputs[channel].dtype).size == 4;
-    const DType real = single ? DType::float32 : DType::float64;
-    const Value count =
-        build_.cast(counted ? result(channel, 1) : Builder::scalar(Source::count, 0, 0), real);
-    const auto divided = [&](Fn part) {
-      return build_.apply(Fn::divide, {build_.cast(build_.apply(part, {sum}), real), count});
-    };
-    if (kind(sum.dtype) != Kind::complex) return divided(Fn::real);
-    const Value re = divided(Fn::real);
-    return build_.concat(re, divided(Fn::imag), DType::complex128, 1);
-  }
-
-  /// Includes `initial`, or else the identity of a type narrower than the reducer's.
-  Value bounded(const Value& value, bool largest) {
-    const bool narrow = is_integral(element_) && element_ != recipe_.value;
-    if (!options_.initial && !narrow) return value;
-    const int bits = element_ == DType::boolean ? 1 : 8 * info(element_).size;
-    const auto identity = [&] {
-      const i64 low = kind(element_) == Kind::signed_int ? -(i64{1} << (bits - 1)) : 0;
-      return Builder::fixed(largest ? low : low + (i64{1} << bits) - 1);
-    };
-    const Value bound = options_.initial ? Builder::scalar(Source::initial, 0, 0) : identity();
-    return build_.apply(largest ? Fn::maximum : Fn::minimum,
-                        {value, build_.cast(bound, narrow ? element_ : value.dtype)});
-  }
-
-  Value adjust(int channel, int which) {
-    if (op_ == Op::mean && !recipe_.exact) return mean(channel);
-    Value value = result(channel, which);
-    if (is_any_of(op_, Op::any, Op::all)) {
-      value = build_.cast(value, DType::boolean);
-      return op_ == Op::all ? build_.apply(Fn::invert, {value}) : value;
-    }
-    if (op_ == Op::vector_norm && recipe_.reducer == "Max") {
-      return build_.apply(Fn::relu, {value});  // The norm of nothing is 0.
-    }
-    if (is_any_of(op_, Op::min, Op::max, Op::minmax) ||
-        (which == 0 && is_any_of(op_, Op::min_with_index, Op::max_with_index))) {
-      return bounded(value, which == 1 || is_any_of(op_, Op::max, Op::max_with_index));
-    }
-    if (is_integral(value.dtype) && is_any_of(op_, Op::sum, Op::prod, Op::vecdot)) {
-      value = build_.cast(value, result_type(op_, element_, 0));
-    }
-    if (!options_.initial || program_.initial_inside) return value;
-    return build_.apply(op_ == Op::prod ? Fn::multiply : Fn::add,
-                        {value, build_.cast(Builder::scalar(Source::initial, 0, 0), value.dtype)});
-  }
-
-  /// alpha * value + beta * op_c(addend), never narrower than f32.
-  Value blend(Value value, const View& output) {
-    if (is_one(options_.alpha) && is_zero(options_.beta)) return value;
-    const DType dtype = is_integral(output.dtype) ? widened(output.dtype)
-                                                  : widened(promote(value.dtype, output.dtype));
-    const auto scaled = [&](Source source, const Scalar& factor, const Value& x) {
-      const Value wide = build_.cast(x, dtype);
-      if (is_one(factor)) return wide;
-      return build_.apply(Fn::multiply,
-                          {wide, build_.cast(Builder::scalar(source, 0, factor), dtype)});
-    };
-    value = scaled(Source::alpha, options_.alpha, value);
-    if (is_zero(options_.beta)) return value;
-    const ConstView addend = options_.addend.value_or(output);
-    const Value old =
-        build_.emit({Step::operand, addend.dtype, add_target(Target::Role::addend, addend, 0)});
-    return build_.apply(
-        Fn::add, {value, scaled(Source::beta, options_.beta, build_.apply(options_.op_c, {old}))});
-  }
-
-  const Request& request_;
-  const Options& options_;
-  Op op_;
-  const Recipe& recipe_;
-  DType element_;
-  Program& program_;
-  Builder build_;
-};
-
 math::Format format_of(DType dtype) {
   return visit(real_part(dtype), []<class T>(T /*tag*/) -> math::Format {
     if constexpr (math::Small<T>) {
@@ -327,7 +92,7 @@ std::vector<DType> result_types(const Problem& problem) {
   }
   broadcast_shape(problem);
   Program program;
-  return natural_types(problem.op, Loader(problem, program).elements());
+  return natural_types(problem.op, load_elements(problem, program));
 }
 
 int Program::element_size() const {
@@ -345,8 +110,7 @@ Program compile_program(const Request& request, std::span<const DType> dtypes) {
   Program program;
   program.sink = request.sink();
 
-  Loader loader(problem, program);
-  const std::vector<Value> elements = loader.elements();
+  const std::vector<Value> elements = load_elements(problem, program);
   const DType element = common_type(elements);
   const std::vector<DType> natural = natural_types(op, elements);
   if (dtypes.size() != natural.size()) {
@@ -390,12 +154,12 @@ Program compile_program(const Request& request, std::span<const DType> dtypes) {
   }
 
   std::optional<Value> where;
-  if (options.where) where = loader.operand({Operand::Source::where, DType::boolean});
+  if (options.where) where = load_operand({Operand::Source::where, DType::boolean}, program);
   add_channels(problem, recipe, elements, where, program);
   if (program.sink == Sink::keep || program.sink == Sink::merge) {
     program.targets.push_back({Target::Role::states});
   } else {
-    Finisher(request, recipe, element, program).add_outputs();
+    add_outputs(request, recipe, element, program);
   }
   if (request.carry != nullptr && request.carry->resumes)
     program.targets.push_back({Target::Role::prior});

@@ -43,6 +43,7 @@ const OpInfo& info(Op op) {
 }
 
 bool counts(Op op) { return is_any_of(op, Op::any, Op::all, Op::count_nonzero); }
+bool is_ring(Op op) { return is_any_of(op, Op::sum, Op::prod, Op::vecdot); }
 bool is_double(DType dtype) { return real_part(dtype) == DType::float64; }
 
 DType float_type(bool complex, bool wide) {
@@ -103,13 +104,18 @@ std::string_view name(Op op) { return info(op).name; }
 
 int results_per_channel(Op op) { return op >= Op::minmax ? 2 : 1; }
 
+bool is_defined(Op op, DType dtype) {
+  if (kind(dtype) == Kind::field) return is_ring(op);
+  return kind(dtype) != Kind::complex || (!info(op).compares && op != Op::logsumexp);
+}
+
 DType result_type(Op op, DType dtype, int which) {
-  const bool ring = is_any_of(op, Op::sum, Op::prod, Op::vecdot);
-  if (kind(dtype) == Kind::field && !ring) {
-    fail(Code::invalid_type, op, " has no meaning in ", dtype, "; expected sum, prod or vecdot");
-  }
-  if (kind(dtype) == Kind::complex && (info(op).compares || op == Op::logsumexp)) {
-    fail(Code::invalid_type, op, " is not defined for ", dtype, "; expected a real type");
+  const bool ring = is_ring(op);
+  if (!is_defined(op, dtype)) {
+    kind(dtype) == Kind::field
+        ? fail(Code::invalid_type, op, " has no meaning in ", dtype,
+               "; expected sum, prod or vecdot")
+        : fail(Code::invalid_type, op, " is not defined for ", dtype, "; expected a real type");
   }
   if (counts(op)) return op == Op::count_nonzero ? DType::int64 : DType::boolean;
   if (info(op).compares) {

@@ -6,6 +6,7 @@
 namespace tenfold {
 
 int results_per_channel(Op op);
+bool is_defined(Op op, DType dtype);
 /// The default type of result `which` of `op` on elements of `dtype`. Throws if it has none.
 DType result_type(Op op, DType dtype, int which);
 /// Throws unless a result whose default type is `natural` may be stored as `dtype`.

@@ -59,9 +59,11 @@ def test_programs_build_against_the_installed_library(tmp_path, monkeypatch):
     assert {symbol for symbol in symbols if symbol.startswith("tenfold_")} == set(declared)
 
 
-@pytest.mark.parametrize(("name", "text"), [("tour", "is right"), ("similarity", "cosine")])
+@pytest.mark.parametrize(
+    ("name", "text"), [("bench/tour", "is right"), ("examples/similarity", "cosine")]
+)
 def test_python_examples(name, text, capsys):
-    runpy.run_path(ROOT / f"examples/{name}.py", run_name="__main__")
+    runpy.run_path(ROOT / f"{name}.py", run_name="__main__")
     assert text in capsys.readouterr().out
 
 

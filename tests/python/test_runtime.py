@@ -130,6 +130,26 @@ def test_an_old_driver_says_what_to_do(tmp_path):
     )
 
 
+def test_without_nvrtc_the_error_says_what_to_install(tmp_path):
+    source = b"""#include <dlfcn.h>
+    #include <string.h>
+    void* dlopen(const char* name, int flags) {
+      void* (*real)(const char*, int) = dlsym(RTLD_NEXT, "dlopen");
+      return real(name && strstr(name, "nvrtc") ? "/missing" : name, flags);
+    }"""
+    subprocess.run(
+        ["cc", "-xc", "-D_GNU_SOURCE", "-fPIC", "-shared", "-", "-o", tmp_path / "hide.so"],
+        input=source,
+        check=True,
+    )
+    run(
+        "plan = tenfold._forms.plan(np.ones(9), 'sum', None, 'sm_90')\n"
+        "pytest.raises(RuntimeError, plan.compile, 2).match(r'Install tenfold\\[cuda')\n"
+        "assert tenfold.sum([1, 2]) == 3",
+        LD_PRELOAD=tmp_path / "hide.so",
+    )
+
+
 def test_a_million_calls_with_changing_shapes_keep_memory_flat(hardware):
     """Every tenth call has a shape that the plan cache has dropped or never seen."""
     run(

@@ -1,0 +1,24 @@
+// One run of a prepared problem: its addresses and scalars are checked, and bound to the program.
+#pragma once
+
+#include "api/engine.hpp"
+
+namespace tenfold {
+
+/// What one run takes from its caller.
+struct Call {
+  const Problem& problem;
+  const FlatExpr& map;
+  const Operands& operands;
+  Launch launch;
+  const Carry* carry = nullptr;
+};
+
+/// Checks a run's addresses and scalars, and fills `bindings`.
+void bind(const Prepared& prepared, const Call& call, Bindings& bindings);
+
+/// Runs a problem on its own views.
+void execute(const Prepared& prepared, const Problem& problem, const Carry* carry = nullptr,
+             Addresses addresses = Addresses::checked);
+
+}  // namespace tenfold
