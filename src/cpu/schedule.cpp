@@ -40,16 +40,21 @@ ReducerLoops loops_of(const ReducerInfo& reducer) {
   return loops.fold != nullptr ? loops : plain_loops(reducer);
 }
 
+/// Kept elements inside the innermost reduced axis.
+i64 inner_elements(const Layout& layout) {
+  const auto run =
+      std::ranges::find(layout.axes.rbegin(), layout.axes.rend(), true, &Axis::reduced);
+  return volume({run.base(), layout.axes.end()});
+}
+
 TreeRules rules_for(const Program& program, const Layout& layout, const ReducerInfo& reducer,
                     const ReducerLoops& loops) {
   // A running reducer is scalar code with a large state: lanes would only add merges.
   const bool lanes = !reducer.running;
-  // A map's blocks would be too narrow for long leaves.
-  const bool long_leaves = reducer.long_leaves && only_widens(program);
-  const auto run =
-      std::ranges::find(layout.axes.rbegin(), layout.axes.rend(), true, &Axis::reduced);
-  const bool one_stream = run != layout.axes.rend() && volume({run.base(), layout.axes.end()}) <=
-                                                           kWideBytes / program.element_size();
+  // The blocks that a map or a gather works in would be too narrow for long leaves.
+  const bool long_leaves = reducer.long_leaves && only_widens(program) && !layout.axes.empty() &&
+                           layout.axes.back().strides[0] == program.element_size();
+  const bool one_stream = inner_elements(layout) <= kWideBytes / program.element_size();
   const bool narrow = !reducer.ordered && layout.count <= kShortRow;
   return {.element_size = reducer.value_size,
           .row_leaf = long_leaves ? math::kLongLeaf : math::kMaxLeaf,

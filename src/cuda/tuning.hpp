@@ -56,7 +56,7 @@ namespace tuning {
 /// local memory then stay, which is worth up to 5 points.
 inline constexpr int kStreamBytes = 32 << 20;
 /// What the first blocks of each SM prefetch while the kernel before them ends. It is worth up to 3
-/// points; half as much again would crowd the cache.
+/// points; 25 MB of prefetches in all would crowd the cache.
 inline constexpr int kLeadBytes = 128 << 10;
 /// Along lines this long, a miss fetches 256 bytes, since neighbouring warps will want the rest.
 inline constexpr int kWideFetchLineBytes = 512;

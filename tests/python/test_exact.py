@@ -119,6 +119,26 @@ def test_rounds_once_to_another_type(hardware, dtype, result):
         )
 
 
+@pytest.mark.parametrize("lanes", [1, 4, 8, 16])
+def test_a_small_term_survives_between_large_ones_at_any_distance(hardware, lanes):
+    """Near 22 binades apart, a leaf's float64 sum starts to round."""
+    small = np.float32(2 - 2.0**-23) * 2.0 ** -np.arange(16, 34, dtype=np.float32)
+    rows = np.full((small.size, 127), 2 - 2.0**-23, np.float32)
+    rows[:, 63], rows[:, 64:] = small, -rows[:, 64:]
+    for row, term in zip(np.repeat(rows, lanes, axis=1), small, strict=True):
+        assert hardware.sum(row, mode="exact") == lanes * term
+
+
+def test_a_mean_one_step_from_a_tie(hardware):
+    counts = (3, 7, 1001)
+    for count, last in [
+        (n, s * 2.0**-52 * 2 ** int(np.log2(n))) for n in counts for s in (-1, 0, 1)
+    ]:
+        x = np.zeros(count, np.float32)
+        x[:3] = count, count * 2.0**-24, last
+        assert same_bits(hardware.mean(x, mode="exact"), truth("mean", x, (0,), "float32"))
+
+
 def test_random_views_with_options(hardware):
     rng = np.random.default_rng(2)
     for _ in range(12):

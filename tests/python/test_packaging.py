@@ -41,7 +41,8 @@ def test_the_sdist_and_its_wheel():
     shell(f"tools/bin/python -m build --sdist --outdir dist {ROOT}")
     shell("tools/bin/pip wheel --quiet --no-deps --wheel-dir dist dist/*.tar.gz")
     (wheel,) = Path("dist").glob("*.whl")
-    assert re.search(r"NVRTC\W+13\.", install_and_try("from_wheel", f"'{wheel}[cuda]'"))
+    assert re.search(r"nvrtc: +13\.", install_and_try("from_wheel", f"'{wheel}[cuda]'"))
+    assert list(Path("from_wheel").glob("lib/*/site-packages/nvidia/cu*/lib/libnvrtc.so.13"))
 
 
 def test_a_git_url():

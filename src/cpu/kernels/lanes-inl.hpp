@@ -17,16 +17,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::cpu::HWY_NAMESPACE {
 
-using namespace math;
-namespace hn = hwy::HWY_NAMESPACE;
-
 /// On the other targets, Highway's promotion of f16 loses the infinities and NaN.
 inline constexpr bool kPromotesHalves =
     HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR;
-
-/// Complex numbers add part by part just as they lie, so planes would only cost them shuffles.
-template <class T, bool kVectorises>
-using PlanesOf = Planes<T, kVectorises && !IsComplex<T>>;
 
 /// Leaves of `kLanes` adjacent positions, whose planes become vectors.
 template <class R, int kLanes>

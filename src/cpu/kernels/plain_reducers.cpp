@@ -8,7 +8,7 @@ namespace tenfold::cpu {
 ReducerLoops plain_loops(const ReducerInfo& reducer) {
   using namespace math;
 #define TENFOLD_X(R) \
-  if (reducer.name == #R) return HWY_NAMESPACE::Loops<R, false>::all();
+  if (reducer.name == #R) return HWY_NAMESPACE::reducer_loops<R, false>();
   TENFOLD_PLAIN_REDUCERS(TENFOLD_X)
 #undef TENFOLD_X
   return {};

@@ -14,6 +14,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::cpu::HWY_NAMESPACE {
 
+using namespace math;
+namespace hn = hwy::HWY_NAMESPACE;
+
 /// Converts to any member, so that an aggregate's members can be counted.
 struct AnyMember {
   template <class T>
@@ -70,7 +73,7 @@ struct Planes {
   static constexpr bool kIsSplit = kSplit;
 
   char* memory;
-  math::i64 capacity;
+  i64 capacity;
 
   /// Calls `visit(member, offset)` for each part of `x` that has a plane.
   template <class Visit>
@@ -86,20 +89,24 @@ struct Planes {
     return reinterpret_cast<Member*>(memory + offset * capacity);
   }
 
-  [[nodiscard]] TENFOLD_INLINE T get(math::i64 i) const {
+  [[nodiscard]] TENFOLD_INLINE T get(i64 i) const {
     T x;
     for_each_plane(x, [&]<class Member>(Member& member, int offset)
                           TENFOLD_LAMBDA { member = plane<Member>(offset)[i]; });
     return x;
   }
   /// A selection in place of a branch, which would not vectorise.
-  TENFOLD_INLINE void set(math::i64 i, T x, bool changes = true) const {
+  TENFOLD_INLINE void set(i64 i, T x, bool changes = true) const {
     for_each_plane(x, [&]<class Member>(const Member& member, int offset) TENFOLD_LAMBDA {
       const Member before = plane<Member>(offset)[i];
       plane<Member>(offset)[i] = changes ? member : before;
     });
   }
 };
+
+/// Complex numbers add part by part just as they lie, so planes would only cost them shuffles.
+template <class T, bool kVectorises>
+using PlanesOf = Planes<T, kVectorises && !IsComplex<T>>;
 
 }  // namespace tenfold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -13,7 +13,7 @@ namespace tenfold::cpu::HWY_NAMESPACE {
 void find_vector_loops(std::string_view name, ReducerLoops* loops) {
   // The x86 baseline serves only old processors, so it takes the form that compiles quickly.
 #define TENFOLD_X(R) \
-  if (name == #R) *loops = Loops<R, HWY_TARGET != HWY_SSE2>::all();
+  if (name == #R) *loops = reducer_loops<R, HWY_TARGET != HWY_SSE2>();
   TENFOLD_VECTOR_REDUCERS(TENFOLD_X)
 #undef TENFOLD_X
 }

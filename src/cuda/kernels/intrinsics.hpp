@@ -117,12 +117,13 @@ TENFOLD_INLINE T* shared(u32 address) {
   return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
-/// Starts a copy of `kBytes` aligned bytes to shared memory.
+/// Starts a copy of `kBytes` aligned bytes to shared memory. A miss fetches its whole cache line.
 template <int kBytes>
 TENFOLD_INLINE void start_copy(u32 to, i64 address) {
 #if __CUDA_ARCH__ >= 800
   if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(address)
+                 : "memory");
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(address) : "memory");
   }
