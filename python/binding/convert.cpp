@@ -152,7 +152,7 @@ std::optional<View> plain_view(nb::handle x) {
   const bool is_numpy = PyArray_CheckExact(x.ptr());
   if (!is_numpy && !is_plain_tensor(x)) return std::nullopt;
   try {
-    const View view = view_of(x, false);
+    View view = view_of(x, false);
     if (!is_numpy && kind(view.dtype) == Kind::complex && is_conjugated(x)) return std::nullopt;
     return view;
   } catch (const nb::python_error&) {

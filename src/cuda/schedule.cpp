@@ -44,7 +44,8 @@ int blocks_per_sm(const Draft& d) {
     case Family::tiles:
       if (d.state > (newest ? kLightStateOnSm100 : kLightState) || program.map.size() > kLightMap)
         break;
-      return d.state > kSmallState ? kLightBlocksPerSm : kStagingBlocksPerSm;
+      return d.state > kSmallState / (d.reducer->ordered ? 2 : 1) ? kLightBlocksPerSm
+                                                                  : kStagingBlocksPerSm;
     case Family::columns:
       if (newest && (d.size < 4 || d.state > kLightStateOnSm100)) return 1;
       [[fallthrough]];

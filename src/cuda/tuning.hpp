@@ -112,6 +112,7 @@ inline constexpr int kBlocksPerSm = 2;
 inline constexpr int kLightBlocksPerSm = 3;
 /// 64 each, for other tiles.
 inline constexpr int kStagingBlocksPerSm = 4;
+/// Half as large where states pass through a stack.
 inline constexpr int kSmallState = 16;
 /// A program with larger states, or more channels or operands, needs all 255 registers.
 inline constexpr int kLightState = 32;
