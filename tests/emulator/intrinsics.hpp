@@ -72,7 +72,7 @@ inline void start_bulk_copy(u32 to, i64 address, u32 bytes) {
   if (bytes == 0 || bytes % 16 != 0) std::abort();
   for (u32 i = 0; i < bytes; i += 16) start_copy<16>(to + i, address + i);
 }
-inline void finish_bulk_copies(u32 /*round*/) { barrier(); }
+inline void finish_bulk_copies(u32 /*round*/) {}
 
 }  // namespace tenfold::kernels
 

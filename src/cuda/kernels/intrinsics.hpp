@@ -150,8 +150,7 @@ TENFOLD_INLINE u32 bulk_barrier() {
 TENFOLD_INLINE void prepare_bulk_copies() {
 #if __CUDA_ARCH__ >= 900
   if (thread_index() == 0)
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(bulk_barrier()), "n"(kThreads / kWarp)
-                 : "memory");
+    asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(bulk_barrier()) : "memory");
   barrier();
 #endif
 }
@@ -169,11 +168,10 @@ TENFOLD_INLINE void start_bulk_copy(u32 to, i64 address, u32 bytes) {
       : "memory");
 #endif
 }
-/// A barrier that also waits for the block's bulk copies. `round` counts the earlier calls.
+/// Waits for the block's bulk copies, all started before a barrier. `round` counts earlier calls.
 TENFOLD_INLINE void finish_bulk_copies(u32 round) {
 #if __CUDA_ARCH__ >= 900
-  __syncwarp();
-  if (thread_index() % kWarp == 0)
+  if (thread_index() == 0)
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(bulk_barrier()) : "memory");
   for (int done = 0; done == 0;) {
     asm volatile(

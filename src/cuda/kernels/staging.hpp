@@ -145,7 +145,8 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
                         inside),
      ...);
     finish_copies();
-    kBulk ? finish_bulk_copies(round) : barrier();
+    barrier();
+    if constexpr (kBulk) finish_bulk_copies(round);
   }
   [[nodiscard]] TENFOLD_INLINE Stages moved(const Call& call, u32 line, u32 position,
                                             u32 step) const {
