@@ -3,6 +3,8 @@
 import sys
 from typing import Any
 
+import numpy as np
+
 from tenfold import _core
 from tenfold._libraries import library_of, scalar
 from tenfold._names import OPS, dtype_code, is_exact
@@ -26,7 +28,7 @@ def call(
 ) -> Any:
     """Returns the result, or a tuple where there are several."""
     x = inputs[0]
-    torch = sys.modules.get("torch")
+    torch = None if type(x) is np.ndarray else sys.modules.get("torch")
     compiling = torch is not None and torch.compiler.is_dynamo_compiling()
     if dtype is out is where is initial is extras is None and len(inputs) == 1 and not compiling:
         result = _core.reduce_plainly(

@@ -20,8 +20,9 @@ namespace cpu {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-/// Long enough to bridge back-to-back calls; short enough to leave the cores to other libraries.
-constexpr std::chrono::microseconds kSpin{50};
+/// Long enough that the first helpers are still awake when the caller has woken the last, and calls
+/// again; short enough to leave the cores to other libraries.
+constexpr std::chrono::microseconds kSpin{200};
 
 using Work = std::function<void(int)>;
 
@@ -57,12 +58,15 @@ class alignas(64) Helper {
 
   void set(State state) {
     state_ = state;
-    state_.notify_all();
+    if (sleepers_ != 0) state_.notify_all();
   }
-  void wait_while(State state) const {
+  void wait_while(State state) {
     const auto deadline = std::chrono::steady_clock::now() + kSpin;
     while (state_ == state && std::chrono::steady_clock::now() < deadline) hwy::Pause();
+    if (state_ != state) return;
+    ++sleepers_;
     state_.wait(state);
+    --sleepers_;
   }
   [[noreturn]] void serve(int number) {
     for (;;) {
@@ -75,6 +79,9 @@ class alignas(64) Helper {
   }
 
   std::atomic<State> state_ = State::idle;
+  /// The standard library counts them too, but for many words together: each `notify_all` would
+  /// be a system call while any helper slept.
+  std::atomic<int> sleepers_ = 0;
   const Work* work_ = nullptr;
   std::exception_ptr error_;
 };
