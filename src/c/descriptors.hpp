@@ -44,20 +44,19 @@ std::span<T> array_of(T* items, std::size_t count, std::string_view what) {
 
 /// Where a struct's fields end in the middle of a word.
 template <class T>
-[[gnu::visibility("hidden")]] inline constexpr std::array<std::size_t, 0> kHalfWordEnds{};
+inline constexpr std::array<std::size_t, 0> kHalfWordEnds{};
 template <>
-[[gnu::visibility("hidden")]] inline constexpr std::array kHalfWordEnds<tenfold_view>{
-    offsetof(tenfold_view, rank), offsetof(tenfold_view, device_index)};
+inline constexpr std::array kHalfWordEnds<tenfold_view>{offsetof(tenfold_view, rank),
+                                                        offsetof(tenfold_view, device_index)};
 template <>
-[[gnu::visibility("hidden")]] inline constexpr std::array kHalfWordEnds<tenfold_options>{
-    offsetof(tenfold_options, skip_nan), offsetof(tenfold_options, op_c),
-    offsetof(tenfold_options, order)};
+inline constexpr std::array kHalfWordEnds<tenfold_options>{offsetof(tenfold_options, skip_nan),
+                                                           offsetof(tenfold_options, op_c),
+                                                           offsetof(tenfold_options, order)};
 template <>
-[[gnu::visibility("hidden")]] inline constexpr std::array kHalfWordEnds<tenfold_functor>{
-    offsetof(tenfold_functor, dtype), offsetof(tenfold_functor, width) + 4};
+inline constexpr std::array kHalfWordEnds<tenfold_functor>{offsetof(tenfold_functor, dtype),
+                                                           offsetof(tenfold_functor, width) + 4};
 template <>
-[[gnu::visibility("hidden")]] inline constexpr std::array kHalfWordEnds<tenfold_problem>{
-    offsetof(tenfold_problem, axis_count)};
+inline constexpr std::array kHalfWordEnds<tenfold_problem>{offsetof(tenfold_problem, axis_count)};
 
 /// A copy of a struct from any version of the header. A newer one may use only our fields.
 template <class T>
