@@ -92,6 +92,7 @@ void saved_states(Input& in) {
 
 void cache_entries(Input& in) {
   const std::filesystem::path folder = "cache";
+  std::filesystem::remove_all(folder);  // Another build's entry would have another name.
   const cuda::DiskCache cache(folder);
   const std::string cubin(100, 'c');
   require(cache.store("source", 90, cubin));
