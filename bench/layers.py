@@ -1,7 +1,9 @@
 """Softmax, the norms and cross-entropy, forward and backward, and a function of `fuse`."""
 
+import functools
 import json
 import math
+import multiprocessing
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from cases import results
+from plans import choose
 from timing import Function, ceiling_seconds, graph_seconds, random_data, seconds
 from torch.nn import functional
 
@@ -157,10 +160,40 @@ def _run(call: Callable[[], Any]) -> Any:
     return call()
 
 
-def _measure(layer: Layer, device: str, peers: Sequence[str]) -> Row:
+def _with_grad(layer: Layer, device: str) -> tuple[list[list[Any]], Any]:
+    """Two sets of operands, and a gradient for the result."""
     inputs = [layer.operands(device) for _ in range(2)]
     like = results(layer.ours()(*inputs[0]))[0]
-    grad = random_data(like.dtype, like.numel(), device).view(like.shape)
+    return inputs, random_data(like.dtype, like.numel(), device).view(like.shape)
+
+
+def _warm(layer: Layer, variant: str) -> None:
+    choose(variant)
+    inputs, grad = _with_grad(layer, "cuda")
+    bind(layer, layer.ours(), inputs[0], grad)()
+    torch.cuda.synchronize()
+
+
+def precompile(chosen: Sequence[Layer], variants: Sequence[str] = ("-",)) -> None:
+    """Fills the kernel cache from several processes. Call it before CUDA starts: it forks."""
+    with multiprocessing.Pool(min(multiprocessing.cpu_count(), 12)) as pool:
+        pool.starmap(_warm, [(layer, variant) for layer in chosen for variant in variants], 1)
+
+
+@functools.cache
+def _ceiling(read: int, written: int, device: str) -> float:
+    """Where much is written, a copy may set it."""
+    ceiling = ceiling_seconds(read, written, device)
+    if written <= max(read // 2, 1 << 20):
+        return ceiling
+    source, target = (
+        torch.zeros((read + written) // 2, dtype=torch.uint8, device=device) for _ in range(2)
+    )
+    return min(ceiling, seconds(target.copy_, [source, source], device))
+
+
+def measure(layer: Layer, device: str, peers: Sequence[str]) -> Row:
+    inputs, grad = _with_grad(layer, device)
     calls: dict[str, Function] = {
         "tenfold": lambda x: bind(layer, layer.ours(), x, grad),
         "PyTorch": lambda x: bind(layer, layer.in_torch(), x, grad),
@@ -186,19 +219,13 @@ def _measure(layer: Layer, device: str, peers: Sequence[str]) -> Row:
         (row if name == "tenfold" else row["peers"])[name] = seconds(_run, ready, device, budget)
         if layer.group == "decoding" and device == "cuda" and name != "JAX":
             row.setdefault("graph", {})[name] = graph_seconds(_run, ready)
-    written = sum(part.nbytes for part in parts)
-    ceilings = [ceiling_seconds(read, written, device), *row["peers"].values()]
-    if read // 2 < written and layer.group != "decoding":
-        source, target = (
-            torch.zeros((read + written) // 2, dtype=torch.uint8, device=device) for _ in range(2)
-        )
-        ceilings.append(seconds(target.copy_, [source, source], device))
-    return row | {"ceiling": min(ceilings)}
+    ceiling = _ceiling(read, sum(part.nbytes for part in parts), device)
+    return row | {"ceiling": min([ceiling, *row["peers"].values()])}
 
 
-def measure(parts: Sequence[str], names: str, device: str, peers: Sequence[str]) -> Iterator[Row]:
+def select(parts: Sequence[str], names: str) -> list[Layer]:
     chosen = [
         *(layers() if "layers" in parts else []),
         *(row_lengths() if "lengths" in parts else []),
     ]
-    return (_measure(layer, device, peers) for layer in chosen if re.search(names, layer.name))
+    return [layer for layer in chosen if re.search(names, layer.name)]

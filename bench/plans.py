@@ -23,6 +23,8 @@ KNOBS = [
     "round_bytes",
     "piece_bytes",
     "lead_bytes",
+    "fused_bytes",
+    "apply_bytes",
 ]
 FAMILIES = ["", "rows", "columns", "tiles", "general"]
 

@@ -99,8 +99,9 @@ def machine(device: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    # Unlike `is_available`, counting the devices leaves CUDA unstarted, so that workers can fork.
     parser.add_argument(
-        "--device", choices=PEERS, default="cuda" if torch.cuda.is_available() else "cpu"
+        "--device", choices=PEERS, default="cuda" if torch.cuda.device_count() else "cpu"
     )
     parser.add_argument(
         "--parts",
@@ -153,7 +154,9 @@ def main() -> None:
         *(sweep() if "sweep" in arguments.parts else []),
     ]
     cases = [case for case in cases if re.search(arguments.cases, case.name)]
+    chosen = layers.select(arguments.parts, arguments.cases)
     if device == "cuda":
+        layers.precompile(chosen)
         precompile([*cases, *(case.exactly() for case in cases if exact and case.has_exact_mode)])
     print(machine(device))
     for case in cases:
@@ -162,8 +165,8 @@ def main() -> None:
         fused.measure(device, "torch.compile" in peers) if "fused" in arguments.parts else ()
     ):
         record(row)
-    for row in layers.measure(arguments.parts, arguments.cases, device, peers):
-        record(row)
+    for layer in chosen:
+        record(layers.measure(layer, device, peers))
     if any(row["tenfold"] is None for row in rows):
         raise SystemExit("some results were wrong")
     large = [

@@ -6,11 +6,29 @@ Each variant is like `block_bytes=262144,family=tiles`; `-` is the table as it i
 import argparse
 import re
 
+import layers
 from cases import results, suite, sweep
 from check import is_right
 from draw import draw
 from plans import choose, precompile
 from timing import ceiling_seconds, graph_seconds, lone_seconds, seconds
+
+
+def score_layers(names: str, variants: list[str]) -> None:
+    chosen = layers.select(["layers", "lengths"], names)
+    layers.precompile(chosen, variants)
+    for layer in chosen:
+        scores = []
+        for variant in variants:
+            choose(variant)
+            row = layers.measure(layer, "cuda", [])
+            if row["tenfold"] is None:
+                scores.append("WRONG")
+            elif "graph" in row:  # Microseconds from Python, and in a graph.
+                scores.append(f"{1e6 * row['tenfold']:.1f}/{1e6 * row['graph']['tenfold']:.2f}")
+            else:
+                scores.append(f"{100 * row['ceiling'] / row['tenfold']:3.0f}")
+        print(f"{layer.name:32}", *scores, flush=True)
 
 
 def main() -> None:
@@ -20,7 +38,11 @@ def main() -> None:
     parser.add_argument("--draw", nargs=3, type=int, metavar=("SEED", "COUNT", "MIB"))
     parser.add_argument("--alone", action="store_true", help="times each call on a cold cache")
     parser.add_argument("--exact", action="store_true", help="adds exact mode's scores")
+    parser.add_argument("--layers", action="store_true", help="takes softmax and the norms instead")
     arguments = parser.parse_args()
+    print(*(f"{i}: {variant}" for i, variant in enumerate(arguments.variants)), sep="\n")
+    if arguments.layers:
+        return score_layers(arguments.cases, arguments.variants)
     cases = [
         twin
         for case in (draw(*arguments.draw) if arguments.draw else [*suite(), *sweep()])
@@ -28,8 +50,6 @@ def main() -> None:
         if re.search(arguments.cases, case.name)
     ]
     precompile(cases, arguments.variants)
-
-    print(*(f"{i}: {variant}" for i, variant in enumerate(arguments.variants)), sep="\n")
     for case in cases:
         inputs, function = [case.make_operands("cuda") for _ in range(2)], case.ours()
         scores = []

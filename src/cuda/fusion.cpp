@@ -75,7 +75,7 @@ std::optional<Cut> align(std::span<Schedule> reductions, const Request& request,
 i64 fused_elements(const Request& request, const Card& card, bool one_run) {
   const i64 size = info(request.problem.inputs[0].dtype).size;
   const i64 cluster = card.architecture >= 90 && one_run ? kernels::kMaxCluster : 1;
-  const i64 usual = tuning::kFusedBytes / size;
+  const i64 usual = knob(Knob::fused_bytes, tuning::kFusedBytes) / size;
   const i64 elements = std::max(usual, ceil_pow2(ceil_div(request.count, cluster)));
   const bool spreads =
       elements == usual || request.outputs * ceil_div(request.count, elements) >= card.sm_count;

@@ -40,7 +40,7 @@ void plan_lead(Draft& d) {
   const int resident = d.card.sm_count * d.blocks_per_sm;
   d.geometry.first_wave =
       d.card.architecture >= 90 && d.large && d.blocks > resident ? resident : 0;
-  d.geometry.lead = d.knob(Knob::lead_bytes, tuning::kLeadBytes) / d.blocks_per_sm;
+  d.geometry.lead = knob(Knob::lead_bytes, tuning::kLeadBytes) / d.blocks_per_sm;
 }
 
 }  // namespace

@@ -16,12 +16,13 @@ class Writer {
         layout_(part.layout),
         schedule_(part.schedule()),
         functor_(functor),
-        slots_(part.words().slots),
+        words_(part.words()),
+        slots_(words_.slots),
         out_(out) {}
 
-  void write(std::string_view name, const Words& words) {
+  void write(std::string_view name) {
     out_ << "struct " << name << " {\n";
-    write_constants(words);
+    write_constants();
     write_map();
     schedule_.stores_vectors ? write_finish() : write_store();
     out_ << "};\n\n";
@@ -33,11 +34,11 @@ class Writer {
     out_ << "  static constexpr auto " << name << " = " << value << ";\n";
   }
 
-  void write_constants(const Words& words) {
+  void write_constants() {
     constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",  "index",
                                  "bulk",    "staged",  "padded",    "gathered", "per_line"};
     constexpr std::array kCaching{"usual", "streamed", "streamed_wide"};
-    out_ << "  using Call = kernels::Call<" << words.count
+    out_ << "  using Call = kernels::Call<" << words_.count
          << ">;\n  using Reducer = " << schedule_.reducer->name
          << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32")
          << ";\n  using Operands = List<";
@@ -49,7 +50,7 @@ class Writer {
     out_ << ">;\n";
     constant("kSlots", join("Slots{", slots_.operands, ", ", slots_.fields, ", ", slots_.targets,
                             ", ", slots_.scalars, ", ", slots_.functor_words, '}'));
-    const auto [lines, steps, targets, inner_kept, inner_reduced] = words.tables;
+    const auto [lines, steps, targets, inner_kept, inner_reduced] = words_.tables;
     std::string tables;
     for (const kernels::Table table : {lines, steps, targets, inner_kept, inner_reduced})
       tables += join(tables.empty() ? "{" : ", {", table.first, ", ", table.rank, '}');
@@ -173,12 +174,13 @@ class Writer {
   const Layout& layout_;
   const Schedule& schedule_;
   const Functor* functor_;
+  Words words_;
   kernels::Slots slots_;
   std::ostream& out_;
 };
 
 void write_lone_kernel(const Part& part, const Functor* functor, std::ostream& out) {
-  Writer(part, functor, out).write("Program", part.words());
+  Writer(part, functor, out).write("Program");
   out << "TENFOLD_KERNEL(" << part.schedule().blocks_per_sm
       << ") void tenfold_kernel(TENFOLD_PARAMETER(Program::Call) call) {\n";
   if (functor != nullptr) {
@@ -195,7 +197,7 @@ void write_fused_kernel(std::span<const Part> parts, std::ostream& out) {
   std::string body;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const Schedule& s = parts[i].schedule();
-    Writer(parts[i], nullptr, out).write(join("Phase", i), parts[i].words());
+    Writer(parts[i], nullptr, out).write(join("Phase", i));
     calls += join("  Phase", i, "::Call call", i, ";\n");
     const std::string call = join(s.kernel.function, "<Phase", i, ">(calls.call", i);
     const std::string_view barrier = s.stores_vectors        ? ""

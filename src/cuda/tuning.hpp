@@ -24,7 +24,9 @@ enum class Knob {
   blocks_per_sm,
   round_bytes,
   piece_bytes,
-  lead_bytes
+  lead_bytes,
+  fused_bytes,
+  apply_bytes
 };
 
 namespace tuning {

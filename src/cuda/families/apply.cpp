@@ -47,7 +47,7 @@ void schedule_apply(Draft& d, const Lines& lines, std::optional<Cut> cut) {
   d.vector = static_cast<int>(std::min<i64>(kVectorBytes / widest_target(d.phase),
                                             floor_pow2(tuning::kBytesInFlight / moving)));
   d.batch = static_cast<int>(
-      std::min<i64>(floor_pow2(tuning::kApplyBytes / (d.vector * moving)), tuning::kMaxBatch));
+      std::min<i64>(floor_pow2(knob(Knob::apply_bytes, tuning::kApplyBytes) / (d.vector * moving)), tuning::kMaxBatch));
 
   const auto [piece, per_tile, sheet] = cut.value_or(own_cut(d, lines));
   d.cut_lines(piece, per_tile, sheet);

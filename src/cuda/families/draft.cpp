@@ -2,10 +2,14 @@
 
 namespace tenfold::cuda {
 
+i64 knob(Knob which, i64 standard) {
+  const int value = overrides().knobs[static_cast<int>(which)];
+  return value != 0 ? value : standard;
+}
+
 Draft::Draft(const Request& request, const Phase& phase, const Layout& layout, const Card& card,
              bool aligned)
     : Schedule{make_tree(*phase.reducer, layout), layout.target_axes, phase.reducer, aligned},
-      request(request),
       phase(phase),
       layout(layout),
       card(card),
@@ -95,11 +99,6 @@ bool Draft::is_heavy() const {
       phase.operands.size() - std::ranges::count_if(phase.operands, is_fed);
   return phase.width() > tuning::kLightWidth || operands > tuning::kLightOperands ||
          reducer->state_size > tuning::kLightState;
-}
-
-i64 Draft::knob(Knob which, i64 standard) const {
-  const int value = forced.knobs[static_cast<int>(which)];
-  return value != 0 ? value : standard;
 }
 
 void Draft::describe_tree() {

@@ -21,8 +21,10 @@ inline i64 ceil_pow2(i64 n) {
 }
 inline i64 round_up(i64 n, i64 step) { return ceil_div(n, step) * step; }
 
+/// `standard`, unless a tuning run replaces it.
+i64 knob(Knob which, i64 standard);
+
 struct Draft : Schedule {
-  const Request& request;
   const Phase& phase;
   const Layout& layout;
   const Card& card;
@@ -55,7 +57,6 @@ struct Draft : Schedule {
   [[nodiscard]] i64 resident_blocks() const;
   /// Whether its states, channels or operands need all of a thread's 255 registers.
   [[nodiscard]] bool is_heavy() const;
-  [[nodiscard]] i64 knob(Knob which, i64 standard) const;
 
   /// Sets the blocks that the registers must allow on an SM. Splits depend on it.
   void reside(int blocks);

@@ -14,7 +14,7 @@ int leaves_per_lane(const Draft& d) {
                                     d.reducer->state_size > tuning::kLightState
                                         ? 1
                                         : floor_pow2(2 * tree_rules::kStateBytes / d.state),
-                                    d.knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
+                                    knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
 }
 
 void schedule_short_rows(Draft& d) {

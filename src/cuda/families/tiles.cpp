@@ -21,10 +21,10 @@ i64 shared_room(const Draft& d) {
 /// Bytes of input in a tile. Its rows' padding may take it further.
 i64 short_tile_bytes(const Draft& d) {
   const i64 standard = d.card.shared_per_sm / tuning::kTilesPerSm - 2048;
-  return std::min(d.knob(Knob::tile_bytes, standard), shared_room(d) * 3 / 4);
+  return std::min(knob(Knob::tile_bytes, standard), shared_room(d) * 3 / 4);
 }
 i64 round_bytes(const Draft& d) {
-  return d.knob(Knob::round_bytes, floor_pow2(d.card.shared_per_sm / tuning::kRoundsPerSm));
+  return knob(Knob::round_bytes, floor_pow2(d.card.shared_per_sm / tuning::kRoundsPerSm));
 }
 /// The most that a tile may take where its size follows from that of its slices.
 i64 sliced_tile_bytes(const Draft& d) { return std::min(round_bytes(d) * 5 / 4, shared_room(d)); }
@@ -138,7 +138,7 @@ void schedule_deep_tiles(Draft& d) {
   const i64 slices =
       std::min<i64>(ceil_pow2(ceil_div(leaves, per_slice)), kernels::kMaxStagedSlices);
   // Narrow pieces leave fewer partial results, and more slices to merge them.
-  const i64 narrow = std::max<i64>(kWarp, d.knob(Knob::piece_bytes, tuning::kPieceBytes) / d.size);
+  const i64 narrow = std::max<i64>(kWarp, knob(Knob::piece_bytes, tuning::kPieceBytes) / d.size);
   const i64 most = std::min<i64>(std::max(narrow, kThreads / slices), kThreads);
   const bool whole = tree.width() <= std::min<i64>(2 * most, kThreads);
   d.cut_lines(whole ? tree.width() : even_piece(d, tree.group() > 1 ? kThreads : most), 1,
