@@ -29,16 +29,14 @@ Card named_card(std::string_view name) {
 }
 
 /// The parts of a kernel that runs the program's first phases, or none.
-std::vector<Part> fused_parts(const Request& request, const Program& program,
-                              std::span<const Layout> layouts, const Card& card, bool aligned) {
+std::vector<Part> parts_of(Fusion& fusion, const Request& request, const Program& program,
+                           std::span<const Layout> layouts) {
   std::vector<Part> parts;
   std::size_t bytes = 0;
-  for (Schedule& schedule : make_fused_schedules(request, program, layouts, card, aligned)) {
+  for (Schedule& schedule : fusion.schedules) {
     const std::size_t i = parts.size();
-    bytes += parts
-                 .emplace_back(request, program, program.phases[i], layouts[i], std::move(schedule),
-                               false)
-                 .call_bytes();
+    parts.emplace_back(request, program, program.phases[i], layouts[i], std::move(schedule), false);
+    bytes += parts.back().call_bytes();
   }
   if (bytes > kMaxParameterBytes) return {};
   return parts;
@@ -49,18 +47,26 @@ std::vector<Part> fused_parts(const Request& request, const Program& program,
 Executor::Executor(const Request& request, const Program& program, std::span<const Layout> layouts,
                    std::string_view architecture)
     : device_(request.device.index),
-      card_(architecture.empty() ? Context::of(device_).card() : named_card(architecture)),
-      fed_room_(program.fed_bytes == 0 ? 0 : program.fed_bytes + kFedAlignment) {
+      card_(architecture.empty() ? Context::of(device_).card() : named_card(architecture)) {
   const std::optional<Functor>& functor = request.problem.functor;
-  std::array fused{fused_parts(request, program, layouts, card_, true),
-                   fused_parts(request, program, layouts, card_, false)};
+  Fusion aligned = fuse_phases(request, program, layouts, card_, true);
+  Fusion other = fuse_phases(request, program, layouts, card_, false);
+  std::array fused{parts_of(aligned, request, program, layouts),
+                   parts_of(other, request, program, layouts)};
   const std::size_t done = std::min(fused[0].size(), fused[1].size());
-  if (done != 0) launches_.emplace_back(std::move(fused), functor);
+  const i64 fed_bytes =
+      done == 0 ? program.fed_bytes : std::max(aligned.fed_bytes, other.fed_bytes);
+  fed_room_ = fed_bytes == 0 ? 0 : fed_bytes + kFedAlignment;
+  if (done != 0) {
+    launches_.emplace_back(std::move(fused), functor);
+    sum_of_totals_ = std::move(aligned.sum_of_totals);
+  }
   for (std::size_t i = done; i < layouts.size(); ++i) {
-    const Phase& phase = program.phases[i];
-    const auto alone = [&](bool aligned) {
-      return std::vector{Part(request, program, phase, layouts[i],
-                              make_schedule(request, phase, layouts[i], card_, aligned), true)};
+    const Phase& phase = sum_of_totals_ ? sum_of_totals_->phase : program.phases[i];
+    const Layout& layout = sum_of_totals_ ? sum_of_totals_->layout : layouts[i];
+    const auto alone = [&](bool is_aligned) {
+      return std::vector{Part(request, program, phase, layout,
+                              make_schedule(request, phase, layout, card_, is_aligned), true)};
     };
     launches_.emplace_back(std::array{alone(true), alone(false)}, functor);
   }
@@ -106,7 +112,7 @@ void Executor::run(const Bindings& bindings) const {
   const Context::Current current(context, bindings.launch.stream);
   if (bindings.addresses == Addresses::checked) check_pointers(context, bindings);
   // Compile every phase before launching any, so that a failure writes nothing.
-  bool needs_scratch = parts_.size() > 1;
+  bool needs_scratch = launches_.size() > 1 || fed_room_ != 0;
   for (const Passes& passes : launches_) {
     if (!passes.writes()) continue;
     const Pass& pass = passes.for_pointers(bindings);
@@ -130,7 +136,9 @@ std::string Executor::describe(std::size_t phase) const {
   const kernels::Geometry& g = s.geometry;
   return join(name(s.family), "; sm_", card_.architecture, ", ", s.blocks, " blocks, ", g.across,
               " across x ", g.down, " down, split ", g.splits, ", line ", g.width, ", leaf ",
-              s.tree.leaf(), ", ", s.shared_bytes, " B shared");
+              s.tree.leaf(), ", ", s.shared_bytes, " B shared",
+              s.fills != 0 ? ", holds its input" : "",
+              s.apply && s.apply->totals != nullptr ? ", keeps totals" : "");
 }
 
 std::string Executor::compile(Artifact artifact, const Bindings& bindings) const {

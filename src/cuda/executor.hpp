@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "cuda/fusion.hpp"
 #include "cuda/pass.hpp"
 
 namespace tenfold::cuda {
@@ -28,9 +29,11 @@ class Executor final : public tenfold::Executor {
 
   int device_;
   Card card_;
+  std::optional<SumOfTotals> sum_of_totals_;
   std::deque<Passes> launches_;
   std::vector<const Part*> parts_;  ///< Of each phase, for aligned pointers.
-  std::size_t fed_room_;  ///< The start of the workspace, which holds what phases feed one another.
+  /// The start of the workspace, which holds what phases feed one another.
+  std::size_t fed_room_ = 0;
   std::size_t workspace_size_ = 0;
 };
 

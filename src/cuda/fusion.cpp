@@ -1,6 +1,6 @@
-// Schedules several phases for one kernel. Each reduce phase keeps its family and its tree, and a
-// block then applies the results to the rows that it has just read, which are still in the caches.
-#include "cuda/families/draft.hpp"
+#include "cuda/fusion.hpp"
+
+#include "cuda/families/windows.hpp"
 
 namespace tenfold::cuda {
 namespace {
@@ -22,104 +22,202 @@ std::optional<std::vector<int>> common_order(const Request& request,
   return common;
 }
 
-/// The kept axes, then the reduced ones; but the line is the innermost, whichever it is.
-Lines lines_by_row(const Request& request, const Phase& phase, std::span<const int> order) {
-  const std::vector<Dims> strides = strides_of(request, phase);
-  Axes axes;
-  for (const int index : order) {
-    Axis axis{request.shape[index], {}, 0, request.reduces(index)};
-    for (const Dims& each : strides) axis.strides.push_back(each[index]);
-    append(axes, axis);
-  }
-  Lines lines{{axes.begin(), axes.end() - 1}, axes.back()};
-  std::stable_partition(lines.outer.begin(), lines.outer.end(),
-                        [](const Axis& axis) { return !axis.reduced; });
-  return lines;
-}
+/// What a block keeps in shared memory, beside the values that are fed. Each is tried in turn.
+enum class Keeps { inputs_and_totals, inputs, nothing };
 
-/// Of the rows family: the rows in a block.
-i64 rows_per_block(const Schedule& s) {
-  return s.may_split ? s.geometry.across
-                     : i64{kThreads} * s.batch / static_cast<i64>(s.geometry.slice);
-}
+class Fuser {
+ public:
+  Fuser(const Request& request, const Program& program, std::span<const Phase> phases,
+        std::span<const Layout> layouts, std::vector<int> order)
+      : request_(request),
+        program_(program),
+        phases_(phases),
+        layouts_(layouts),
+        order_(std::move(order)),
+        reducing_(std::ranges::find_if(phases, &Phase::applies) - phases.begin()),
+        line_(lines_of(phases[reducing_]).line) {}
 
-/// Gives every schedule the same rows in a block, and returns how those cut the elements, if it
-/// can.
-std::optional<Cut> align(std::span<Schedule> reductions, const Request& request, const Axis& line) {
-  const Schedule& first = reductions[0];
-  const kernels::Geometry& g = first.geometry;
-  if (line.reduced != first.tree.line().empty()) return std::nullopt;
-  const i64 steps = line.reduced ? request.count / line.extent : request.count;
-  if (first.family != Family::rows) {
-    const bool whole = reductions.size() == 1 && first.family != Family::general && g.splits == 1 &&
-                       first.tree.group() == 1 &&
-                       (line.reduced || first.tree.width() == line.extent);
-    if (!whole) return std::nullopt;
-    return Cut{line.reduced ? line.extent : g.piece, g.lines_per_tile * steps,
-               static_cast<i64>(g.lines_per_sheet) * steps};
-  }
-  i64 rows = 1;
-  for (const Schedule& s : reductions) {
-    if (s.family != Family::rows || s.geometry.splits != g.splits) return std::nullopt;
-    rows = std::max(rows, rows_per_block(s));
-  }
-  if (!line.reduced || (g.splits > 1 && steps > 1)) return std::nullopt;
-  for (Schedule& s : reductions) s.turns = static_cast<int>(rows / rows_per_block(s));
-  const i64 piece = round_up(ceil_div(line.extent, g.splits), kPieceUnit);
-  if (ceil_div(line.extent, piece) != g.splits) return std::nullopt;
-  return Cut{piece, rows * steps, request.outputs * steps};
-}
+  [[nodiscard]] Fusion attempt(const Card& card, bool aligned, Keeps keeps) const {
+    std::vector<Draft> drafts;
+    drafts.reserve(phases_.size());
+    for (std::size_t i = 0; i < phases_.size(); ++i)
+      drafts.emplace_back(request_, phases_[i], layouts_[i], card, aligned).fused = true;
+    Draft& last = drafts.back();
+    Holdings holdings;
+    const std::span reductions(drafts.data(), reducing_);
+    const std::optional<Cut> cut =
+        line_.reduced ? take_rows(reductions, holdings) : take_columns(reductions, holdings);
+    if (!cut) return {};
 
-/// The elements of a long row that one block should take, or 0 if no block or cluster could hold a
-/// row, or so few would work that separate kernels do better.
-i64 fused_elements(const Request& request, const Card& card, bool one_run) {
-  const i64 size = info(request.problem.inputs[0].dtype).size;
-  const i64 cluster = card.architecture >= 90 && one_run ? kernels::kMaxCluster : 1;
-  const i64 usual = knob(Knob::fused_bytes, tuning::kFusedBytes) / size;
-  const i64 elements = std::max(usual, ceil_pow2(ceil_div(request.count, cluster)));
-  const bool spreads =
-      elements == usual || request.outputs * ceil_div(request.count, elements) >= card.sm_count;
-  return elements * size <= tuning::kMostFusedBytes && spreads ? elements : 0;
-}
+    const bool totals = keeps == Keeps::inputs_and_totals && last.large && can_add_last_phase();
+    const bool is_whole = phases_.size() == program_.phases.size() || totals;
+    if (keeps == Keeps::nothing) holdings.inputs.clear();
+    if (!is_whole || !has_rows_in_order() || holdings.fed_rows > tuning::kMostHeldRows)
+      holdings.fed_rows = 0;
+    for (Draft& d : std::span(drafts).subspan(reducing_)) {
+      const Lines lines = lines_of(d.phase);
+      if (lines.line.extent != line_.extent || !can_store_vectors(d.phase, lines.line)) return {};
+      d.large = d.large && &d == &last;  // Only the last to read may evict.
+      schedule_apply(d, lines, cut, totals && &d == &last ? &program_.phases.back() : nullptr);
+    }
+
+    const i64 shared_bytes = place_windows(drafts, holdings);
+    const i64 fitting = card.shared_per_sm / (shared_bytes + tuning::kReservedShared);
+    if (fitting < tuning::kLeastHeldTilesPerSm) return {};
+    drafts[0].shared_bytes = static_cast<int>(shared_bytes);
+    const i64 resident =
+        line_.reduced ? std::min<i64>(fitting, resident_tiles(drafts)) : drafts[0].blocks_per_sm;
+    for (Draft& d : drafts) d.reside(static_cast<int>(resident));
+
+    Fusion fusion{.fed_bytes = holdings.fed_rows == 0 ? program_.fed_bytes : 0};
+    if (totals) {
+      fusion.sum_of_totals = gather_totals(last, layouts_.back(), card);
+      fusion.fed_bytes = fusion.sum_of_totals->fed_bytes;
+    }
+    for (Draft& d : drafts) fusion.schedules.push_back(complete(d));
+    return fusion;
+  }
+
+ private:
+  /// The kept axes, then the reduced ones; but the line is the innermost, whichever it is.
+  [[nodiscard]] Lines lines_of(const Phase& phase) const {
+    const std::vector<Dims> strides = strides_of(request_, phase);
+    Axes axes;
+    for (const int index : order_) {
+      Axis axis{request_.shape[index], {}, 0, request_.reduces(index)};
+      for (const Dims& each : strides) axis.strides.push_back(each[index]);
+      append(axes, axis);
+    }
+    Lines lines{{axes.begin(), axes.end() - 1}, axes.back()};
+    std::stable_partition(lines.outer.begin(), lines.outer.end(),
+                          [](const Axis& axis) { return !axis.reduced; });
+    return lines;
+  }
+
+  /// Whether a tile's rows are neighbours among the values that are fed, which are row-major.
+  [[nodiscard]] bool has_rows_in_order() const {
+    std::vector<int> kept = order_;
+    std::erase_if(kept, [&](int axis) { return request_.reduces(axis); });
+    return std::ranges::is_sorted(kept);
+  }
+
+  [[nodiscard]] bool can_add_last_phase() const {
+    return phases_.size() + 1 == program_.phases.size() && line_.reduced &&
+           line_.extent == request_.count && has_rows_in_order() &&
+           common_order(request_, program_.phases) &&
+           can_keep_totals(request_, phases_.back(), program_.phases.back());
+  }
+
+  /// An input that the reduce phases read each element of once.
+  struct Stream {
+    Operand operand;
+    i64 dense_rows;  ///< How many follow one another without a gap: 0 if a row has gaps.
+  };
+  [[nodiscard]] std::vector<Stream> streams() const {
+    std::vector<Stream> found;
+    for (const Phase& phase : phases_.first(reducing_)) {
+      const std::vector<Dims> strides = strides_of(request_, phase);
+      for (std::size_t i = 0; i < phase.operands.size(); ++i) {
+        const Operand& operand = phase.operands[i];
+        const auto stays = [&](int axis) { return strides[i][axis] == 0; };
+        if (operand.source < Operand::Source::fed && std::ranges::none_of(order_, stays) &&
+            std::ranges::count(found, operand, &Stream::operand) == 0) {
+          found.push_back({operand, dense_rows(info(operand.dtype), strides[i])});
+        }
+      }
+    }
+    return found;
+  }
+  [[nodiscard]] i64 dense_rows(const DTypeInfo& type, const Dims& strides) const {
+    if (type.size != type.alignment) return 0;  // An element could straddle a window's end.
+    i64 elements = 1;
+    for (auto axis = order_.rbegin(); axis != order_.rend(); ++axis) {
+      const bool in_row = elements < request_.count;
+      if (strides[*axis] != elements * type.size || request_.reduces(*axis) != in_row) break;
+      elements *= request_.shape[*axis];
+    }
+    return elements / request_.count;
+  }
+
+  /// Both schedule the reduce phases, and return how their tiles cut an apply phase's lines.
+  [[nodiscard]] std::optional<Cut> take_rows(std::span<Draft> reductions,
+                                             Holdings& holdings) const {
+    if (std::ranges::any_of(reductions, [](const Draft& d) { return !d.tree.line().empty(); }))
+      return std::nullopt;
+    const std::vector<Stream> inputs = streams();
+    i64 bytes = 0;
+    for (const Stream& input : inputs) bytes += info(input.operand.dtype).size;
+    const i64 steps = request_.count / line_.extent;
+    const auto has_one_run = [](const Draft& d) { return d.tree.outer_steps().empty(); };
+    const std::optional<Cut> cut =
+        cut_rows(reductions, std::max<i64>(bytes, reductions[0].size),
+                 steps == 1 && std::ranges::all_of(reductions, has_one_run));
+    if (!cut) return std::nullopt;
+    for (Draft& d : reductions) schedule_held_rows(d, *cut);
+    const i64 rows = holdings.fed_rows = reductions[0].geometry.lines_per_tile;
+    holdings.elements = rows * cut->piece;
+    for (const Stream& input : inputs) {
+      if (input.dense_rows >= (rows == 1 ? 1 : request_.outputs))
+        holdings.inputs.push_back(input.operand);
+    }
+    return Cut{cut->piece, rows * steps, request_.outputs * steps};
+  }
+  /// The one reduce phase keeps its family, and the others read its tile again from the caches.
+  [[nodiscard]] std::optional<Cut> take_columns(std::span<Draft> reductions,
+                                                Holdings& holdings) const {
+    Draft& d = reductions[0];
+    if (reductions.size() > 1 || request_.count * d.size > tuning::kMostFusedBytes)
+      return std::nullopt;
+    d.large = false;
+    schedule_reduction(d);
+    const kernels::Geometry& g = d.geometry;
+    if (d.family == Family::general || g.splits > 1 || d.tree.group() > 1 ||
+        d.tree.width() != line_.extent)
+      return std::nullopt;
+    holdings.fed_rows = i64{g.lines_per_tile} * g.piece;
+    return Cut{g.piece, g.lines_per_tile * request_.count,
+               static_cast<i64>(g.lines_per_sheet) * request_.count};
+  }
+
+  /// The blocks that the registers should allow on an SM.
+  static int resident_tiles(std::span<const Draft> drafts) {
+    const auto is_heavy = [](const Draft& d) {
+      return !d.apply && (d.state > tuning::kLightState || d.size > 4);
+    };
+    if (std::ranges::any_of(drafts, is_heavy)) return tuning::kBlocksPerSm;
+    return totals_bytes(drafts.back()) != 0 ? tuning::kLightBlocksPerSm
+                                            : tuning::kStagingBlocksPerSm;
+  }
+
+  const Request& request_;
+  const Program& program_;
+  std::span<const Phase> phases_;
+  std::span<const Layout> layouts_;
+  std::vector<int> order_;
+  std::size_t reducing_;  ///< The phases that come before the first apply phase.
+  Axis line_;
+};
 
 }  // namespace
 
-std::vector<Schedule> make_fused_schedules(const Request& request, const Program& program,
-                                           std::span<const Layout> layouts, const Card& card,
-                                           bool aligned) {
+Fusion fuse_phases(const Request& request, const Program& program, std::span<const Layout> layouts,
+                   const Card& card, bool aligned) {
   const Overrides& forced = overrides();
   std::span<const Phase> phases = phases_within_rows(request, program);
   while (!phases.empty() && !phases.back().applies) phases = phases.first(phases.size() - 1);
-  const auto reducing =
-      static_cast<std::size_t>(std::ranges::find_if(phases, &Phase::applies) - phases.begin());
-  if (reducing == 0 || forced.unfused || forced.family != Family::automatic || forced.splits != 0 ||
-      request.count < 2 || request.outputs == 0 || std::ranges::any_of(phases, &Phase::repairs)) {
+  if (phases.empty() || phases[0].applies || forced.unfused || forced.family != Family::automatic ||
+      forced.splits != 0 || request.count < 2 || request.outputs == 0 ||
+      std::ranges::any_of(phases, &Phase::repairs)) {
     return {};
   }
-  const std::optional<std::vector<int>> order = common_order(request, phases);
+  std::optional<std::vector<int>> order = common_order(request, phases);
   if (!order) return {};
-  const Axis line = lines_by_row(request, phases[reducing], *order).line;
-  const i64 elements = fused_elements(request, card, line.reduced && line.extent == request.count);
-  if (elements == 0) return {};
-
-  std::vector<Schedule> schedules;
-  std::optional<Cut> cut;
-  for (std::size_t i = 0; i < phases.size(); ++i) {
-    Draft d(request, phases[i], layouts[i], card, aligned);
-    d.fused_elements = elements;
-    d.large = d.large && i + 1 == phases.size();  // Only the last to read may evict.
-    if (i < reducing) {
-      schedule_reduction(d, reducing > 1);
-    } else {
-      if (i == reducing) cut = align(schedules, request, line);
-      const Lines lines = lines_by_row(request, phases[i], *order);
-      if (!cut || lines.line.extent != line.extent || !can_store_vectors(phases[i], lines.line))
-        return {};
-      schedule_apply(d, lines, cut);
-    }
-    schedules.push_back(complete(d));
+  const Fuser fuser(request, program, phases, layouts, std::move(*order));
+  for (const Keeps keeps : {Keeps::inputs_and_totals, Keeps::inputs, Keeps::nothing}) {
+    Fusion fusion = fuser.attempt(card, aligned, keeps);
+    if (!fusion.schedules.empty()) return fusion;
   }
-  return schedules;
+  return {};
 }
 
 }  // namespace tenfold::cuda

@@ -31,11 +31,16 @@ Part::Part(const Request& request, const Program& program, const Phase& phase, c
   const Functor* const functor = request.problem.functor ? &*request.problem.functor : nullptr;
   const auto operands = static_cast<int>(phase.operands.size());
   const auto targets = static_cast<int>(phase.targets.size());
-  slots_ = {operands, schedule_.family == Family::tiles ? Slots::kTileFields : Slots::kFields,
-            targets, static_cast<int>(program.scalars.size()),
-            functor != nullptr ? static_cast<int>(functor->arguments.size() / 8 + 1) : 0};
+  slots_ = {operands,
+            schedule_.family == Family::tiles ? Slots::kTileFields : Slots::kFields,
+            targets,
+            static_cast<int>(program.scalars.size()),
+            functor != nullptr ? static_cast<int>(functor->arguments.size() / 8 + 1) : 0,
+            static_cast<int>(schedule_.windows.size())};
   words_.resize(slots_.tables());
   add_operands();
+  for (int i = 0; i < slots_.windows; ++i)
+    words_[slots_.window(i)] = std::bit_cast<i64>(schedule_.windows[i]);
 
   const Tree& tree = schedule_.tree;
   kernels::Geometry& g = schedule_.geometry;
@@ -115,19 +120,18 @@ bool Part::suits(const Frame& frame) const {
   for (int i = 0; i < slots_.operands; ++i) {
     stray |= reinterpret_cast<std::uintptr_t>(frame.operands[i]) & (schedule_.alignments[i] - 1);
   }
-  for (int i = 0; schedule_.stores_vectors && !schedule_.peels && i < slots_.targets; ++i) {
-    const int bytes = schedule_.vector * info(phase.targets[i].dtype).size;
-    stray |= reinterpret_cast<std::uintptr_t>(frame.targets[i]) & (bytes - 1);
+  for (int i = 0; i < slots_.targets; ++i) {
+    stray |= reinterpret_cast<std::uintptr_t>(frame.targets[i]) &
+             (schedule_.alignments[slots_.operands + i] - 1);
   }
   return stray == 0;
 }
 
-void Part::write_call(const Frame& frame, const Scratch& scratch, unsigned* partials,
-                      i64* call) const {
+void Part::write_call(const Frame& frame, const Scratch& scratch, i64* call) const {
   const CallHeader header{schedule_.geometry,
                           frame.arguments,
                           frame.first_index,
-                          partials,
+                          schedule_.apply ? static_cast<unsigned*>(frame.fed) : scratch.partials,
                           scratch.tickets,
                           scratch.undecided,
                           {}};

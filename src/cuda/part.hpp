@@ -30,8 +30,7 @@ class Part {
   [[nodiscard]] Words words() const { return {slots_, tables_, static_cast<int>(words_.size())}; }
   [[nodiscard]] std::size_t call_bytes() const;
   [[nodiscard]] bool suits(const Frame& frame) const;
-  /// Writes its `Call`, whose partial results start at `partials`.
-  void write_call(const Frame& frame, const Scratch& scratch, unsigned* partials, i64* call) const;
+  void write_call(const Frame& frame, const Scratch& scratch, i64* call) const;
 
  private:
   kernels::Table add_table(std::span<const Axis> given, int least_rank, int columns, bool indexed);

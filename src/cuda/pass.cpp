@@ -6,12 +6,10 @@ namespace tenfold::cuda {
 
 Pass::Pass(std::vector<Part> parts, const std::optional<Functor>& functor)
     : parts_(std::move(parts)), source_(generate_source(parts_, functor ? &*functor : nullptr)) {
+  const Schedule& first = parts_[0].schedule();
   grid_.blocks = static_cast<unsigned>(parts_.back().schedule().blocks);
-  grid_.cluster = parts_.size() > 1 ? parts_[0].schedule().geometry.splits : 1;
-  for (const Part& part : parts_) {
-    grid_.shared_bytes = std::max<unsigned>(grid_.shared_bytes, part.schedule().shared_bytes);
-    workspace_size_ += part.schedule().workspace_bytes;
-  }
+  grid_.cluster = first.holds_rows ? first.geometry.splits : 1;
+  grid_.shared_bytes = first.shared_bytes;
 }
 
 bool Pass::suits(const Bindings& bindings) const {
@@ -33,15 +31,9 @@ void Pass::launch(Context& context, const Bindings& bindings, void* fed,
                   const Scratch& scratch) const {
   std::array<i64, kMaxParameterBytes / sizeof(i64)> calls;
   i64* call = calls.data();
-  // One cluster may be in a later phase than another, so each phase has partial results of its own.
-  unsigned* partials = scratch.partials;
   for (const Part& part : parts_) {
-    part.write_call({bindings, part.phase, part.layout, fed}, scratch, partials, call);
-    const std::size_t call_words = part.call_bytes() / sizeof *call;
-    const std::size_t partial_words =
-        part.schedule().workspace_bytes / kVectorBytes * kVectorBytes / sizeof *partials;
-    call += call_words;
-    partials += partial_words;
+    part.write_call({bindings, part.phase, part.layout, fed}, scratch, call);
+    call += part.call_bytes() / sizeof *call;
   }
   context.launch(kernel(context), grid_, bindings.launch.stream, calls.data());
 }

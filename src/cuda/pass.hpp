@@ -13,7 +13,7 @@ class Pass {
   Pass(std::vector<Part> parts, const std::optional<Functor>& functor);
 
   [[nodiscard]] std::span<const Part> parts() const { return parts_; }
-  [[nodiscard]] std::size_t workspace_size() const { return workspace_size_; }
+  [[nodiscard]] std::size_t workspace_size() const { return parts_[0].schedule().workspace_bytes; }
   [[nodiscard]] bool suits(const Bindings& bindings) const;
   [[nodiscard]] const std::string& source() const { return source_; }
   /// Compiles on first use.
@@ -24,7 +24,6 @@ class Pass {
   std::vector<Part> parts_;
   std::string source_;
   Grid grid_;
-  std::size_t workspace_size_ = 0;
   mutable std::atomic<const Context::Kernel*> kernel_{};
 };
 

@@ -17,7 +17,7 @@ Family choose_family(Draft& d) {
                                : forced != Family::automatic) {
     return forced;
   }
-  if (d.fused_elements == 0) follow_targets(d);
+  if (!d.fused) follow_targets(d);
   if (d.transposed_lines != 0) return Family::columns;
   if (can_tile(d) && prefers_tiles(d)) return Family::tiles;
   if (!tree.line().empty()) return Family::columns;
@@ -45,9 +45,8 @@ void plan_lead(Draft& d) {
 
 }  // namespace
 
-void schedule_reduction(Draft& d, bool rows_only) {
+void schedule_reduction(Draft& d) {
   d.family = choose_family(d);
-  if (rows_only && d.family == Family::tiles && d.tree.line().empty()) d.family = Family::rows;
   if (d.family == Family::rows) schedule_rows(d);
   if (d.family == Family::columns) schedule_columns(d);
   if (d.family == Family::tiles) schedule_tiles(d);
@@ -70,9 +69,9 @@ Schedule make_schedule(const Request& request, const Phase& phase, const Layout&
   const bool is_free = !d.forced.unfused && d.forced.family == Family::automatic;
   if (phase.applies && is_free && !axes.empty() && axes.back().extent >= kVectorBytes &&
       can_store_vectors(phase, axes.back())) {
-    schedule_apply(d, {{axes.begin(), axes.end() - 1}, axes.back()}, std::nullopt);
+    schedule_apply(d, {{axes.begin(), axes.end() - 1}, axes.back()});
   } else {
-    schedule_reduction(d, false);
+    schedule_reduction(d);
   }
   return complete(d);
 }

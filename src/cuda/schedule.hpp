@@ -22,6 +22,15 @@ struct Schedule {
     std::string_view header;
     std::string_view function;
   };
+  /// Of an apply phase with a kernel of its own. See kernels/apply.hpp.
+  struct Apply {
+    bool peels = false;  ///< Its lines may start anywhere in a vector of the first target.
+    bool downward = false;
+    int edge = 0;   ///< The most elements of a line that lie outside its vectors.
+    u64 fixed = 0;  ///< A bit for each operand that is loaded once for a line or column.
+    u64 vector_targets = 0;
+    const Phase* totals = nullptr;  ///< A later phase, whose terms this one adds up.
+  };
 
   Tree tree;
   Axes target_axes;  ///< In the order in which the tree numbers its outputs.
@@ -44,14 +53,16 @@ struct Schedule {
   bool gated = false;     ///< A mask alone leaves elements out, and is constant along the run.
   bool ignores_zeros = false;
   bool wide_indices = false;
-  bool stores_vectors = false;  ///< It is an apply phase with a kernel of its own.
-  bool peels = false;           ///< Its lines may start anywhere in a vector of the targets.
-  int turns = 1;                ///< Its blocks that one block of a fused kernel stands for.
+  bool holds_rows = false;  ///< It is a reduce phase of kernels/fused.hpp.
+  u64 fills = 0;            ///< A bit for each operand whose window it fills.
+  std::optional<Apply> apply{};
   std::vector<kernels::Access> access{};  ///< Of each operand.
   std::vector<kernels::Caching> caching{};
 
-  kernels::Geometry geometry{};   ///< Less its tables and divisors.
-  std::vector<int> alignments{};  ///< What `Access::aligned` needs of each pointer.
+  kernels::Geometry geometry{};  ///< Less its tables and divisors.
+  std::vector<int>
+      alignments{};  ///< What it needs of each operand's pointer, then of each target's.
+  std::vector<kernels::Window> windows{};  ///< See `Slots`. One that is not used has no mask.
   std::vector<Stage> stages{};
   i64 blocks = 1;
   int shared_bytes = 0;
@@ -60,10 +71,5 @@ struct Schedule {
 
 Schedule make_schedule(const Request& request, const Phase& phase, const Layout& layout,
                        const Card& card, bool aligned);
-/// For the first phases of a program, if one kernel can run them: each block, or each cluster of
-/// `Geometry::splits`, takes the same rows in all. Otherwise it is empty.
-std::vector<Schedule> make_fused_schedules(const Request& request, const Program& program,
-                                           std::span<const Layout> layouts, const Card& card,
-                                           bool aligned);
 
 }  // namespace tenfold::cuda

@@ -23,8 +23,8 @@ class Writer {
   void write(std::string_view name) {
     out_ << "struct " << name << " {\n";
     write_constants();
-    write_map();
-    schedule_.stores_vectors ? write_finish() : write_store();
+    write_map("map", phase_, "Reducer::Value");
+    schedule_.apply ? write_apply(*schedule_.apply) : write_store();
     out_ << "};\n\n";
   }
 
@@ -48,8 +48,9 @@ class Writer {
            << ", Caching::" << kCaching[static_cast<int>(schedule_.caching[i])] << '>';
     }
     out_ << ">;\n";
-    constant("kSlots", join("Slots{", slots_.operands, ", ", slots_.fields, ", ", slots_.targets,
-                            ", ", slots_.scalars, ", ", slots_.functor_words, '}'));
+    constant("kSlots",
+             join("Slots{", slots_.operands, ", ", slots_.fields, ", ", slots_.targets, ", ",
+                  slots_.scalars, ", ", slots_.functor_words, ", ", slots_.windows, '}'));
     const auto [lines, steps, targets, inner_kept, inner_reduced] = words_.tables;
     std::string tables;
     for (const kernels::Table table : {lines, steps, targets, inner_kept, inner_reduced})
@@ -80,11 +81,15 @@ class Writer {
     constant("kRepairs", phase_.repairs);
     constant("kPure", functor_ == nullptr);
     constant("kFunctorShared", schedule_.functor_shared);
-    if (schedule_.stores_vectors) constant("kPeels", schedule_.peels);
+    math::u64 held = 0;
+    for (int i = 0; i < slots_.windows; ++i) held |= math::u64{schedule_.windows[i].mask != 0} << i;
+    constant("kHeld", join(held, "UL"));
+    constant("kFills", schedule_.fills);
   }
 
-  void write_map() {
-    out_ << "\n  TENFOLD_INLINE static auto map(const Call& call";
+  /// The map of `phase`, as a function of this phase's operands, which include its own.
+  void write_map(std::string_view name, const Phase& phase, std::string_view value) {
+    out_ << "\n  TENFOLD_INLINE static auto " << name << "(const Call& call";
     for (std::size_t i = 0; i < phase_.operands.size(); ++i) {
       out_ << ", " << spelling(phase_.operands[i].dtype) << " x" << i;
     }
@@ -94,16 +99,22 @@ class Writer {
            << " values[kWidth];\n    read_words<::Functor>(call, " << slots_.functor()
            << ")(x0, x1, values);\n";
     }
-    write_code(phase_.map, false);
+    Instructions code = phase.map;
+    for (Instruction& step : code) {
+      if (step.kind != Step::operand) continue;
+      step.a = static_cast<int>(std::ranges::find(phase_.operands, phase.operands[step.a]) -
+                                phase_.operands.begin());
+    }
+    write_code(code, false);
     std::string values;
     std::string keep;
-    for (const Channel& channel : phase_.channels) {
-      values += join(values.empty() ? "" : ", ", "bit_cast<Reducer::Value>(v", channel.value, ')');
+    for (const Channel& channel : phase.channels) {
+      values += join(values.empty() ? "" : ", ", "bit_cast<", value, ">(v", channel.value, ')');
       keep += join(keep.empty() ? "" : ", ",
                    channel.keep < 0 ? "true" : join("is_true(v", channel.keep, ')'));
     }
-    out_ << "    return Mapped<Reducer::Value, kWidth>{{" << values << "}, {" << keep
-         << "}};\n  }\n";
+    out_ << "    return Mapped<" << value << ", " << phase.width() << ">{{" << values << "}, {"
+         << keep << "}};\n  }\n";
   }
 
   void write_store() {
@@ -122,15 +133,24 @@ class Writer {
     out_ << "  }\n";
   }
 
-  /// The value of one target, for a kernel that stores it itself.
-  void write_finish() {
-    out_ << "\n  template <int kTarget>\n  TENFOLD_INLINE static auto finish(const auto& results) "
-            "{\n";
-    write_code(phase_.finish, true);
-    for (std::size_t i = 0; i < phase_.targets.size(); ++i)
-      out_ << "    if constexpr (kTarget == " << i << ") return v" << phase_.targets[i].value
-           << ";\n";
-    out_ << "  }\n";
+  /// An apply phase's `finish` is a cast for each target, which its kernel makes itself.
+  void write_apply(const Schedule::Apply& apply) {
+    out_ << "\n  using Outputs = List<";
+    for (int i = 0; i < phase_.width(); ++i) {
+      out_ << (i == 0 ? "" : ", ") << "Output<" << i << ", "
+           << spelling(phase_.map[phase_.channels[i].value].dtype) << ", "
+           << spelling(phase_.targets[i].dtype) << ", " << ((apply.vector_targets >> i & 1) != 0)
+           << '>';
+    }
+    const Phase* const totals = apply.totals;
+    out_ << ">;\n  using Term = "
+         << (totals != nullptr ? spelling(totals->reducer->results[0]) : "f32") << ";\n";
+    constant("kTerms", totals != nullptr ? totals->width() : 0);
+    constant("kPeels", apply.peels);
+    constant("kDownward", apply.downward);
+    constant("kEdge", apply.edge);
+    constant("kFixed", apply.fixed);
+    if (totals != nullptr) write_map("terms", *totals, "Term");
   }
 
   void write_code(const Instructions& code, bool finishes) {
@@ -190,29 +210,29 @@ void write_lone_kernel(const Part& part, const Functor* functor, std::ostream& o
   out << "  " << part.schedule().kernel.function << "<Program>(call);\n}\n";
 }
 
-/// A barrier follows each reduce phase, since the next reads what it feeds, and reuses its shared
-/// memory.
 void write_fused_kernel(std::span<const Part> parts, std::ostream& out) {
-  std::string calls;
-  std::string body;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    const Schedule& s = parts[i].schedule();
+  for (std::size_t i = 0; i < parts.size(); ++i)
     Writer(parts[i], nullptr, out).write(join("Phase", i));
-    calls += join("  Phase", i, "::Call call", i, ";\n");
-    const std::string call = join(s.kernel.function, "<Phase", i, ">(calls.call", i);
-    const std::string_view barrier = s.stores_vectors        ? ""
-                                     : s.geometry.splits > 1 ? " cluster_barrier();"
-                                                             : " barrier();";
-    body += s.turns == 1 ? join("  ", call, ");", barrier, '\n')
-                         : join("  TENFOLD_NO_UNROLL\n  for (u32 i = 0; i < ", s.turns, "; ++i) { ",
-                                call, ", block_index() * ", s.turns, " + i);", barrier, " }\n");
+  out << "struct Calls {\n";
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    out << "  Phase" << i << "::Call call" << i << ";\n";
+  const Schedule& first = parts[0].schedule();
+  out << "};\n\nTENFOLD_KERNEL(" << first.blocks_per_sm
+      << ") void tenfold_kernel(TENFOLD_PARAMETER(Calls) calls) {\n";
+  if (first.holds_rows) {
+    std::string phases = join("Phase", parts.size() - 1);
+    std::string calls = join("calls.call", parts.size() - 1);
+    for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
+      phases += join(", Phase", i);
+      calls += join(", calls.call", i);
+    }
+    out << "  " << first.kernel.function << '<' << phases << ">(" << calls << ");\n";
+  } else {
+    out << "  " << first.kernel.function << "<Phase0>(calls.call0);\n  barrier();\n";
+    for (std::size_t i = 1; i < parts.size(); ++i)
+      out << "  apply_tile<Phase" << i << ">(calls.call" << i << ", block_index());\n";
   }
-  const auto resident = [](const Part& part) { return part.schedule().blocks_per_sm; };
-  out << "struct Calls {\n"
-      << calls << "};\n\nTENFOLD_KERNEL("
-      << resident(*std::ranges::min_element(parts, {}, resident))
-      << ") void tenfold_kernel(TENFOLD_PARAMETER(Calls) calls) {\n"
-      << body << "}\n";
+  out << "}\n";
 }
 
 }  // namespace

@@ -100,14 +100,29 @@ inline constexpr int kMinTileWidth = 128;
 /// The grid of exact sums, which an idle repair pass must get through quickly.
 inline constexpr int kDigitBlocksPerSm = 4;
 
-// Fused kernels, which read their input again from the caches. These are estimates, not yet
-// measured.
-/// Of the first input, for each block. The blocks of an SM then fit its L1 cache.
-inline constexpr int kFusedBytes = 32 << 10;
-/// The most that a block takes of a longer row. All resident blocks then fit the L2 cache.
+// Fused kernels, which hold their rows in shared memory. These are estimates, not yet measured.
+/// A tile's inputs take this share of an SM's shared memory, rounded down to a power of two.
+inline constexpr int kHeldTilesPerSm = 6;
+/// With fewer, no block would load while another computes. Larger tiles are read again from L2.
+inline constexpr int kLeastHeldTilesPerSm = 2;
+/// The most that a block takes of a row.
 inline constexpr int kMostFusedBytes = 128 << 10;
-/// What a thread of an apply phase loads at once.
+/// The least, in elements, and what a small input's tiles take.
+inline constexpr int kLeastFusedElements = 2048;
+/// An input that is small is cut into this many tiles.
+inline constexpr int kFewHeldTiles = 512;
+/// Rows in a tile, each with room for the values that are fed.
+inline constexpr int kMostHeldRows = 1024;
+/// Leaves that a thread merges before its warp takes over, with ever more of its lanes idle.
+inline constexpr int kHeldGroup = 8;
+inline constexpr int kMostHeldGroup = 32;
+/// Rows for each set of totals, at the least. More sets would cost more to add up than they save.
+inline constexpr int kRowsPerTotal = 4;
+/// What a thread of an apply phase loads at once, from device memory and from shared memory.
 inline constexpr int kApplyBytes = 96;
+inline constexpr int kHeldApplyBytes = 32;
+/// Lines of fewer vectors are never peeled, since most of their elements would be at an end.
+inline constexpr int kPeeledVectors = 4;
 
 // Outputs whose order differs from the input's.
 /// With fewer bytes of input than this behind each, their stores cost more than their loads, unless

@@ -65,6 +65,14 @@ struct SmallFloat {
     const auto nearest = static_cast<f32>(x);
     return narrow(round_to_odd(nearest, x - nearest));
   }
+  /// Two at once. The hardware's NaN is the only code that is above ours as a signed number.
+  TENFOLD_INLINE static u32 narrow(f32 low, f32 high)
+    requires(kFromSm90 && sizeof(Word) == 2)
+  {
+    const u32 codes =
+        kOwnBias == 15 ? gpu::narrow_to_f16(low, high) : gpu::narrow_to_bf16(low, high);
+    return gpu::min_of_halves(codes, kNan * 0x10001);
+  }
 
  private:
   template <Real T>

@@ -44,6 +44,10 @@ f32 min(f32 a, f32 b);
 u16 e4m3_to_f16(u8 code);
 u16 narrow_to_f16(f64 x);
 u16 narrow_to_bf16(f64 x);
+u32 narrow_to_f16(f32 low, f32 high);
+u32 narrow_to_bf16(f32 low, f32 high);
+/// Takes each half as a signed number.
+u32 min_of_halves(u32 a, u32 b);
 
 #ifdef __CUDA_ARCH__
 TENFOLD_INLINE f32 widen_f16(u16 code) {
@@ -98,6 +102,20 @@ TENFOLD_INLINE u16 narrow_to_bf16(f64 x) {
   u16 code;
   asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(code) : "d"(x));
   return code;
+}
+TENFOLD_INLINE u32 narrow_to_f16(f32 low, f32 high) {
+  u32 codes;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(codes) : "f"(high), "f"(low));
+  return codes;
+}
+TENFOLD_INLINE u32 narrow_to_bf16(f32 low, f32 high) {
+  u32 codes;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(codes) : "f"(high), "f"(low));
+  return codes;
+}
+TENFOLD_INLINE u32 min_of_halves(u32 a, u32 b) {
+  asm("min.s16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
 }
 #endif
 

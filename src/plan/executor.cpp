@@ -1,9 +1,18 @@
 #include "plan/executor.hpp"
 
 namespace tenfold {
+namespace {
+
+/// An index operand and a value that is fed on the chip have an offset, but no memory.
+char* offset_from(const void* data, i64 offset) {
+  return reinterpret_cast<char*>(reinterpret_cast<std::uintptr_t>(data) + offset);
+}
+
+}  // namespace
 
 Frame::Frame(const Bindings& run, const Phase& phase, const Layout& layout, void* fed)
     : run(run),
+      fed(fed),
       arguments(phase.arguments),
       first_index(run.carry != nullptr ? run.carry->first_index : 0) {
   if (phase.parameter != Phase::Parameter::none)
@@ -16,7 +25,7 @@ Frame::Frame(const Bindings& run, const Phase& phase, const Layout& layout, void
                              : operand.source == Operand::Source::where ? run.given.where
                              : operand.is_index()                       ? nullptr
                                                                         : fed;
-    operands[i] = static_cast<const char*>(data) + layout.operand_offsets[i];
+    operands[i] = offset_from(data, layout.operand_offsets[i]);
   }
   for (std::size_t i = 0; i < phase.targets.size(); ++i) {
     const Target::Role role = phase.targets[i].role;
@@ -28,7 +37,7 @@ Frame::Frame(const Bindings& run, const Phase& phase, const Layout& layout, void
                              : role == Target::Role::states ? run.carry->states
                                                             : run.carry->prior;
     // Inputs, the addend and the prior states are only read.
-    targets[i] = static_cast<char*>(const_cast<void*>(data)) + layout.target_offsets[i];
+    targets[i] = offset_from(data, layout.target_offsets[i]);
   }
 }
 

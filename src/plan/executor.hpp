@@ -25,12 +25,14 @@ struct Bindings {
 /// What one phase sees of a run.
 struct Frame {
   const Bindings& run;
+  void* fed;
   std::array<const char*, kMaxOperands> operands;  ///< At the first element visited.
   std::array<char*, kMaxTargets> targets;
   math::Arguments arguments;
   i64 first_index;
 
-  /// `fed` has room for `Program::fed_bytes`, and is aligned to 16.
+  /// `fed` has room for `Program::fed_bytes`, and is aligned to 16; or is null, if nothing is
+  /// there.
   Frame(const Bindings& run, const Phase& phase, const Layout& layout, void* fed);
 };
 

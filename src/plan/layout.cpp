@@ -74,12 +74,11 @@ Dims strides_of(const Request& request, const Phase& phase, const Target& target
   return strides;
 }
 
-/// A mask does not count, so that it cannot change the tree.
+/// Masks and fed values do not count, so that they cannot change the tree.
 int element_size(const Phase& phase) {
   int size = 0;
   for (const Operand& operand : phase.operands) {
-    if (!operand.is_index() && operand.source != Operand::Source::where)
-      size = std::max(size, info(operand.dtype).size);
+    if (operand.source == Operand::Source::input) size = std::max(size, info(operand.dtype).size);
   }
   return size != 0 ? size : std::min(phase.reducer->value_size, 16);
 }

@@ -25,9 +25,9 @@ struct Overrides {
   bool skip_fast_pass = false;        ///< Exact mode goes straight to the superaccumulator.
   bool wide_indices = false;
   bool streams = false;  ///< Takes the CUDA kernels that are meant for inputs beyond the L2 cache.
-  int instruction_set = 0;     ///< Keeps apart the plans made after each `choose_instruction_set`.
+  int instruction_set = 0;      ///< Keeps apart the plans made after each `choose_instruction_set`.
   std::array<int, 16> knobs{};  ///< Replace entries of the CUDA tuning table where not 0.
-  bool unfused = false;        ///< Each phase runs over all of the data before the next.
+  bool unfused = false;         ///< Each phase runs over all of the data before the next.
 };
 /// Those of the calling thread.
 Overrides& overrides();

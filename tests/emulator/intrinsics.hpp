@@ -58,6 +58,15 @@ inline u16 narrow_to_f16(f64 x) { return encode(x, 10); }
 inline u16 narrow_to_bf16(f64 x) { return encode(x, 7); }
 inline u16 narrow_to_f16(f32 x) { return encode(x, 10); }
 inline u16 narrow_to_bf16(f32 x) { return encode(x, 7); }
+inline u32 narrow_pair(f32 low, f32 high, int fraction_bits) {
+  return encode(low, fraction_bits) | u32{encode(high, fraction_bits)} << 16;
+}
+inline u32 narrow_to_f16(f32 low, f32 high) { return narrow_pair(low, high, 10); }
+inline u32 narrow_to_bf16(f32 low, f32 high) { return narrow_pair(low, high, 7); }
+inline u32 min_of_halves(u32 a, u32 b) {
+  const auto half = [&](int shift) { return u32{u16(lesser(i16(a >> shift), i16(b >> shift)))}; };
+  return half(0) | half(16) << 16;
+}
 inline f32 max(f32 a, f32 b) {
   if (std::isunordered(a, b)) return bit_cast<f32>(0x7fffffff);
   return a > b || (a == b && std::signbit(b)) ? a : b;
@@ -118,6 +127,12 @@ T* shared(u32 address) {
   return global<T>(reinterpret_cast<i64>(shared_memory()) + address);
 }
 
+template <class T>
+const T* in_block(const T* own, u32 rank) {
+  const auto offset = reinterpret_cast<const char*>(own) - shared_memory();
+  return reinterpret_cast<const T*>(emulator::shared_memory_of(rank) + offset);
+}
+
 template <int kBytes>
 void start_copy(u32 to, i64 address) {
   if (to % kBytes != 0) std::abort();
@@ -133,9 +148,9 @@ inline void finish_bulk_copies(u32 /*round*/) {}
 
 }  // namespace tenfold::kernels
 
-#include "cuda/kernels/apply.hpp"
 #include "cuda/kernels/columns.hpp"
 #include "cuda/kernels/digits.hpp"
+#include "cuda/kernels/fused.hpp"
 #include "cuda/kernels/general.hpp"
 #include "cuda/kernels/rows.hpp"
 #include "cuda/kernels/tiles.hpp"

@@ -156,7 +156,7 @@ int cuLaunchKernelEx(const tenfold::cuda::LaunchConfig* config, void* function, 
     if (attribute.id == tenfold::cuda::kClusterDimension) cluster = attribute.value[0];
   }
   if (cluster > 8 || config->grid[0] % cluster != 0 || config->grid[0] == 0 ||
-      config->shared_bytes > (64 << 10) || contexts[depth] != &mutex)
+      config->shared_bytes > (114 << 10) || contexts[depth] != &mutex)
     return kInvalidValue;
   if (const std::scoped_lock lock(mutex); !functions.contains(function)) return kDestroyed;
   emulator::launch(reinterpret_cast<void (*)(const void*)>(function), parameters[0],

@@ -41,7 +41,8 @@ struct Machine {
   unsigned thread = 0;
   unsigned block = 0;
   unsigned blocks = 0;
-  char* shared = nullptr;
+  unsigned rank = 0;
+  std::vector<std::vector<char>> shared;  ///< Of each block of the cluster, until it exits.
   bool votes = false;
   bool verdict = false;
 } machine;
@@ -124,7 +125,7 @@ bool run_block(std::mt19937& random) {
 }
 
 void run_cluster(unsigned first, unsigned blocks, unsigned shared_bytes, std::mt19937& random) {
-  std::vector shared(blocks, std::vector<char>(shared_bytes, '\xfe'));
+  machine.shared.assign(blocks, std::vector<char>(shared_bytes, '\xfe'));
   std::vector<unsigned> ranks(blocks);
   std::iota(ranks.begin(), ranks.end(), 0);
   for (unsigned waiting = blocks; waiting != 0;) {
@@ -132,9 +133,11 @@ void run_cluster(unsigned first, unsigned blocks, unsigned shared_bytes, std::mt
     std::ranges::shuffle(ranks, random);
     for (const unsigned rank : ranks) {
       machine.fibers = machine.cluster[rank];
-      machine.shared = shared[rank].data();
+      machine.rank = rank;
       machine.block = first + rank;
-      waiting += run_block(random) ? 1 : 0;
+      const bool waits = run_block(random);
+      waiting += waits ? 1 : 0;
+      if (!waits) machine.shared[rank] = std::vector<char>();
     }
     if (waiting % blocks != 0) {
       std::fputs("emulator: only part of a cluster reached a barrier\n", stderr);
@@ -148,7 +151,14 @@ void run_cluster(unsigned first, unsigned blocks, unsigned shared_bytes, std::mt
 unsigned thread_index() { return machine.thread; }
 unsigned block_index() { return machine.block; }
 unsigned block_count() { return machine.blocks; }
-char* shared_memory() { return machine.shared; }
+char* shared_memory() { return machine.shared[machine.rank].data(); }
+char* shared_memory_of(unsigned rank) {
+  if (machine.shared.at(rank).empty()) {
+    std::fputs("emulator: a block exited while another still read its shared memory\n", stderr);
+    std::abort();
+  }
+  return machine.shared[rank].data();
+}
 
 bool barrier_any(bool vote) {
   machine.votes = machine.votes || vote;

@@ -7,6 +7,8 @@ unsigned thread_index();
 unsigned block_index();
 unsigned block_count();
 char* shared_memory();
+/// That of a block of the same cluster. Aborts if the block has exited.
+char* shared_memory_of(unsigned rank);
 bool barrier_any(bool vote);
 void cluster_barrier();
 unsigned exchange(unsigned word, unsigned distance);

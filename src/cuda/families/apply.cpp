@@ -1,8 +1,13 @@
 // The grid of kernels/apply.hpp.
+#include <numeric>
+
 #include "cuda/families/draft.hpp"
 
 namespace tenfold::cuda {
 namespace {
+
+/// Lines are cut at multiples of this many positions, which keeps their alignment.
+constexpr i64 kPieceUnit = 128;
 
 int widest_target(const Phase& phase) {
   int size = 1;
@@ -10,13 +15,84 @@ int widest_target(const Phase& phase) {
   return size;
 }
 
+/// The bytes that an element takes from operands that move along the line, less those of `skipped`.
+int moving_bytes(const Phase& phase, const Axis& line, u64 skipped) {
+  int bytes = 0;
+  for (int i = 0; i < std::ssize(phase.operands); ++i) {
+    if (line.strides[i] != 0 && !phase.operands[i].is_index() && (skipped >> i & 1) == 0)
+      bytes += info(phase.operands[i].dtype).size;
+  }
+  return std::max(bytes, 1);
+}
+
+int batch_of(const Draft& d, const Axis& line, u64 fixed) {
+  const i64 usual = d.fused && line.reduced ? tuning::kHeldApplyBytes : tuning::kApplyBytes;
+  const i64 bytes = d.vector * moving_bytes(d.phase, line, fixed);
+  return static_cast<int>(
+      std::min<i64>(floor_pow2(knob(Knob::apply_bytes, usual) / bytes), tuning::kMaxBatch));
+}
+
 Cut own_cut(const Draft& d, const Lines& lines) {
   const i64 sweep = i64{kThreads} * d.vector;
-  const i64 elements =
-      std::clamp(floor_pow2(d.layout.outputs / d.card.sm_count), sweep, 2 * sweep * d.batch);
+  const i64 elements = std::clamp(floor_pow2(d.layout.outputs / tuning::kFewTiles), sweep,
+                                  2 * sweep * batch_of(d, lines.line, 0));
   const i64 width = lines.line.extent;
   const i64 piece = round_up(ceil_div(width, ceil_div(width, elements)), kPieceUnit);
   return {piece, elements / std::min(piece, width), volume(lines.outer)};
+}
+
+/// Whether an operand is the same in all the lines of any tile, as a norm's weight is.
+bool is_invariant(const Draft& d, int operand) {
+  const kernels::Geometry& g = d.geometry;
+  const Axes& axes = d.tree.lines();
+  const auto moves = [&](const Axis& axis) { return axis.strides[operand] != 0; };
+  const auto still = static_cast<u64>(
+      volume({std::find_if(axes.rbegin(), axes.rend(), moves).base(), axes.end()}));
+  return still % g.lines_per_sheet == 0 ||
+         (still % g.lines_per_tile == 0 && g.lines_per_sheet % g.lines_per_tile == 0);
+}
+
+/// Where lines are peeled, what keeps in step with the first target is as aligned as that.
+void choose_vectors(Draft& d, Schedule::Apply& apply, const Lines& lines, bool may_peel) {
+  const auto first = static_cast<int>(d.phase.operands.size());
+  const int first_size = info(d.phase.targets[0].dtype).size;
+  const auto starts = [&](int column, i64 size) {
+    i64 bits = d.geometry.pieces_per_line > 1 && !apply.peels ? d.geometry.piece * size : 0;
+    for (const Axis& axis : lines.outer)
+      bits |= axis.strides[column] - (apply.peels ? axis.strides[first] / first_size * size : 0);
+    return bits;
+  };
+  apply.peels =
+      may_peel && (!d.aligned || starts(first, first_size) % (d.vector * first_size) != 0);
+  for (int i = 0; i < first; ++i)
+    d.add_access(d.vector, lines.line.strides[i], starts(i, info(d.phase.operands[i].dtype).size));
+  apply.vector_targets = apply.peels ? 1 : 0;
+  for (int i = 0; d.aligned && i < std::ssize(d.phase.targets); ++i) {
+    const int size = info(d.phase.targets[i].dtype).size;
+    if (starts(first + i, size) % (d.vector * size) != 0) continue;
+    apply.vector_targets |= u64{1} << i;
+    d.alignments[first + i] = d.vector * size;
+  }
+  const bool ragged = (d.geometry.width | d.geometry.piece) % d.vector != 0;
+  apply.edge = apply.peels ? 2 * d.vector : ragged ? d.vector : 0;
+}
+
+/// A thread goes down a column where that saves it loads, or where a line has no more for it.
+void choose_direction(Draft& d, Schedule::Apply& apply) {
+  kernels::Geometry& g = d.geometry;
+  const i64 vectors = std::max<i64>(g.piece / d.vector, 1);
+  g.across = ceil_div(vectors, ceil_div(vectors, kThreads));
+  g.down = std::min(kThreads / g.across, g.lines_per_tile);
+  u64 broadcast = 0;
+  u64 invariant = 0;
+  for (int i = 0; i < std::ssize(d.access); ++i) {
+    broadcast |= u64{d.access[i] == Access::broadcast} << i;
+    invariant |= u64{d.access[i] != Access::index && is_invariant(d, i)} << i;
+  }
+  if (apply.peels) invariant &= broadcast;
+  apply.downward = apply.totals != nullptr || vectors == g.across ||
+                   ((invariant & ~broadcast) != 0 && g.lines_per_tile >= 2 * g.down);
+  apply.fixed = apply.downward ? invariant : broadcast;
 }
 
 }  // namespace
@@ -28,47 +104,31 @@ bool can_store_vectors(const Phase& phase, const Axis& line) {
   });
 }
 
-void schedule_apply(Draft& d, const Lines& lines, std::optional<Cut> cut) {
+void schedule_apply(Draft& d, const Lines& lines, std::optional<Cut> cut, const Phase* totals) {
   const auto operands = std::ssize(d.phase.operands);
+  Schedule::Apply& apply = d.apply.emplace(Schedule::Apply{.totals = totals});
   d.family = Family::columns;
   d.kernel = {"apply", "apply_lines"};
-  d.stores_vectors = true;
   d.tree = d.tree.with_kept(columns_of(lines.outer, 0, operands),
                             columns_of({&lines.line, 1}, 0, operands));
   d.target_axes = columns_of(lines.outer, operands, std::ssize(d.phase.targets));
   d.describe_tree();
 
-  int moving = 0;  // Bytes that each element takes from operands that are not broadcast.
-  for (int i = 0; i < operands; ++i)
-    moving += lines.line.strides[i] == 0 || d.phase.operands[i].is_index()
-                  ? 0
-                  : info(d.phase.operands[i].dtype).size;
-  moving = std::max(moving, 1);
-  d.vector = static_cast<int>(std::min<i64>(kVectorBytes / widest_target(d.phase),
-                                            floor_pow2(tuning::kBytesInFlight / moving)));
-  d.batch = static_cast<int>(
-      std::min<i64>(floor_pow2(knob(Knob::apply_bytes, tuning::kApplyBytes) / (d.vector * moving)), tuning::kMaxBatch));
+  d.vector = static_cast<int>(
+      std::min<i64>(kVectorBytes / widest_target(d.phase),
+                    floor_pow2(tuning::kBytesInFlight / moving_bytes(d.phase, lines.line, 0))));
+  // A thread's totals belong to the same positions in every line, wherever that starts.
+  const DTypeInfo& first = info(d.phase.targets[0].dtype);
+  const bool may_peel = totals == nullptr && d.vector > 1 && first.size == first.alignment &&
+                        lines.line.extent >= tuning::kPeeledVectors * d.vector;
+  if (!may_peel) d.vector = static_cast<int>(std::gcd(d.vector, lines.line.extent));
 
-  const auto [piece, per_tile, sheet] = cut.value_or(own_cut(d, lines));
-  d.cut_lines(piece, per_tile, sheet);
-  kernels::Geometry& g = d.geometry;
-  d.blocks = static_cast<i64>(g.tiles);
-  // A team is a warp, or less where each thread would lack a batch. It takes two sectors at once if
-  // it can, and grows where there are too few lines for every team.
-  const i64 vectors = ceil_pow2(ceil_div(g.piece, d.vector));
-  g.across = std::max({std::min<i64>(vectors / d.batch, kWarp), std::min<i64>(vectors, 4),
-                       kThreads / floor_pow2(g.lines_per_tile)});
-  g.down = kThreads / g.across;
-
-  d.peels = !d.aligned;
-  for (std::size_t i = 0; i < d.phase.targets.size(); ++i) {
-    const i64 size = info(d.phase.targets[i].dtype).size;
-    i64 starts = g.pieces_per_line > 1 ? g.piece * size : 0;
-    for (const Axis& axis : d.target_axes) starts |= axis.strides[i];
-    d.peels |= starts % (d.vector * size) != 0;
-  }
-  d.aligned = !d.peels;
-  d.choose_access(d.vector, false);
+  if (!cut) cut = own_cut(d, lines);
+  d.cut_lines(cut->piece, cut->lines, cut->sheet);
+  d.blocks = static_cast<i64>(d.geometry.tiles);
+  choose_vectors(d, apply, lines, may_peel);
+  choose_direction(d, apply);
+  d.batch = batch_of(d, lines.line, apply.fixed);
   d.stream(Caching::streamed);
   d.reside(tuning::kBlocksPerSm);
 }

@@ -72,8 +72,7 @@ void schedule_columns(Draft& d) {
       d.leaves_per_block(ceil_div(vectors, kThreads), leaf_bytes * kThreads, block_bytes);
   const i64 slices =
       std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
-  const i64 contiguous =
-      knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
+  const i64 contiguous = knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
   const i64 narrowest =
       std::min(std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads), floor_pow2(vectors));
   d.transposed_lines != 0 ? fill_across_lines(d)

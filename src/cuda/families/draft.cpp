@@ -29,7 +29,7 @@ Draft::Draft(const Request& request, const Phase& phase, const Layout& layout, c
   large = forced.streams || layout.count * layout.outputs >= tuning::kStreamBytes / loaded;
   sizeable = large || layout.count * layout.outputs >= tuning::kSizeableBytes / loaded;
   caching.assign(phase.operands.size(), Caching::usual);
-  alignments.assign(phase.operands.size(), 1);
+  alignments.assign(phase.operands.size() + phase.targets.size(), 1);
   fit_registers();
 }
 
@@ -120,24 +120,28 @@ void Draft::describe_tree() {
 void Draft::choose_access(int count, bool along_run) {
   const kernels::Geometry& g = geometry;
   for (int i = 0; i < std::ssize(phase.operands); ++i) {
-    const DTypeInfo& type = info(phase.operands[i].dtype);
     const i64 along_line = tree.repeat(i) > 1 ? 0 : tree.position_stride(i);
-    const i64 stride = along_run ? tree.run().strides[i] : along_line;
-    const int chunk = std::min(count * type.size, kVectorBytes);
-    i64 starts = static_cast<i64>(along_run ? g.run : g.width | g.ragged | g.piece) * type.size;
+    i64 starts = static_cast<i64>(along_run ? g.run : g.width | g.ragged | g.piece) *
+                 info(phase.operands[i].dtype).size;
     for (const Axis& axis : tree.lines()) starts |= axis.strides[i];
     for (const Axis& axis : along_run ? tree.outer_steps() : std::span<const Axis>(tree.steps()))
       starts |= axis.strides[i];
-    const bool vectors = stride == type.size && chunk >= 4;
-    const Access misaligned =
-        count * type.size <= type.alignment ? Access::strided : Access::shifted;
-    access.push_back(phase.operands[i].is_index()     ? Access::index
-                     : stride == 0                    ? Access::broadcast
-                     : !vectors                       ? Access::strided
-                     : aligned && starts % chunk == 0 ? Access::aligned
-                                                      : misaligned);
-    if (access.back() == Access::aligned) alignments[i] = chunk;
+    add_access(count, along_run ? tree.run().strides[i] : along_line, starts);
   }
+}
+
+void Draft::add_access(int count, i64 stride, i64 starts) {
+  const std::size_t i = access.size();
+  const DTypeInfo& type = info(phase.operands[i].dtype);
+  const int chunk = std::min(count * type.size, kVectorBytes);
+  const bool vectors = stride == type.size && chunk >= 4;
+  const Access misaligned = count * type.size <= type.alignment ? Access::strided : Access::shifted;
+  access.push_back(phase.operands[i].is_index()     ? Access::index
+                   : stride == 0                    ? Access::broadcast
+                   : !vectors                       ? Access::strided
+                   : aligned && starts % chunk == 0 ? Access::aligned
+                                                    : misaligned);
+  if (access.back() == Access::aligned) alignments[i] = chunk;
 }
 
 void Draft::stream(Caching how) {
@@ -148,11 +152,12 @@ void Draft::stream(Caching how) {
 
 void Draft::cut_lines(i64 piece, i64 lines, i64 sheet) {
   kernels::Geometry& g = geometry;
-  g.piece = std::min(piece, tree.width());
-  g.pieces_per_line = ceil_div(tree.width(), g.piece);
+  const auto width = static_cast<i64>(g.width);
+  g.piece = std::min(piece, width);
+  g.pieces_per_line = ceil_div(width, g.piece);
   g.threads_per_piece = ceil_div(g.piece, vector);
   g.outputs_per_piece = g.piece / g.positions_per_output;
-  g.lines_per_tile = g.pieces_per_line > 1 && transposed_lines == 0 && !stores_vectors
+  g.lines_per_tile = g.pieces_per_line > 1 && transposed_lines == 0 && !apply
                          ? 1
                          : std::clamp<i64>(lines, 1, sheet);
   g.lines_per_sheet = sheet;
@@ -201,7 +206,7 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
     return workspace_bytes <= workspace_limit;
   };
   // Halves cost more to merge than they even out of several waves.
-  const bool is_free = forced.splits == 0 && block_hint == 0 && fused_elements == 0;
+  const bool is_free = forced.splits == 0 && block_hint == 0 && !fused;
   if (is_free && tiles >= 4 * resident_blocks() && ceil_div(items, slice * g.down) == 2) slice *= 2;
   while (!take(std::max<i64>(1, ceil_div(items, slice * g.down)))) slice *= 2;
   g.slice = slice;

@@ -13,8 +13,6 @@ using kernels::kWarp;
 using math::u32;
 
 inline constexpr int kSectorBytes = 32;
-/// An apply phase cuts lines at multiples of this many positions, which keeps their alignment.
-inline constexpr i64 kPieceUnit = 128;
 
 inline i64 ceil_pow2(i64 n) {
   return static_cast<i64>(std::bit_ceil(static_cast<u64>(std::max<i64>(n, 1))));
@@ -31,13 +29,12 @@ struct Draft : Schedule {
   const Overrides& forced;
   std::size_t workspace_limit;
   int block_hint;
-  int size;       ///< Bytes in the widest element.
-  int loaded;     ///< Bytes in one element of every operand.
-  int state;      ///< Bytes in the states of one output.
-  bool large;     ///< The input cannot stay in the L2 cache.
-  bool sizeable;  ///< It is worth a kernel that is compiled for the length of a short run.
-  /// In a fused kernel, the elements of a long row that one block takes; else 0.
-  i64 fused_elements = 0;
+  int size;            ///< Bytes in the widest element.
+  int loaded;          ///< Bytes in one element of every operand.
+  int state;           ///< Bytes in the states of one output.
+  bool large;          ///< The input cannot stay in the L2 cache.
+  bool sizeable;       ///< It is worth a kernel that is compiled for the length of a short run.
+  bool fused = false;  ///< Its kernel runs other phases too.
 
   Draft(const Request& request, const Phase& phase, const Layout& layout, const Card& card,
         bool aligned);
@@ -65,6 +62,8 @@ struct Draft : Schedule {
   void describe_tree();
   /// Chooses how each operand is read, in packs of `count` elements along the run or the line.
   void choose_access(int count, bool along_run);
+  /// The same for the next operand, whose packs start at multiples of the lowest bit of `starts`.
+  void add_access(int count, i64 stride, i64 starts);
   /// If the input is large, loads the operands that are read once in this way.
   void stream(Caching how);
   /// Cuts each line into pieces of `piece` positions, and puts up to `lines` whole ones in a tile.
@@ -86,8 +85,8 @@ struct Draft : Schedule {
   [[nodiscard]] i64 fill_waves(i64 most) const;
 };
 
-/// Picks a phase's family and schedules it. With `rows_only`, rows are never staged.
-void schedule_reduction(Draft& d, bool rows_only);
+/// Picks a phase's family and schedules it.
+void schedule_reduction(Draft& d);
 /// Sets what follows from the rest of a schedule.
 Schedule complete(Draft& d);
 
@@ -105,7 +104,12 @@ struct Cut {
 /// Whether every target is contiguous along `line`.
 bool can_store_vectors(const Phase& phase, const Axis& line);
 /// Without a `cut`, it picks its own.
-void schedule_apply(Draft& d, const Lines& lines, std::optional<Cut> cut);
+void schedule_apply(Draft& d, const Lines& lines, std::optional<Cut> cut = {},
+                    const Phase* totals = nullptr);
+/// The rows that a block of a fused kernel should take, if its reduce phases can share them so.
+/// `bytes` are in one element of all that it would hold.
+std::optional<Cut> cut_rows(std::span<const Draft> reductions, i64 bytes, bool one_run);
+void schedule_held_rows(Draft& d, const Cut& cut);
 
 /// Some of each axis's strides.
 Axes columns_of(std::span<const Axis> axes, std::ptrdiff_t first, std::ptrdiff_t count);

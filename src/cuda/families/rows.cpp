@@ -9,12 +9,12 @@ constexpr int kWarps = kThreads / kWarp;
 int leaves_per_lane(const Draft& d) {
   // A small problem waits on the length of each thread's code, and not on memory.
   const bool small = d.layout.outputs < tuning::kSmallLeaves / d.tree.leaves();
-  const int in_flight = tuning::kMostBytesInFlight / (d.fused_elements != 0 ? 2 : 1);
-  return static_cast<int>(std::min({floor_pow2(in_flight / (i64{d.tree.leaf()} * d.held())),
-                                    d.reducer->state_size > tuning::kLightState
-                                        ? 1
-                                        : floor_pow2(2 * tree_rules::kStateBytes / d.state),
-                                    knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
+  return static_cast<int>(
+      std::min({floor_pow2(tuning::kMostBytesInFlight / (i64{d.tree.leaf()} * d.held())),
+                d.reducer->state_size > tuning::kLightState
+                    ? 1
+                    : floor_pow2(2 * tree_rules::kStateBytes / d.state),
+                knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
 }
 
 void schedule_short_rows(Draft& d) {
@@ -35,16 +35,11 @@ void schedule_long_rows(Draft& d) {
     d.batch = std::min(d.batch, 2);
     d.reside(tuning::kLightBlocksPerSm);
   }
-  const bool fused = d.fused_elements != 0;
-  const i64 per_block = fused
-                            ? d.fused_elements / d.tree.leaf()
-                            : d.leaves_per_block(d.layout.outputs, leaf_bytes,
-                                                 d.is_laborious() ? tuning::kLaboriousRowBlockBytes
-                                                                  : tuning::kRowBlockBytes);
+  const i64 per_block = d.leaves_per_block(
+      d.layout.outputs, leaf_bytes,
+      d.is_laborious() ? tuning::kLaboriousRowBlockBytes : tuning::kRowBlockBytes);
   const bool plenty = d.layout.outputs >= i64{d.card.sm_count} * tuning::kRowsPerSm;
-  const i64 roomy = !plenty || d.forced.splits != 0 ? 0
-                    : fused                         ? per_block
-                                                    : tuning::kRowBlockBytes / leaf_bytes;
+  const i64 roomy = !plenty || d.forced.splits != 0 ? 0 : tuning::kRowBlockBytes / leaf_bytes;
   const i64 slice = std::max({i64{d.batch} * kWarp, floor_pow2(roomy / kWarps),
                               std::min(per_block, ceil_pow2(leaves)) / kWarps});
   // A block reads whole sweeps of one stretch of memory: all of some rows, or part of one.

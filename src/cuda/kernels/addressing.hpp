@@ -29,6 +29,23 @@ TENFOLD_INLINE void advance(Array<i64, kColumns>& offsets, const Call& call, Ind
     offsets[i] += static_cast<i64>(index) * call.words[kTable.first + 2 + i];
 }
 
+/// Whether the program P finds an operand in a window. Targets are numbered after the operands.
+template <class P>
+TENFOLD_INLINE constexpr bool is_held(int which) {
+  return ((P::kHeld >> which) & 1) != 0;
+}
+template <class P>
+TENFOLD_INLINE Window window_of(const typename P::Call& call, int which) {
+  constexpr Slots kSlots = P::kSlots;
+  const auto window = bit_cast<Window>(call.words[kSlots.window(which)]);
+  return {shared_address() + window.first, window.mask};
+}
+template <class T, class P>
+TENFOLD_INLINE T* held(const typename P::Call& call, int which, i64 address) {
+  const Window window = window_of<P>(call, which);
+  return shared<T>(window.first + (static_cast<u32>(address) & window.mask));
+}
+
 /// An element of each operand of the program P, and its row-major reduced index.
 template <class P>
 struct Cursor {
@@ -106,9 +123,9 @@ struct Tile {
   u32 lines;
 
   /// Neighbouring blocks take neighbouring tiles, so that together they read whole rows.
-  TENFOLD_INLINE explicit Tile(const Geometry& g) {
-    split = P::kSplits ? divide(block_index(), g.by_tiles) : 0;
-    index = block_index() - split * static_cast<u32>(g.tiles);
+  TENFOLD_INLINE explicit Tile(const Geometry& g, u32 block = block_index()) {
+    split = P::kSplits ? divide(block, g.by_tiles) : 0;
+    index = block - split * static_cast<u32>(g.tiles);
     const u32 outer = divide(index, g.by_pieces_per_line);
     piece = index - outer * g.pieces_per_line;
     const u32 sheet = divide(outer, g.by_tiles_per_sheet);

@@ -1,39 +1,106 @@
-// An apply phase whose outputs are contiguous along the line. A team of threads takes a line of its
-// block's tile, and each thread stores whole vectors.
+// An apply phase whose outputs are contiguous along the line. Each thread stores whole vectors of a
+// tile: along a line and then the next, or with `kDownward` down a column and then the next.
 #pragma once
 
-#include "cuda/kernels/block.hpp"
-#include "cuda/kernels/loads.hpp"
+#include "cuda/kernels/totals.hpp"
 
 namespace tenfold::kernels {
 
-/// A vector of each operand, on its way from memory.
-template <class P, class = typename P::Operands>
-struct LineVector;
+/// A target, which rounds the values of its channel from `Carried` to `T`.
+template <int kPlace, class Carried, class T, bool kAligned>
+struct Output {
+  static constexpr int kIndex = kPlace;
+  static constexpr i64 kSize = sizeof(T);
 
-template <class P, class... O>
-struct LineVector<P, List<O...>> {
+  template <class Element, int kCount>
+  TENFOLD_INLINE static void store(i64 address, const Element (&elements)[kCount]) {
+    const auto value = [&](int i)
+                           TENFOLD_LAMBDA { return bit_cast<Carried>(elements[i].values[kIndex]); };
+    Aligned<T, kCount> vector;
+    if constexpr (kCount > 1 && kSame<Carried, f32> && requires { T::narrow(0.0F, 0.0F); }) {
+      Aligned<u32, kCount / 2> pairs;
+      TENFOLD_UNROLL
+      for (int i = 0; i < kCount; i += 2) pairs.items[i / 2] = T::narrow(value(i), value(i + 1));
+      vector = bit_cast<decltype(vector)>(pairs);
+    } else {
+      TENFOLD_UNROLL
+      for (int i = 0; i < kCount; ++i) vector.items[i] = canonical(convert<T>(value(i)));
+    }
+    if constexpr (kAligned && kCount > 1) {
+      *global<decltype(vector)>(address) = vector;
+    } else {
+      TENFOLD_UNROLL
+      for (int i = 0; i < kCount; ++i) global<T>(address)[i] = vector.items[i];
+    }
+  }
+};
+
+/// A vector of one of a tile's lines, on its way from memory.
+template <class P, class = typename P::Operands, class = typename P::Outputs>
+class LineVector;
+
+template <class P, class... O, class First, class... Later>
+class LineVector<P, List<O...>, List<First, Later...>> {
   using Call = typename P::Call;
   using Elements = Packs<P, P::kVector, Slots::kPositionStride>;
+  using Element = decltype(Elements::map_at(Call{}, {}));
 
-  Elements packs;
-  Cursor<P> cursor;
-  bool clipped;
-
-  /// With the strides that the compiler can know, so that it loads a broadcast operand once.
-  TENFOLD_INLINE static Cursor<P> moved(const Call& call, Cursor<P> cursor, i64 positions) {
-    ((cursor.at[O::kIndex] += positions * stride<O>(call)), ...);
-    return cursor;
+ public:
+  /// Vectors start where the first target is aligned, if lines may start anywhere else.
+  TENFOLD_INLINE void locate(const Call& call, const Tile<P>& tile, u32 line, u32 vector) {
+    start_line(call, tile, line);
+    const u32 position = head() + vector * P::kVector;
+    exists_ = line < tile.lines && position + P::kVector <= tile.width(call.geometry);
+    move(call, position);
+    clipped_ = exists_ & Elements::reaches_out(call, cursor_);
   }
-  TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& line, u32 position, bool exists) {
-    cursor = moved(call, line, position);
-    clipped = exists & Elements::reaches_out(call, cursor);
-    (packs.Pack<P, O, P::kVector>::fetch(cursor.at[O::kIndex], stride<O>(call), P::kVector,
-                                         exists || O::kAccess == Access::broadcast, clipped),
+  /// Takes the operands that are `kFixed`, which a thread loads once for a line or column, or else
+  /// the others.
+  template <bool kFixed>
+  TENFOLD_INLINE void fetch(const Call& call) {
+    ((is_fixed<O>() == kFixed
+          ? packs_.Pack<P, O, P::kVector>::fetch(call, cursor_.at[O::kIndex], stride<O>(call),
+                                                 P::kVector, exists_ || kFixed, clipped_)
+          : void()),
      ...);
+  }
+  template <bool kFixed>
+  TENFOLD_INLINE void settle(const Call& call) {
+    ((is_fixed<O>() == kFixed
+          ? packs_.Pack<P, O, P::kVector>::settle(call, cursor_.at[O::kIndex], clipped_)
+          : void()),
+     ...);
+  }
+  TENFOLD_INLINE void apply(const Call& call, Totals<P>& totals) {
+    if (!exists_) return;
+    settle<false>(call);
+    Element elements[P::kVector];
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kVector; ++i) {
+      elements[i] = packs_.map(call, i);
+      if constexpr (HasTotals<P>)
+        totals.add(i, P::terms(call, packs_.Pack<P, O, P::kVector>::get(i)...));
+    }
+    store(elements);
+  }
+
+  /// Takes one of the elements of a line that lie before its first vector or after its last.
+  TENFOLD_INLINE void apply_to_edge(const Call& call, const Tile<P>& tile, u32 line, u32 which) {
+    start_line(call, tile, line);
+    const u32 width = tile.width(call.geometry);
+    const u32 before = lesser(head(), width);
+    const u32 position = which + (which < before ? 0 : (width - before) / P::kVector * P::kVector);
+    if (position >= width) return;
+    move(call, position);
+    store<1>({Elements::map_at(call, cursor_)});
   }
 
  private:
+  template <class Own>
+  TENFOLD_INLINE static constexpr bool is_fixed() {
+    return ((P::kFixed >> Own::kIndex) & 1) != 0;
+  }
+  /// As far as the compiler can know it.
   template <class Own>
   TENFOLD_INLINE static i64 stride(const Call& call) {
     if constexpr (Own::kAccess <= Access::shifted) return sizeof(typename Own::Type);
@@ -41,69 +108,88 @@ struct LineVector<P, List<O...>> {
                ? 0
                : Cursor<P>::field(call, Own::kIndex, Slots::kPositionStride);
   }
+  TENFOLD_INLINE void start_line(const Call& call, const Tile<P>& tile, u32 line) {
+    cursor_ = Cursor<P>::line(call, tile.line + line);
+    targets_ = locate_targets<P>(call, tile.line + line);
+    move(call, static_cast<i64>(tile.position(call.geometry)));
+  }
+  TENFOLD_INLINE void move(const Call& call, i64 positions) {
+    ((cursor_.at[O::kIndex] += positions * stride<O>(call)), ...);
+    targets_[0] += positions * First::kSize;
+    ((targets_[Later::kIndex] += positions * Later::kSize), ...);
+  }
+  [[nodiscard]] TENFOLD_INLINE u32 head() const {
+    return P::kPeels ? static_cast<u32>(-targets_[0]) / u32{First::kSize} % P::kVector : 0;
+  }
+  template <int kCount>
+  TENFOLD_INLINE void store(const Element (&elements)[kCount]) const {
+    First::store(targets_[0], elements);
+    (Later::store(targets_[Later::kIndex], elements), ...);
+  }
+
+  Elements packs_;
+  Cursor<P> cursor_;
+  Array<i64, P::kWidth> targets_;
+  bool exists_;
+  bool clipped_;
 };
 
-/// Stores `kCount` outputs from `position` on, in the targets from `kTarget` on.
-template <class P, int kCount, int kTarget = 0, class Targets, class Elements>
-TENFOLD_INLINE void store_outputs(const Targets& line, i64 position, const Elements& elements) {
-  if constexpr (kTarget < P::kWidth) {
-    using T = decltype(P::template finish<kTarget>(elements[0].values));
-    constexpr bool kAligned = kTarget == 0 || !P::kPeels;
-    struct alignas(kAligned ? kCount * sizeof(T) : sizeof(T)) Vector {
-      T items[kCount];
-    } vector;
+/// One thread's share of a line, or of a column.
+template <class P>
+TENFOLD_INLINE void apply_sweep(const typename P::Call& call, const Tile<P>& tile, u32 outer,
+                                Pair<u32> range, u32 step, Totals<P>& totals) {
+  const auto locate = [&](LineVector<P>& vector, u32 inner) TENFOLD_LAMBDA {
+    vector.locate(call, tile, P::kDownward ? inner : outer, P::kDownward ? outer : inner);
+  };
+  LineVector<P> fixed;
+  locate(fixed, 0);
+  fixed.template fetch<true>(call);
+  fixed.template settle<true>(call);
+  TENFOLD_NO_UNROLL
+  for (u32 inner = range.first; inner < range.second; inner += P::kBatch * step) {
+    LineVector<P> vectors[P::kBatch];
     TENFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i)
-      vector.items[i] = canonical(P::template finish<kTarget>(elements[i].values));
-    *global<Vector>(line[kTarget] + position * i64{sizeof(T)}) = vector;
-    store_outputs<P, kCount, kTarget + 1>(line, position, elements);
+    for (int i = 0; i < P::kBatch; ++i) {
+      vectors[i] = fixed;
+      locate(vectors[i], inner + i * step);
+      vectors[i].template fetch<false>(call);
+    }
+    TENFOLD_UNROLL
+    for (LineVector<P>& vector : vectors) vector.apply(call, totals);
+  }
+}
+
+template <class P>
+TENFOLD_INLINE void apply_tile(const typename P::Call& call, u32 block) {
+  const Geometry& g = call.geometry;
+  const Team team = Team::of(g);
+  const Tile<P> tile(g, block);
+  const u32 lines = team.y < g.down ? tile.lines : 0;
+  const u32 vectors = team.y < g.down ? tile.width(g) / P::kVector : 0;
+  Totals<P> totals;
+  if constexpr (P::kDownward) {
+    TENFOLD_NO_UNROLL
+    for (u32 vector = team.x; vector < vectors; vector += g.across) {
+      totals = {};
+      apply_sweep(call, tile, vector, {team.y, lines}, g.down, totals);
+      if constexpr (HasTotals<P>) totals.keep(call, team.y, vector * P::kVector);
+    }
+  } else {
+    TENFOLD_NO_UNROLL
+    for (u32 line = team.y; line < lines; line += g.down)
+      apply_sweep(call, tile, line, {team.x, vectors}, g.across, totals);
+  }
+  if constexpr (P::kEdge != 0) {
+    TENFOLD_NO_UNROLL
+    for (u32 i = thread_index(); i < tile.lines * P::kEdge; i += kThreads)
+      LineVector<P>().apply_to_edge(call, tile, i / P::kEdge, i % P::kEdge);
   }
 }
 
 template <class P>
 TENFOLD_INLINE void apply_lines(const typename P::Call& call) {
-  using Vector = LineVector<P>;
-  using Element = decltype(Vector::Elements::map_at(call, {}));
-  constexpr u32 kSize = sizeof(P::template finish<0>(Element{}.values));
-  const Geometry& g = call.geometry;
-  const Team team = Team::of(g);
-  const Tile<P> tile(g);
-  const auto origin = static_cast<i64>(tile.position(g));
-  const u32 width = tile.width(g);
   await_turn();
-  TENFOLD_NO_UNROLL
-  for (u32 i = team.y; i < tile.lines; i += g.down) {
-    const Cursor<P> line = Vector::moved(call, Cursor<P>::line(call, tile.line + i), origin);
-    const auto targets = locate_targets<P>(call, tile.line + i);
-
-    // Vectors start where the first target is aligned. Single elements make up both ends.
-    const u32 unaligned = static_cast<u32>(-targets[0] - origin * kSize) / kSize % P::kVector;
-    const u32 begin = P::kPeels ? lesser(unaligned, width) : 0;
-    const u32 end = begin + (width - begin) / P::kVector * P::kVector;
-    const u32 step = g.across * P::kVector;
-    TENFOLD_NO_UNROLL
-    for (u32 first = begin + team.x * P::kVector; first < end; first += P::kBatch * step) {
-      Vector vectors[P::kBatch];
-      TENFOLD_UNROLL
-      for (int j = 0; j < P::kBatch; ++j)
-        vectors[j].fetch(call, line, first + j * step, first + j * step < end);
-      TENFOLD_UNROLL
-      for (int j = 0; j < P::kBatch; ++j) {
-        if (first + j * step >= end) break;
-        vectors[j].packs.settle(call, vectors[j].cursor, vectors[j].clipped);
-        Element elements[P::kVector];
-        TENFOLD_UNROLL
-        for (int k = 0; k < P::kVector; ++k) elements[k] = vectors[j].packs.map(call, k);
-        store_outputs<P, P::kVector>(targets, origin + (first + j * step), elements);
-      }
-    }
-    TENFOLD_NO_UNROLL
-    for (u32 j = team.x; j < width - (end - begin); j += g.across) {
-      const u32 position = j < begin ? j : j + (end - begin);
-      const Element element[]{Vector::Elements::map_at(call, Vector::moved(call, line, position))};
-      store_outputs<P, 1>(targets, origin + position, element);
-    }
-  }
+  apply_tile<P>(call, block_index());
 }
 
 }  // namespace tenfold::kernels

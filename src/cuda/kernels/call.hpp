@@ -13,6 +13,8 @@ inline constexpr int kWarp = 32;
 inline constexpr int kMaxCluster = 8;
 /// What one prefetch brings.
 inline constexpr int kPrefetchBytes = 64;
+/// The unit of a copy to shared memory.
+inline constexpr int kCopyBytes = 16;
 /// Outputs that a fast pass can name for repair. Past that, all of them are redone.
 inline constexpr u32 kMaxUndecided = 8191;
 
@@ -112,6 +114,14 @@ struct Call {
   i64 words[kWords];
 };
 
+/// A ring in shared memory, in which a block of a fused kernel holds a stretch of device memory.
+/// The byte of an address is at `first + (address & mask)`, so a tile needs no addresses of its
+/// own.
+struct Window {
+  u32 first;
+  u32 mask;
+};
+
 /// The places in `Call::words` that come before the tables.
 struct Slots {
   enum Field {
@@ -135,13 +145,15 @@ struct Slots {
   int targets;
   int scalars;
   int functor_words;
+  int windows;  ///< None, or one for each operand, then for each target, then for the totals.
 
   [[nodiscard]] constexpr int index_step() const { return 0; }
   [[nodiscard]] constexpr int operand(int i, Field field) const { return 1 + i * fields + field; }
   [[nodiscard]] constexpr int target(int i) const { return 1 + operands * fields + i; }
   [[nodiscard]] constexpr int scalar(int i) const { return target(targets) + 2 * i; }
   [[nodiscard]] constexpr int functor() const { return scalar(scalars); }
-  [[nodiscard]] constexpr int tables() const { return functor() + functor_words; }
+  [[nodiscard]] constexpr int window(int i) const { return functor() + functor_words + i; }
+  [[nodiscard]] constexpr int tables() const { return window(windows); }
 };
 
 /// How a kernel reads consecutive elements of an operand.
@@ -171,6 +183,12 @@ constexpr int exchange_words(int state_size) { return lesser((state_size + 3) / 
 constexpr int digit_rows(int limbs) { return 2 * limbs + 2 + 4 + 1; }
 /// Blocks that may share an exact sum, whose digits must add up within 31 bits.
 inline constexpr int kMaxExactSplits = 1024;
+/// The groups of `batch` leaves in a held row.
+constexpr u32 groups_in(const Geometry& g, int batch) { return (g.across + batch - 1) / batch; }
+/// The distance in states between the members of such a group, which avoids bank conflicts.
+constexpr u32 leaf_pitch(const Geometry& g, int batch) {
+  return g.lines_per_tile * groups_in(g, batch) | 1;
+}
 /// The distance in states between the column family's vector lanes, which avoids bank conflicts.
 constexpr u32 lane_pitch(u32 across, int vector) {
   return (across + kWarp - 1) / kWarp * kWarp + kWarp / vector;

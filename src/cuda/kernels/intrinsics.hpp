@@ -125,6 +125,15 @@ TENFOLD_INLINE T* shared(u32 address) {
   return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
+/// The same place in the shared memory of the cluster's block number `rank`.
+template <class T>
+TENFOLD_INLINE const T* in_block(const T* own, u32 rank) {
+#if __CUDA_ARCH__ >= 900
+  asm("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(rank));
+#endif
+  return own;
+}
+
 /// Starts a copy of `kBytes` aligned bytes to shared memory. A miss fetches its whole cache line.
 template <int kBytes>
 TENFOLD_INLINE void start_copy(u32 to, i64 address) {

@@ -15,10 +15,18 @@ struct Operand {
 template <class... Operands>
 struct List {};
 
-template <class O>
-TENFOLD_INLINE typename O::Type load_element(i64 address) {
+/// Elements that move in as few instructions as can be.
+template <class T, int kCount>
+struct alignas(lesser<int>(kCount * sizeof(T), 16)) Aligned {
+  T items[kCount];
+};
+
+template <class P, class O>
+TENFOLD_INLINE typename O::Type load_element(const typename P::Call& call, i64 address) {
   if constexpr (O::kAccess == Access::index) {
     return address;
+  } else if constexpr (is_held<P>(O::kIndex)) {
+    return *held<const typename O::Type, P>(call, O::kIndex, address);
   } else {
     return *global<const typename O::Type>(address);
   }
@@ -38,7 +46,8 @@ TENFOLD_OUT_OF_LINE u32 load_clipped(i64 address, i64 low, i64 high) {
 /// `kCount` consecutive elements of one operand. `fetch` starts the loads and `settle` waits for
 /// them, so that several packs can be in flight at once. Elements past `count` are arbitrary.
 /// Nothing is loaded unless `any`, which is all that most loads need to know. A pack
-/// that `reaches_out` of the view must be `clipped`: `settle` then loads it byte by byte.
+/// that `reaches_out` of the view must be `clipped`: `settle` then loads it byte by byte. No
+/// address leaves a window, so an operand that is held needs none of these checks.
 template <class P, class O, int kCount>
 struct Pack {
   using T = typename O::Type;
@@ -48,10 +57,13 @@ struct Pack {
   TENFOLD_INLINE static bool reaches_out(const typename P::Call& /*call*/, i64 /*address*/) {
     return false;
   }
-  TENFOLD_INLINE void fetch(i64 address, i64 stride, int count, bool any, bool /*clipped*/) {
+  TENFOLD_INLINE void fetch(const typename P::Call& call, i64 address, i64 stride, int count,
+                            bool any, bool /*clipped*/) {
     TENFOLD_UNROLL
-    for (int i = 0; i < kLoaded; ++i)
-      elements[i] = any & (i == 0 || i < count) ? load_element<O>(address + i * stride) : T{};
+    for (int i = 0; i < kLoaded; ++i) {
+      const bool loads = is_held<P>(O::kIndex) || (any & (i == 0 || i < count));
+      elements[i] = loads ? load_element<P, O>(call, address + i * stride) : T{};
+    }
   }
   TENFOLD_INLINE void settle(const typename P::Call& /*call*/, i64 /*address*/, bool /*clipped*/) {}
   TENFOLD_INLINE void zero_from(int /*count*/) {}
@@ -63,6 +75,7 @@ template <class P, class O, int kCount>
 struct Pack<P, O, kCount> {
   using T = typename O::Type;
   static constexpr bool kShifted = O::kAccess == Access::shifted;
+  static constexpr bool kClips = kShifted && !is_held<P>(O::kIndex);
   static constexpr int kSize = sizeof(T);
   static constexpr int kWords = kCount * kSize / 4;
   // Words in one load. A single shifted vector takes narrower loads, which waste fewer registers.
@@ -71,17 +84,26 @@ struct Pack<P, O, kCount> {
   u32 words[kLoaded];
 
   TENFOLD_INLINE static bool reaches_out(const typename P::Call& call, i64 address) {
-    return kShifted && (address < bound(call, Slots::kLow) + 4 * kChunk) |
-                           (address > bound(call, Slots::kHigh) - 4 * kLoaded);
+    return kClips && (address < bound(call, Slots::kLow) + 4 * kChunk) |
+                         (address > bound(call, Slots::kHigh) - 4 * kLoaded);
   }
 
-  TENFOLD_INLINE void fetch(i64 address, i64 /*stride*/, int count, bool any, bool clipped) {
+  TENFOLD_INLINE void fetch(const typename P::Call& call, i64 address, i64 /*stride*/, int count,
+                            bool any, bool clipped) {
     const int skipped = kShifted ? misalignment(address) : 0;
     const bool loads = any & !(kShifted && clipped);
     TENFOLD_UNROLL
     for (int i = 0; i < kLoaded; i += kChunk) {
-      const bool needed = i == 0 || (kShifted ? i < kWords || skipped != 0 : 4 * i < count * kSize);
-      load_words<kChunk, O::kCaching>(words + i, address - skipped + 4 * i, loads & needed);
+      const i64 from = address - skipped + 4 * i;
+      if constexpr (is_held<P>(O::kIndex)) {
+        const auto chunk = *held<const Aligned<u32, kChunk>, P>(call, O::kIndex, from);
+        TENFOLD_UNROLL
+        for (int j = 0; j < kChunk; ++j) words[i + j] = chunk.items[j];
+      } else {
+        const bool needed =
+            i == 0 || (kShifted ? i < kWords || skipped != 0 : 4 * i < count * kSize);
+        load_words<kChunk, O::kCaching>(words + i, from, loads & needed);
+      }
     }
   }
 
@@ -96,7 +118,7 @@ struct Pack<P, O, kCount> {
         TENFOLD_UNROLL
         for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * skipped);
       }
-      if (clipped) {
+      if (kClips && clipped) {
         TENFOLD_UNROLL
         for (int i = 0; i < kWords; ++i)
           words[i] =
@@ -160,8 +182,8 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   }
   TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any,
                             bool clipped) {
-    (Pack<P, O, kCount>::fetch(cursor.at[O::kIndex], Cursor<P>::field(call, O::kIndex, kAlong),
-                               count, any, clipped),
+    (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex],
+                               Cursor<P>::field(call, O::kIndex, kAlong), count, any, clipped),
      ...);
   }
   TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool clipped) {
@@ -173,7 +195,7 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   }
   /// Loads and maps one element.
   TENFOLD_INLINE static auto map_at(const Call& call, const Cursor<P>& cursor) {
-    return P::map(call, load_element<O>(cursor.at[O::kIndex])...);
+    return P::map(call, load_element<P, O>(call, cursor.at[O::kIndex])...);
   }
 };
 

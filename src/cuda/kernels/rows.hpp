@@ -27,7 +27,7 @@ TENFOLD_INLINE void merge_transposed(typename A::State (&states)[kCount]) {
 
 /// Rows that fit one sweep. Each takes `slice` of its slots, and `kVector` lanes or more.
 template <class P>
-TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call, u32 block = block_index()) {
+TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
   using A = Channels<P>;
   using Index = typename P::Index;
   constexpr int kLanes = P::kVector;
@@ -35,7 +35,7 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call, u32 block = 
   const u32 lane = thread_index() % kWarp;
   const auto slots = static_cast<u32>(g.slice);
   const u32 shift = log2_of(slots);
-  const Index warp = Index{block} * (kThreads / kWarp) + thread_index() / kWarp;
+  const Index warp = Index{block_index()} * (kThreads / kWarp) + thread_index() / kWarp;
   const Index first = warp * ((P::kBatch * kWarp) >> shift);
 
   RunLeaf<P> leaves[P::kBatch];
@@ -167,14 +167,14 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
 
 /// Longer rows. Each slice is a warp, and a block holds several rows only when none is split.
 template <class P>
-TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call, u32 block = block_index()) {
+TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
   using A = Channels<P>;
   using Index = typename P::Index;
   const Geometry& g = call.geometry;
   const u32 lane = thread_index() % kWarp;
   const u32 warp = thread_index() / kWarp;
-  const u32 tile = divide(block, g.by_splits);
-  const u32 split = block - tile * g.splits;
+  const u32 tile = divide(block_index(), g.by_splits);
+  const u32 split = block_index() - tile * g.splits;
   const Index first = Index{tile} * g.across;
   const Index output = first + warp * g.across / (kThreads / kWarp);
   StateOf<P> state = sweep_slice<P>(

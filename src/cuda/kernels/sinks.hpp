@@ -36,6 +36,11 @@ TENFOLD_INLINE auto locate_targets(const typename P::Call& call, typename P::Ind
   TENFOLD_UNROLL
   for (int i = 0; i < kSlots.targets; ++i) at[i] = call.words[kSlots.target(i)];
   advance<P::kTables.targets>(at, call, output);
+  TENFOLD_UNROLL
+  for (int i = 0; i < kSlots.targets; ++i) {
+    const int which = kSlots.operands + i;
+    if (is_held<P>(which)) at[i] = reinterpret_cast<i64>(held<char, P>(call, which, at[i]));
+  }
   return at;
 }
 

@@ -136,7 +136,7 @@ struct Stage {
     } else if constexpr (kShared) {
       return *shared<const T>(at);
     } else {
-      return load_element<O>(at);
+      return load_element<P, O>(call, at);
     }
   }
 
@@ -157,7 +157,8 @@ struct Stage {
       return Pair<u32>{line, i - line * steps};
     };
     if (kDefers && thread_index() < steps)
-      deferred = load_element<O>(address + thread_index() * field(call, Slots::kRunStride));
+      deferred =
+          load_element<P, O>(call, address + thread_index() * field(call, Slots::kRunStride));
     TENFOLD_NO_UNROLL
     for (u32 first = thread_index() + (kDefers ? kThreads : 0); first < lines * steps;
          first += kInFlight * kThreads) {
@@ -165,8 +166,8 @@ struct Stage {
       TENFOLD_UNROLL
       for (u32 i = 0; i < kInFlight && first + i * kThreads < lines * steps; ++i) {
         const auto [line, step] = place(first + i * kThreads);
-        elements[i] = load_element<O>(address + line * field(call, Slots::kRowStride) +
-                                      step * field(call, Slots::kRunStride));
+        elements[i] = load_element<P, O>(call, address + line * field(call, Slots::kRowStride) +
+                                                   step * field(call, Slots::kRunStride));
       }
       TENFOLD_UNROLL
       for (u32 i = 0; i < kInFlight && first + i * kThreads < lines * steps; ++i) {

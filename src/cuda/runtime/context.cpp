@@ -115,7 +115,8 @@ CUfunction Context::load(const std::string& source) {
   compiler_version_ = cache.version();
   CUfunction function = nullptr;
   check(driver().cuModuleGetFunction(&function, module, "tenfold_kernel"), "loading a kernel");
-  check(driver().cuFuncSetAttribute(function, kMaxDynamicShared, 64 << 10), "loading a kernel");
+  const int most_shared = std::max(64 << 10, card_.shared_per_sm / tuning::kLeastHeldTilesPerSm);
+  check(driver().cuFuncSetAttribute(function, kMaxDynamicShared, most_shared), "loading a kernel");
   return function;
 }
 

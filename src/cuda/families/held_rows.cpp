@@ -1,0 +1,80 @@
+// The grid of kernels/held_rows.hpp.
+#include "cuda/families/draft.hpp"
+
+namespace tenfold::cuda {
+namespace {
+
+using namespace tuning;
+
+/// The elements that one warp merges of a row that a cluster shares. A last warp merges its totals.
+i64 elements_per_warp(i64 piece) {
+  return std::max<i64>(ceil_pow2(piece) * kernels::kMaxCluster / kWarp, kLeastFusedElements);
+}
+
+/// The leaves that one thread merges.
+i64 group_of(const Draft& d, i64 piece) {
+  if (piece < d.layout.count) return elements_per_warp(piece) / (kWarp * d.tree.leaf());
+  const i64 leaves = ceil_pow2(d.tree.leaves());
+  return std::max(std::min<i64>(leaves, kHeldGroup), leaves / (kWarp * kWarp));
+}
+
+i64 rows_per_tile(std::span<const Draft> reductions, i64 elements, i64 room) {
+  const i64 count = reductions[0].layout.count;
+  const i64 fair_share = std::max(ceil_div(reductions[0].layout.outputs, kFewHeldTiles),
+                                  ceil_div(kLeastFusedElements, count));
+  i64 rows = std::min<i64>({elements / count, fair_share, kMostHeldRows});
+  for (const Draft& d : reductions) {
+    const i64 states = round_up(d.tree.leaves(), group_of(d, count));
+    if (states > 1) rows = std::min(rows, room / 2 / (states * d.state));
+  }
+  return std::max<i64>(rows, 1);
+}
+
+}  // namespace
+
+std::optional<Cut> cut_rows(std::span<const Draft> reductions, i64 bytes, bool one_run) {
+  const Card& card = reductions[0].card;
+  const i64 rows = reductions[0].layout.outputs;
+  const i64 count = reductions[0].layout.count;
+  const i64 room = knob(Knob::fused_bytes, floor_pow2(card.shared_per_sm / kHeldTilesPerSm));
+  const i64 cluster = card.architecture >= 90 && one_run ? kernels::kMaxCluster : 1;
+  const i64 least = std::max<i64>(ceil_pow2(ceil_div(count, cluster)), kLeastFusedElements);
+  i64 elements = std::max(floor_pow2(room / bytes), least);
+  const auto are_few = [&] { return rows * ceil_div(count, elements) < kFewTiles; };
+  while (count > elements && elements > least && are_few()) elements /= 2;
+  // Separate kernels would spread such rows over the whole card.
+  if (elements * bytes > (are_few() ? 2 * room : kMostFusedBytes)) return std::nullopt;
+
+  const i64 splits = ceil_div(count, elements);
+  const i64 piece =
+      splits == 1 ? count : round_up(ceil_div(count, splits), elements_per_warp(elements));
+  for (const Draft& d : reductions) {
+    if (d.reducer->running || d.state > tree_rules::kStateBytes ||
+        group_of(d, piece) > kMostHeldGroup)
+      return std::nullopt;
+  }
+  return Cut{piece, rows_per_tile(reductions, elements, room), rows};
+}
+
+void schedule_held_rows(Draft& d, const Cut& cut) {
+  kernels::Geometry& g = d.geometry;
+  d.family = Family::rows;
+  d.kernel = {"fused", "fuse_rows"};
+  d.holds_rows = true;
+  d.vector = 1;
+  d.batch = static_cast<int>(group_of(d, cut.piece));
+  d.describe_tree();
+  d.choose_access(d.tree.leaf(), true);
+  g.width = d.layout.count;
+  d.cut_lines(cut.piece, cut.lines, cut.sheet);
+  d.blocks = static_cast<i64>(g.tiles);
+  g.splits = g.pieces_per_line;
+  g.across = g.splits == 1 ? d.tree.leaves() : cut.piece / d.tree.leaf();
+  const i64 groups = kernels::groups_in(g, d.batch);
+  g.threads_per_piece = groups <= kWarp ? ceil_pow2(groups) : round_up(groups, kWarp);
+  const i64 warps = ceil_div(i64{g.lines_per_tile} * g.threads_per_piece, kWarp);
+  const i64 states = d.batch == 1 ? 0 : d.batch * kernels::leaf_pitch(g, d.batch) + warps;
+  d.shared_bytes = static_cast<int>(states * d.state);
+}
+
+}  // namespace tenfold::cuda

@@ -1,0 +1,18 @@
+// Lays out the shared memory of a fused kernel. See `kernels::Window`.
+#pragma once
+
+#include "cuda/families/draft.hpp"
+
+namespace tenfold::cuda {
+
+/// What a block holds.
+struct Holdings {
+  std::vector<Operand> inputs{};
+  i64 elements = 0;  ///< Of each of those.
+  i64 fed_rows = 0;  ///< 0 where fed values go through device memory.
+};
+
+/// Gives the phases their windows, and returns the bytes that a block needs in all.
+i64 place_windows(std::span<Draft> drafts, const Holdings& holdings);
+
+}  // namespace tenfold::cuda
