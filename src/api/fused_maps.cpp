@@ -10,7 +10,12 @@ namespace {
 
 using Function = Variant::Function;
 
-Expr exp(const Expr& x) { return {Fn::exp, {x}}; }
+Expr exp(const Variant& v, const Expr& x) {
+  return Node::make({.kind = Node::Kind::apply,
+                     .code = static_cast<int>(Fn::exp),
+                     .arguments = {x},
+                     .coarse = v.coarse});
+}
 Expr log1p(const Expr& x) { return {Fn::log1p, {x}}; }
 Expr in_f64(const Expr& x) { return x.cast(DType::float64); }
 Expr total(const Expr& x) { return Node::make({Node::Kind::total, 0, 0, {x}}); }
@@ -47,12 +52,12 @@ std::vector<Expr> softmax_map(const Variant& v) {
   if (!v.backward) {
     const auto [top, rest] = exponentials(v, first, mask);
     return {log ? masked(first - top - log1p(rest), -HUGE_VAL)
-                : masked(exp(first - top) * (1 / (1 + rest)), 0)};
+                : masked(exp(v, first - top) * (1 / (1 + rest)), 0)};
   }
   const Expr& y = first;
   const Expr grad = Expr::input(1).cast(v.compute);
   const Expr sum = reduced(Op::sum, {log ? grad : grad * y}, {.where = mask});
-  return {masked(log ? grad - exp(y) * sum : y * (grad - sum), 0)};
+  return {masked(log ? grad - exp(v, y) * sum : y * (grad - sum), 0)};
 }
 
 /// A norm's x before its weight, and what that was divided by, in f64.
@@ -141,7 +146,7 @@ std::vector<Expr> cross_entropy_map(const Variant& v) {
   // At the label, p - 1 would cancel for a confident prediction.
   const Expr grad = where(valid, Expr::input(2).cast(v.compute), NAN);
   const Expr at_label = grad * (Expr(Fn::expm1, {-own}) + (smoothing - smoothing / length));
-  const Expr share = exp(x - top) * (grad / (1 + rest));
+  const Expr share = exp(v, x - top) * (grad / (1 + rest));
   const Expr elsewhere = v.smoothed ? share - grad * (smoothing / length) : share;
   return {
       where(ignored, 0, where(Node::make({Node::Kind::position}) == label, at_label, elsewhere))};

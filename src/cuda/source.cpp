@@ -185,6 +185,7 @@ class Writer {
         return join("bit_cast<", type, ">(Pair<", type_of(code[step.a]), ", ",
                     type_of(code[step.b]), ">{v", step.a, ", v", step.b, "})");
       default:
+        if (step.coarse) return join("coarse_exponential(v", step.a, ')');
         return join("fn::", info(step.fn).name, "(v", step.a, step.b < 0 ? "" : join(", v", step.b),
                     step.c < 0 ? "" : join(", v", step.c), ')');
     }

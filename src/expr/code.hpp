@@ -23,6 +23,8 @@ struct Instruction {
   int c = -1;
   Fn fn = Fn::identity;
   int copies = 1;  ///< A `concat` may be several `dtype`s long.
+  /// An f32 `exp` for a result of 16 bits or fewer, which may be a `coarse_exponential`.
+  bool coarse = false;
 
   [[nodiscard]] int size() const { return copies * info(dtype).size; }
   /// The earlier values that it reads, and -1 for none.
@@ -60,7 +62,7 @@ class Builder {
   /// `example` gives the scalar's kind alone.
   static Value scalar(ScalarSlot::Source source, int index, const Scalar& example);
   static Value fixed(const Scalar& value);
-  Value apply(Fn fn, std::span<const Value> arguments);
+  Value apply(Fn fn, std::span<const Value> arguments, bool coarse = false);
   Value apply(Fn fn, std::initializer_list<Value> arguments) {
     return apply(fn, std::span(arguments));
   }

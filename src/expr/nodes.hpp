@@ -38,7 +38,8 @@ struct Expr::Node {
   Scalar constant = 0;
   std::vector<Expr> arguments{};
   Settings settings{};
-  int result = 0;  ///< Which of a reduction's.
+  int result = 0;       ///< Which of a reduction's.
+  bool coarse = false;  ///< See `Instruction::coarse`.
   int depth = 1;
 
   static Expr make(Node node);

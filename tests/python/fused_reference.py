@@ -4,8 +4,9 @@ import ml_dtypes
 import numpy as np
 from reference import draw, widen
 
+from tenfold import _eager
 from tenfold._call import call
-from tenfold._request import Settings, fused_fields, norm_fields
+from tenfold._request import Form, Request, Settings, fused_fields, norm_fields
 
 EPS, SMOOTHING, IGNORED = 1e-3, 0.25, -100
 FUNCTIONS = ["softmax", "log_softmax", "rms_norm", "layer_norm", "cross_entropy"]
@@ -49,22 +50,25 @@ class Call:
 
     def backward(self, device, y):
         """The gradients of x, and of any weight and bias, as autograd would ask for them."""
+        results = device.get(call(self._backward_fields(device, y)))
+        return results if isinstance(results, tuple) else (results,)
+
+    def backward_plan(self, device, architecture=""):
+        request = Request(*self._backward_fields(device, self.x))
+        return _eager.run(request._replace(form=Form(architecture=architecture)))
+
+    def _backward_fields(self, device, y):
         op, put = f"{self.name}_backward", device.put
         if "softmax" in op:
-            fields = fused_fields(op, put((y, self.grad)), self.axes, None, None, put(self.mask))
-        elif "norm" in op:
+            return fused_fields(op, put((y, self.grad)), self.axes, None, None, put(self.mask))
+        if "norm" in op:
             wanted = (True, self.weight is not None, self.bias is not None)
             weights = put((self.weight, self.bias))
-            fields = norm_fields(
+            return norm_fields(
                 op, put((self.x, self.grad)), *weights, self.axes, EPS, wanted=wanted
             )
-        else:
-            inputs = put((self.x, self.labels, self.grad))
-            fields = fused_fields(
-                op, inputs, self.axes[0], None, None, None, Settings(self.smoothing)
-            )
-        results = device.get(call(fields))
-        return results if isinstance(results, tuple) else (results,)
+        inputs = put((self.x, self.labels, self.grad))
+        return fused_fields(op, inputs, self.axes[0], None, None, None, Settings(self.smoothing))
 
     def _sum(self, terms):
         return terms.sum(self.axes, keepdims=True)

@@ -1,13 +1,12 @@
 """Softmax, the norms and cross-entropy, forward and backward."""
 
 import json
-import re
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
-from devices import Device, forced
+from devices import forced
 from fused_reference import FUNCTIONS, Call, assert_close
 from reference import FLOATS, draw, misaligned, random_view, same_bits
 
@@ -63,37 +62,6 @@ def test_fused_runs_give_the_bits_of_unfused_ones(hardware, name, dtype):
         with forced(instruction_set=sets[i % len(sets)]):
             y = run.forward(hardware)
             assert same_bits((y, run.backward(hardware, y)[0]), want[:2]), shape
-
-
-#: One call for each way in which a GPU's blocks divide the work, and what its plan says.
-KERNELS = {
-    "short rows": ("rms_norm", "bfloat16", (300, 128), (1,), 0, "fused.*rows"),
-    "staged rows": ("softmax", "float16", (150, 13), (1,), 1, "fused.*tiles"),
-    "long rows": ("layer_norm", "float32", (5, 1500), (1,), 0, "fused.*rows; .*split 1"),
-    "several runs": ("layer_norm", "bfloat16", (3, 9, 200), (0, 2), 1, "fused.*rows"),
-    "a cluster": ("cross_entropy", "float32", (2, 20011), (1,), 0, "fused.*split 3"),
-    "clusters twice": ("rms_norm", "float64", (3, 9000), (1,), 0, "fused.*rows; .*split 3"),
-    "columns": ("log_softmax", "float32", (2, 9, 600), (1,), 0, "fused.*line 600"),
-    "too many steps": ("softmax", "float32", (3000, 40), (0,), 1, "one by one"),
-}
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_a_gpus_fused_kernel_gives_the_bits_of_its_phases(kernel):
-    name, dtype, shape, axes, offset, plan = KERNELS[kernel]
-    gpu, rng = Device("cuda"), np.random.default_rng(len(kernel))
-    run = Call(name, misaligned(draw(rng, shape, dtype), offset), axes, rng, extras=False)
-    if "norm" in name:
-        run.weight = draw(rng, shape[-1:], dtype)
-    assert re.search(
-        plan, gpu.explain(run.x, name.replace("cross_entropy", "softmax"), axes), re.DOTALL
-    )
-    got = run.check(gpu)
-    with forced(unfused=True):
-        assert "fused" not in gpu.explain(run.x, "softmax", axes)
-        y = run.forward(gpu)
-        assert same_bits(got[:2], (y, run.backward(gpu, y)[0]))
 
 
 @pytest.mark.parametrize(("shape", "axes"), LAYOUTS)

@@ -35,71 +35,39 @@ struct Output {
   }
 };
 
-/// A vector of one of a tile's lines, on its way from memory.
+/// An element of one of a tile's lines, in every operand and target.
 template <class P, class = typename P::Operands, class = typename P::Outputs>
-class LineVector;
+struct Spot;
 
 template <class P, class... O, class First, class... Later>
-class LineVector<P, List<O...>, List<First, Later...>> {
+struct Spot<P, List<O...>, List<First, Later...>> {
   using Call = typename P::Call;
-  using Elements = Packs<P, P::kVector, Slots::kPositionStride>;
-  using Element = decltype(Elements::map_at(Call{}, {}));
 
- public:
-  /// Vectors start where the first target is aligned, if lines may start anywhere else.
-  TENFOLD_INLINE void locate(const Call& call, const Tile<P>& tile, u32 line, u32 vector) {
-    start_line(call, tile, line);
-    const u32 position = head() + vector * P::kVector;
-    exists_ = line < tile.lines && position + P::kVector <= tile.width(call.geometry);
-    move(call, position);
-    clipped_ = exists_ & Elements::reaches_out(call, cursor_);
+  Cursor<P> cursor;
+  Array<i64, P::kWidth> targets;
+
+  TENFOLD_INLINE static Spot line(const Call& call, const Tile<P>& tile, u32 line) {
+    const Spot start{Cursor<P>::line(call, tile.line + line),
+                     locate_targets<P>(call, tile.line + line)};
+    return start.moved(call, tile.position(call.geometry));
   }
-  /// Takes the operands that are `kFixed`, which a thread loads once for a line or column, or else
-  /// the others.
-  template <bool kFixed>
-  TENFOLD_INLINE void fetch(const Call& call) {
-    ((is_fixed<O>() == kFixed
-          ? packs_.Pack<P, O, P::kVector>::fetch(call, cursor_.at[O::kIndex], stride<O>(call),
-                                                 P::kVector, exists_ || kFixed, clipped_)
-          : void()),
-     ...);
+  [[nodiscard]] TENFOLD_INLINE Spot moved(const Call& call, i64 positions) const {
+    Spot spot = *this;
+    ((spot.cursor.at[O::kIndex] += positions * stride<O>(call)), ...);
+    spot.targets[0] += positions * First::kSize;
+    ((spot.targets[Later::kIndex] += positions * Later::kSize), ...);
+    return spot;
   }
-  template <bool kFixed>
-  TENFOLD_INLINE void settle(const Call& call) {
-    ((is_fixed<O>() == kFixed
-          ? packs_.Pack<P, O, P::kVector>::settle(call, cursor_.at[O::kIndex], clipped_)
-          : void()),
-     ...);
+  /// The elements before the first vector, which starts where the first target is aligned.
+  [[nodiscard]] TENFOLD_INLINE u32 head() const {
+    return P::kPeels ? static_cast<u32>(-targets[0]) / u32{First::kSize} % P::kVector : 0;
   }
-  TENFOLD_INLINE void apply(const Call& call, Totals<P>& totals) {
-    if (!exists_) return;
-    settle<false>(call);
-    Element elements[P::kVector];
-    TENFOLD_UNROLL
-    for (int i = 0; i < P::kVector; ++i) {
-      elements[i] = packs_.map(call, i);
-      if constexpr (HasTotals<P>)
-        totals.add(i, P::terms(call, packs_.Pack<P, O, P::kVector>::get(i)...));
-    }
-    store(elements);
+  template <class Element, int kCount>
+  TENFOLD_INLINE void store(const Element (&elements)[kCount]) const {
+    First::store(targets[0], elements);
+    (Later::store(targets[Later::kIndex], elements), ...);
   }
 
-  /// Takes one of the elements of a line that lie before its first vector or after its last.
-  TENFOLD_INLINE void apply_to_edge(const Call& call, const Tile<P>& tile, u32 line, u32 which) {
-    start_line(call, tile, line);
-    const u32 width = tile.width(call.geometry);
-    const u32 before = lesser(head(), width);
-    const u32 position = which + (which < before ? 0 : (width - before) / P::kVector * P::kVector);
-    if (position >= width) return;
-    move(call, position);
-    store<1>({Elements::map_at(call, cursor_)});
-  }
-
- private:
-  template <class Own>
-  TENFOLD_INLINE static constexpr bool is_fixed() {
-    return ((P::kFixed >> Own::kIndex) & 1) != 0;
-  }
   /// As far as the compiler can know it.
   template <class Own>
   TENFOLD_INLINE static i64 stride(const Call& call) {
@@ -108,54 +76,102 @@ class LineVector<P, List<O...>, List<First, Later...>> {
                ? 0
                : Cursor<P>::field(call, Own::kIndex, Slots::kPositionStride);
   }
-  TENFOLD_INLINE void start_line(const Call& call, const Tile<P>& tile, u32 line) {
-    cursor_ = Cursor<P>::line(call, tile.line + line);
-    targets_ = locate_targets<P>(call, tile.line + line);
-    move(call, static_cast<i64>(tile.position(call.geometry)));
-  }
-  TENFOLD_INLINE void move(const Call& call, i64 positions) {
-    ((cursor_.at[O::kIndex] += positions * stride<O>(call)), ...);
-    targets_[0] += positions * First::kSize;
-    ((targets_[Later::kIndex] += positions * Later::kSize), ...);
-  }
-  [[nodiscard]] TENFOLD_INLINE u32 head() const {
-    return P::kPeels ? static_cast<u32>(-targets_[0]) / u32{First::kSize} % P::kVector : 0;
-  }
-  template <int kCount>
-  TENFOLD_INLINE void store(const Element (&elements)[kCount]) const {
-    First::store(targets_[0], elements);
-    (Later::store(targets_[Later::kIndex], elements), ...);
-  }
-
-  Elements packs_;
-  Cursor<P> cursor_;
-  Array<i64, P::kWidth> targets_;
-  bool exists_;
-  bool clipped_;
 };
 
-/// One thread's share of a line, or of a column.
-template <class P>
-TENFOLD_INLINE void apply_sweep(const typename P::Call& call, const Tile<P>& tile, u32 outer,
-                                Pair<u32> range, u32 step, Totals<P>& totals) {
-  const auto locate = [&](LineVector<P>& vector, u32 inner) TENFOLD_LAMBDA {
-    vector.locate(call, tile, P::kDownward ? inner : outer, P::kDownward ? outer : inner);
-  };
+/// A vector of each operand, on its way from memory. `fetch` and `settle` take the operands that
+/// are `kFixed`, which a thread loads once for a line or a column, or else the others.
+template <class P, class = typename P::Operands>
+struct LineVector;
+
+template <class P, class... O>
+struct LineVector<P, List<O...>> {
+  using Call = typename P::Call;
+  using Elements = Packs<P, P::kVector, Slots::kPositionStride>;
+  template <class Own>
+  using Part = Pack<P, Own, P::kVector>;
+
+  Elements packs;
+  Spot<P> spot;
+
+  template <bool kFixed>
+  TENFOLD_INLINE void fetch(const Call& call, bool exists) {
+    ((is_fixed(O::kIndex) == kFixed
+          ? packs.Pack<P, O, P::kVector>::fetch(call, address<O>(),
+                                                Spot<P>::template stride<O>(call), P::kVector,
+                                                exists, Part<O>::reaches_out(call, address<O>()))
+          : void()),
+     ...);
+  }
+  template <bool kFixed>
+  TENFOLD_INLINE void settle(const Call& call) {
+    ((is_fixed(O::kIndex) == kFixed
+          ? packs.Pack<P, O, P::kVector>::settle(call, address<O>(),
+                                                 Part<O>::reaches_out(call, address<O>()))
+          : void()),
+     ...);
+  }
+  TENFOLD_INLINE void apply(const Call& call, Totals<P>& totals) {
+    settle<false>(call);
+    decltype(packs.map(call, 0)) elements[P::kVector];
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kVector; ++i) {
+      elements[i] = packs.map(call, i);
+      if constexpr (HasTotals<P>)
+        totals.add(i, P::terms(call, packs.Pack<P, O, P::kVector>::get(i)...));
+    }
+    spot.store(elements);
+  }
+
+ private:
+  TENFOLD_INLINE static constexpr bool is_fixed(int operand) {
+    return ((P::kFixed >> operand) & 1) != 0;
+  }
+  template <class Own>
+  [[nodiscard]] TENFOLD_INLINE i64 address() const {
+    return spot.cursor.at[Own::kIndex];
+  }
+};
+
+/// Takes the vectors `first`, `first + step`, ... of a line or column, which starts at `start`.
+/// `locate` points a spot at one, and returns whether it exists.
+template <class P, class Locate>
+TENFOLD_INLINE void apply_sweep(const typename P::Call& call, const Spot<P>& start, u32 first,
+                                u32 end, u32 step, Totals<P>& totals, Locate locate) {
   LineVector<P> fixed;
-  locate(fixed, 0);
-  fixed.template fetch<true>(call);
+  fixed.spot = start;
+  fixed.template fetch<true>(call, true);
   fixed.template settle<true>(call);
   TENFOLD_NO_UNROLL
-  for (u32 inner = range.first; inner < range.second; inner += P::kBatch * step) {
+  for (; first < end; first += P::kBatch * step) {
     LineVector<P> vectors[P::kBatch];
+    bool exists[P::kBatch];
     TENFOLD_UNROLL
     for (int i = 0; i < P::kBatch; ++i) {
       vectors[i] = fixed;
-      locate(vectors[i], inner + i * step);
-      vectors[i].template fetch<false>(call);
+      exists[i] = locate(vectors[i].spot, first + i * step) & (i == 0 || first + i * step < end);
+      vectors[i].template fetch<false>(call, exists[i]);
     }
     TENFOLD_UNROLL
-    for (LineVector<P>& vector : vectors) vector.apply(call, totals);
+    for (int i = 0; i < P::kBatch; ++i) {
+      if (exists[i]) vectors[i].apply(call, totals);
+    }
+  }
+}
+
+/// Takes one by one the elements that lie before a line's first vector or after its last.
+template <class P>
+TENFOLD_INLINE void apply_edges(const typename P::Call& call, const Tile<P>& tile, u32 width) {
+  TENFOLD_NO_UNROLL
+  for (u32 i = thread_index(); i < tile.lines * P::kEdge; i += kThreads) {
+    const Spot<P> line = Spot<P>::line(call, tile, i / P::kEdge);
+    const u32 head = lesser(line.head(), width);
+    const u32 which = i % P::kEdge;
+    const u32 position = which + (which < head ? 0 : (width - head) / P::kVector * P::kVector);
+    if (position >= width) continue;
+    const Spot<P> spot = line.moved(call, position);
+    const decltype(LineVector<P>::Elements::map_at(call, {})) element[]{
+        LineVector<P>::Elements::map_at(call, spot.cursor)};
+    spot.store(element);
   }
 }
 
@@ -164,26 +180,36 @@ TENFOLD_INLINE void apply_tile(const typename P::Call& call, u32 block) {
   const Geometry& g = call.geometry;
   const Team team = Team::of(g);
   const Tile<P> tile(g, block);
-  const u32 lines = team.y < g.down ? tile.lines : 0;
-  const u32 vectors = team.y < g.down ? tile.width(g) / P::kVector : 0;
-  Totals<P> totals;
+  const u32 width = kept(tile.width(g));
+  const u32 lines = kept(team.y < g.down ? tile.lines : 0);
   if constexpr (P::kDownward) {
+    const u32 vectors = team.y < lines ? width / P::kVector : 0;
     TENFOLD_NO_UNROLL
-    for (u32 vector = team.x; vector < vectors; vector += g.across) {
-      totals = {};
-      apply_sweep(call, tile, vector, {team.y, lines}, g.down, totals);
-      if constexpr (HasTotals<P>) totals.keep(call, team.y, vector * P::kVector);
+    for (u32 x = team.x * P::kVector; x < vectors * P::kVector; x += g.across * P::kVector) {
+      Totals<P> totals;
+      apply_sweep(call, Spot<P>::line(call, tile, 0).moved(call, x), team.y, lines, g.down, totals,
+                  [&](Spot<P>& spot, u32 y) TENFOLD_LAMBDA {
+                    const Spot<P> line = Spot<P>::line(call, tile, y);
+                    spot = line.moved(call, line.head() + x);
+                    return !P::kPeels || line.head() + x + P::kVector <= width;
+                  });
+      if constexpr (HasTotals<P>) totals.keep(call, team.y, x);
     }
   } else {
     TENFOLD_NO_UNROLL
-    for (u32 line = team.y; line < lines; line += g.down)
-      apply_sweep(call, tile, line, {team.x, vectors}, g.across, totals);
+    for (u32 y = team.y; y < lines; y += g.down) {
+      const Spot<P> line = Spot<P>::line(call, tile, y);
+      const Spot<P> start = line.moved(call, line.head());
+      const u32 vectors = (width - lesser(line.head(), width)) / P::kVector;
+      Totals<P> none;
+      apply_sweep(call, start, team.x, vectors, g.across, none,
+                  [&](Spot<P>& spot, u32 vector) TENFOLD_LAMBDA {
+                    spot = start.moved(call, vector * P::kVector);
+                    return true;
+                  });
+    }
   }
-  if constexpr (P::kEdge != 0) {
-    TENFOLD_NO_UNROLL
-    for (u32 i = thread_index(); i < tile.lines * P::kEdge; i += kThreads)
-      LineVector<P>().apply_to_edge(call, tile, i / P::kEdge, i % P::kEdge);
-  }
+  if constexpr (P::kEdge != 0) apply_edges(call, tile, width);
 }
 
 template <class P>

@@ -1,0 +1,67 @@
+"""Each way in which a GPU's blocks divide the phases of a fused function."""
+
+import re
+
+import numpy as np
+import pytest
+from devices import Device, forced
+from fused_reference import Call
+from reference import draw, misaligned, same_bits
+
+pytestmark = pytest.mark.cuda
+
+#: The function, type, shape, axes and misalignment, and what the backward pass's plan says.
+KERNELS = {
+    "one leaf": ("softmax", "float16", (450, 13), (1,), 1, "1 across.*holds"),
+    "short rows": ("rms_norm", "bfloat16", (70, 128), (1,), 0, "4 across.*holds.*totals"),
+    "odd rows": ("log_softmax", "bfloat16", (23, 197), (1,), 0, "13 across.*holds"),
+    "long rows": ("layer_norm", "float32", (19, 2400), (1,), 1, "300 across.*holds.*totals"),
+    "several runs": ("layer_norm", "bfloat16", (3, 9, 200), (0, 2), 1, "fused(?!.*holds)"),
+    "a cluster": ("cross_entropy", "float32", (2, 9001), (1,), 0, "split 5.*holds"),
+    "clusters twice": ("rms_norm", "float64", (9, 4100), (1,), 0, "split 3.*holds.*totals"),
+    "columns": ("log_softmax", "float32", (2, 9, 600), (1,), 0, "fused.*line 600"),
+    "too many steps": ("softmax", "float32", (3000, 40), (0,), 1, "one by one"),
+}
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_fused_kernel_gives_the_bits_of_its_phases(kernel):
+    name, dtype, shape, axes, offset, plan = KERNELS[kernel]
+    gpu, rng = Device("cuda"), np.random.default_rng(len(kernel))
+    run = Call(name, misaligned(draw(rng, shape, dtype), offset), axes, rng, extras=False)
+    if "norm" in name:
+        run.weight = draw(rng, shape[-1:], dtype)
+        run.bias = draw(rng, shape[-1:], dtype) if name == "layer_norm" else None
+    with forced(streams=True):
+        assert re.search(plan, run.backward_plan(gpu).describe(), re.DOTALL)
+        got = run.check(gpu)
+    with forced(unfused=True):
+        assert "fused" not in run.backward_plan(gpu).describe()
+        y = run.forward(gpu)
+        assert same_bits(got[:2], (y, run.backward(gpu, y)[0]))
+
+
+def test_weight_gradients_ignore_where_the_arrays_start():
+    gpu, rng = Device("cuda"), np.random.default_rng(0)
+    run = Call("rms_norm", draw(rng, (70, 128), "float32"), (1,), rng, extras=False)
+    run.weight = draw(rng, (128,), "float32")
+    with forced(streams=True):
+        assert "totals" in run.backward_plan(gpu).describe()
+        want = run.backward(gpu, None)
+        run.x, run.grad = misaligned(run.x, 1), misaligned(run.grad, 3)
+        assert same_bits(run.backward(gpu, None), want)
+
+
+def test_rows_with_gaps_between_them():
+    gpu, rng = Device("cuda"), np.random.default_rng(1)
+    for shape, is_held in [((40, 100), False), ((3, 2500), True)]:
+        x = draw(rng, shape, "float32")[:, 1:-2]
+        assert ("holds" in gpu.explain(x, "softmax")) == is_held
+        assert same_bits(gpu.softmax(x), gpu.softmax(x.copy()))
+
+
+def test_a_call_that_feeds_its_values_on_the_chip_needs_no_workspace():
+    x = np.zeros((300, 500), np.float32)
+    assert "workspace: 0 bytes" in Device("cuda").explain(x, "layer_norm")
+    with forced(unfused=True):
+        assert "workspace: 0 bytes" not in Device("cuda").explain(x, "layer_norm")
