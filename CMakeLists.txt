@@ -43,8 +43,14 @@ file(GLOB simd_sources src/cpu/kernels/*.cpp)
 # into branches, which vectorise badly or not at all.
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
   "$<$<NOT:$<CONFIG:Debug>>:-O3>;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns;-fno-tree-pre;-fno-tree-sink>")
-if(TENFOLD_SANITIZERS)
-  # Parsing the standard library is most of such a build, so each folder is one unit.
+# Parsing the standard library would be half of the build.
+set(standard_headers <algorithm> <complex> <filesystem> <functional> <map> <memory> <mutex> <optional>
+    <span> <sstream> <string> <unordered_map> <vector>)
+if(NOT TENFOLD_SANITIZERS)
+  target_precompile_headers(tenfold_engine PRIVATE ${standard_headers})
+  set_source_files_properties(${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+else()
+  # Each folder is one unit, which also shows an include that the precompiled ones would hide.
   set_target_properties(tenfold_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(folder api base c cpu cuda expr plan)
     file(GLOB_RECURSE group src/${folder}/*.cpp)

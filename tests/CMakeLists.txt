@@ -4,6 +4,7 @@ find_package(GTest REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_executable(tenfold_tests ${sources})
 target_compile_options(tenfold_tests PRIVATE -O0)
+target_precompile_headers(tenfold_tests PRIVATE <gtest/gtest.h> ${standard_headers})
 target_link_libraries(tenfold_tests PRIVATE tenfold_engine GTest::gtest_main)
 set_target_properties(tenfold_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 
