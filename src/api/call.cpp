@@ -58,7 +58,7 @@ Element scalar_value(const ScalarSlot& slot, const Call& call, i64 count) {
       }
       return encode(parameters[slot.index], slot.dtype, "a parameter");
     case ScalarSlot::Source::constant:
-      return encode(call.map.entries[slot.index].node->constant, slot.dtype, "a constant");
+      return encode(call.map->entries[slot.index].node->constant, slot.dtype, "a constant");
     case ScalarSlot::Source::alpha:
       return encode(options.alpha, slot.dtype, "alpha");
     case ScalarSlot::Source::beta:
@@ -157,11 +157,11 @@ void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
 void execute(const Prepared& prepared, const Problem& problem, const Carry* carry,
              Addresses addresses) {
   const OwnOperands operands(prepared, problem);
-  const FlatExpr map(problem.map);
+  const auto map = problem.map.empty() ? nullptr : known_map(problem.map);
   const Launch launch{problem.options.stream, problem.options.workspace};
   Bindings bindings;
   bindings.addresses = addresses;
-  bind(prepared, {problem, map, operands.get(), launch, carry}, bindings);
+  bind(prepared, {problem, map ? &map->flat : nullptr, operands.get(), launch, carry}, bindings);
   if (prepared.writes()) prepared.executor->run(bindings);
 }
 

@@ -8,7 +8,7 @@ namespace tenfold {
 /// What one run takes from its caller.
 struct Call {
   const Problem& problem;
-  const FlatExpr& map;
+  const FlatExpr* map;  ///< May be null where there is none.
   const Operands& operands;
   Launch launch;
   const Carry* carry = nullptr;

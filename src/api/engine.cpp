@@ -15,6 +15,7 @@ namespace tenfold {
 namespace {
 
 constexpr std::size_t kCachedPlans = 1024;
+constexpr std::size_t kKnownMaps = 32;
 
 /// Writes all that a plan depends on. Addresses are left out: a plan has a kernel for aligned
 /// pointers and one for the rest, and each run picks between them.
@@ -41,6 +42,7 @@ class Key {
     add_dims(view.shape);
     add_dims(view.strides);
   }
+  void add_map(const FlatExpr& map);
   void add_problem(const Problem& problem);
 
  private:
@@ -63,14 +65,7 @@ void Key::add_options(const Options& options) {
   for (const Scalar& parameter : options.parameters) add(parameter.kind(), parameter.field());
 }
 
-void Key::add_problem(const Problem& problem) {
-  add(problem.op, problem.inputs.size(), problem.outputs.size(), problem.map.size(),
-      problem.functor.has_value(), problem.atomic, problem.fused);
-  add_dims(problem.axes);
-  for (const ConstView& input : problem.inputs) add_view(input);
-  for (const View& output : problem.outputs) add_view(output);
-  add_options(problem.options);
-  const FlatExpr map(problem.map);
+void Key::add_map(const FlatExpr& map) {
   add(map.entries.size());
   for (const auto& [node, ids] : map.entries) {
     add(node->kind, node->code, node->constant.kind(), node->constant.field(), ids[0], ids[1],
@@ -81,6 +76,16 @@ void Key::add_problem(const Problem& problem) {
         dtype.value_or(DType::boolean));
   }
   for (const int root : map.roots) add(root);
+}
+
+void Key::add_problem(const Problem& problem) {
+  add(problem.op, problem.inputs.size(), problem.outputs.size(), problem.map.size(),
+      problem.functor.has_value(), problem.atomic, problem.fused);
+  add_dims(problem.axes);
+  for (const ConstView& input : problem.inputs) add_view(input);
+  for (const View& output : problem.outputs) add_view(output);
+  add_options(problem.options);
+  if (!problem.map.empty()) add_text(known_map(problem.map)->key);
   if (const auto& functor = problem.functor) {
     add(functor->dtype, functor->width, functor->cpu || functor->cpu_with_arguments,
         functor->arguments.size(), functor->shared_bytes);
@@ -125,6 +130,18 @@ std::shared_ptr<const Prepared> plan(const Request& request, std::string_view ar
 }
 
 }  // namespace
+
+std::shared_ptr<const KnownMap> known_map(const std::vector<Expr>& map) {
+  thread_local LruCache<const KnownMap> known(kKnownMaps);
+  thread_local std::string addresses;
+  Key roots(addresses);
+  for (const Expr& root : map) roots.add(reinterpret_cast<std::intptr_t>(&root.node()));
+  return known.get(addresses, [&] {
+    auto made = std::make_shared<KnownMap>(KnownMap{map, FlatExpr(map)});
+    Key(made->key).add_map(made->flat);
+    return made;
+  });
+}
 
 std::shared_ptr<const Prepared> prepare(const Problem& problem, std::string_view architecture,
                                         const Carry* carry) {

@@ -22,6 +22,14 @@ struct Prepared {
   }
 };
 
+/// What every call needs of its map. Each thread keeps its last few, whose nodes never change.
+struct KnownMap {
+  std::vector<Expr> roots;  ///< They keep the nodes, by whose addresses it is found.
+  FlatExpr flat;
+  std::string key{};
+};
+std::shared_ptr<const KnownMap> known_map(const std::vector<Expr>& map);
+
 std::shared_ptr<const Prepared> prepare(const Problem& problem, std::string_view architecture = {},
                                         const Carry* carry = nullptr);
 

@@ -16,7 +16,7 @@ struct Plan::Impl {
 
   void call(const Operands& operands, const Launch& launch, bool runs) const {
     Bindings bindings;
-    bind(*prepared, {problem, map, operands, launch}, bindings);
+    bind(*prepared, {problem, &map, operands, launch}, bindings);
     if (!prepared->writes()) return;
     runs ? prepared->executor->run(bindings) : prepared->executor->check(bindings);
   }

@@ -112,13 +112,14 @@ void Executor::run(const Bindings& bindings) const {
   const Context::Current current(context, bindings.launch.stream);
   if (bindings.addresses == Addresses::checked) check_pointers(context, bindings);
   // Compile every phase before launching any, so that a failure writes nothing.
-  bool needs_scratch = launches_.size() > 1 || fed_room_ != 0;
+  const Pass& first = launches_[0].for_pointers(bindings);
+  const auto pass_of = [&](const Passes& passes) -> const Pass& {
+    return &passes == &launches_[0] ? first : passes.for_pointers(bindings);
+  };
   for (const Passes& passes : launches_) {
-    if (!passes.writes()) continue;
-    const Pass& pass = passes.for_pointers(bindings);
-    pass.kernel(context);
-    needs_scratch |= pass.workspace_size() != 0;
+    if (passes.writes()) pass_of(passes).kernel(context);
   }
+  const bool needs_scratch = launches_.size() > 1 || fed_room_ != 0 || first.workspace_size() != 0;
   Scratch scratch =
       needs_scratch ? context.scratch().acquire(bindings.launch, workspace_size_) : Scratch{};
   void* fed = scratch.partials;
@@ -127,7 +128,7 @@ void Executor::run(const Bindings& bindings) const {
   const std::size_t fed_words = fed_room_ / sizeof *scratch.partials;
   scratch.partials += fed_words;
   for (const Passes& passes : launches_) {
-    if (passes.writes()) passes.for_pointers(bindings).launch(context, bindings, fed, scratch);
+    if (passes.writes()) pass_of(passes).launch(context, bindings, fed, scratch);
   }
 }
 
