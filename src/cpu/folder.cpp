@@ -303,6 +303,10 @@ Strided Folder::load(const Block& block, int operand, i64 width, char* room) con
     return {first, width * size, size};
   }
   if (in_place && (rows.along == 0 || rows.down == 0)) return rows;
+  // Where slots lie far apart, it is the next leaf that is wanted, or else the next piece.
+  const i64 ahead = std::abs(strides[1]) <= kWideBytes        ? kPrefetchBytes
+                    : s_.tree.run().extent > block.slots ? block.slots * s_.tree.run().strides[operand]
+                                                              : counts[2] * size;
   char* to = room;
   for (i64 i = 0; i < counts[0]; ++i) {
     for (i64 j = 0; j < counts[1]; ++j, to += counts[2] * size) {
@@ -311,7 +315,7 @@ Strided Folder::load(const Block& block, int operand, i64 width, char* room) con
         s_.map.count(reinterpret_cast<i64*>(to), reinterpret_cast<i64>(from), strides[2],
                      counts[2]);
       } else {
-        prefetch(from, std::abs(strides[1]) <= kWideBytes ? kPrefetchBytes : counts[2] * size);
+        prefetch(from, ahead);
         if (!in_place) s_.map.copy(to, size, from, strides[2], counts[2], size);
       }
     }

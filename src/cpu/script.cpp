@@ -53,7 +53,10 @@ class Chainer {
   std::vector<Script::Task> tasks() {
     for (int id = 0; id < std::ssize(code_); ++id) {
       const Instruction& step = code_[id];
-      if (is_widened_on_load(id)) continue;
+      if (widens_operand(step)) {
+        add_widening(id);
+        continue;
+      }
       if (const auto kinds = links(step)) {
         add_links(id, *kinds);
         continue;
@@ -75,12 +78,16 @@ class Chainer {
   [[nodiscard]] std::optional<std::array<Link::Kind, 2>> links(const Instruction& step) const {
     return chains_ ? links_of(code_, step) : std::nullopt;
   }
-  /// Whether it is an operand's widening that only chains read, which they do as they load.
-  bool is_widened_on_load(int id) {
-    const Instruction& step = code_[id];
-    return fused_[id] = chains_ && step.kind == Step::convert && step.dtype == DType::float32 &&
-                        is_half(code_[step.a].dtype) && code_[step.a].kind == Step::operand &&
-                        !wanted_[id];
+  [[nodiscard]] bool widens_operand(const Instruction& step) const {
+    return chains_ && step.kind == Step::convert && step.dtype == DType::float32 &&
+           is_half(code_[step.a].dtype) && code_[step.a].kind == Step::operand;
+  }
+  /// Links widen as they load, so it is stored only for what is no link.
+  void add_widening(int id) {
+    fused_[id] = true;
+    if (!wanted_[id]) return;
+    read(Link::Kind::load, id);
+    chain_.push_back({Link::Kind::store, held_ = id});
   }
 
   void read(Link::Kind kind, int id, int condition = -1) {

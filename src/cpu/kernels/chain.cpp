@@ -21,40 +21,72 @@ using Halves = hn::Rebind<u16, Floats>;
 using Vector = hn::Vec<Floats>;
 constexpr int kLanes = hn::MaxLanes(Floats{});
 
+/// How a link finds its value in a row.
+enum class Form { singles, bf16s, f16s, constant };
+constexpr int code_of(Link::Kind kind, Form form) {
+  return 4 * static_cast<int>(kind) + static_cast<int>(form);
+}
+
+/// A link with its addresses, so that one jump leads to its instructions.
+struct BoundLink {
+  int code;
+  DType dtype;
+  Strided value{};
+  Strided condition{};
+
+  BoundLink(const Link& link, const Strided* values) : dtype(link.dtype) {
+    if (link.value >= 0) value = values[link.value];
+    if (link.condition >= 0) condition = values[link.condition];
+    code = code_of(link.kind, value.along == 0             ? Form::constant
+                              : dtype == DType::float32  ? Form::singles
+                              : dtype == DType::bfloat16 ? Form::bf16s
+                                                         : Form::f16s);
+  }
+};
+
 /// `kCount` vectors of one row. A lone one may be short.
 template <int kCount>
 class Strip {
  public:
-  TENFOLD_INLINE Strip(const Strided* values, i64 row, i64 position, i64 lanes)
-      : values_(values), row_(row), position_(position), lanes_(lanes) {
+  TENFOLD_INLINE Strip(i64 position, i64 lanes) : position_(position), lanes_(lanes) {
     each([&](int i) TENFOLD_LAMBDA { x_[i] = hn::Zero(Floats{}); });
   }
 
-  TENFOLD_INLINE void run(const Link& link) {
+  TENFOLD_INLINE void run(const BoundLink& link) {
     using enum Link::Kind;
-#define TENFOLD_CASE(kind, result)                                                        \
-  case kind:                                                                              \
-    return combine(link, [&]([[maybe_unused]] Vector x, Vector y, [[maybe_unused]] int i) \
+#define TENFOLD_CASE(kind, form, result)                                                        \
+  case code_of(kind, Form::form):                                                                              \
+    return combine<Form::form>(link, [&]([[maybe_unused]] Vector x, Vector y, [[maybe_unused]] int i) \
                              TENFOLD_LAMBDA { return result; })
-    switch (link.kind) {
-      TENFOLD_CASE(load, y);
-      TENFOLD_CASE(add, hn::Add(x, y));
-      TENFOLD_CASE(subtract, hn::Sub(x, y));
-      TENFOLD_CASE(subtract_from, hn::Sub(y, x));
-      TENFOLD_CASE(multiply, hn::Mul(x, y));
-      TENFOLD_CASE(divide, hn::Div(x, y));
-      TENFOLD_CASE(divide_into, hn::Div(y, x));
-      TENFOLD_CASE(keep_if, hn::IfThenElse(is_false(link.condition, i), y, x));
-      TENFOLD_CASE(keep_unless, hn::IfThenElse(is_false(link.condition, i), x, y));
-      case exp:
+#define TENFOLD_CASES(kind, result) \
+  TENFOLD_CASE(kind, singles, result); TENFOLD_CASE(kind, bf16s, result); \
+  TENFOLD_CASE(kind, f16s, result); TENFOLD_CASE(kind, constant, result)
+    switch (link.code) {
+      TENFOLD_CASES(load, y);
+      TENFOLD_CASES(add, hn::Add(x, y));
+      TENFOLD_CASES(subtract, hn::Sub(x, y));
+      TENFOLD_CASES(subtract_from, hn::Sub(y, x));
+      TENFOLD_CASES(multiply, hn::Mul(x, y));
+      TENFOLD_CASES(divide, hn::Div(x, y));
+      TENFOLD_CASES(divide_into, hn::Div(y, x));
+      TENFOLD_CASES(keep_if, hn::IfThenElse(is_false(link.condition, i), y, x));
+      TENFOLD_CASES(keep_unless, hn::IfThenElse(is_false(link.condition, i), x, y));
+      case code_of(exp, Form::constant):
         return exponentiate();
-      case canonical:
+      case code_of(canonical, Form::constant):
         return each([&](int i) TENFOLD_LAMBDA {
           x_[i] = hn::IfThenElse(hn::IsNaN(x_[i]), hn::Set(Floats{}, quiet_nan<f32>()), x_[i]);
         });
-      case store:
-        return write(link);
+      case code_of(store, Form::singles):
+        return write<Form::singles>(link.value);
+      case code_of(store, Form::bf16s):
+        return write<Form::bf16s>(link.value);
+      case code_of(store, Form::f16s):
+        return write<Form::f16s>(link.value);
+      default:
+        __builtin_unreachable();
     }
+#undef TENFOLD_CASES
 #undef TENFOLD_CASE
   }
 
@@ -66,10 +98,8 @@ class Strip {
   }
 
   template <class T>
-  [[nodiscard]] TENFOLD_INLINE T* address(int value) const {
-    const Strided& place = values_[value];
-    return reinterpret_cast<T*>(const_cast<char*>(place.first) + row_ * place.down +
-                                position_ * place.along);
+  [[nodiscard]] TENFOLD_INLINE T* address(const Strided& place) const {
+    return reinterpret_cast<T*>(const_cast<char*>(place.first)) + position_;
   }
   template <class Tag>
   TENFOLD_INLINE auto get(Tag tag, const hn::TFromD<Tag>* from, int i) const {
@@ -111,35 +141,34 @@ class Strip {
                           rounded);
   }
 
-  [[nodiscard]] TENFOLD_INLINE auto is_false(int condition, int i) const {
-    const u8* const flags = address<u8>(condition);
-    const auto words = values_[condition].along == 0
-                           ? hn::Set(Words{}, *flags)
-                           : hn::PromoteTo(Words{}, get(hn::Rebind<u8, Floats>{}, flags, i));
+  [[nodiscard]] TENFOLD_INLINE auto is_false(const Strided& flags, int i) const {
+    const auto words = flags.along == 0
+                           ? hn::Set(Words{}, static_cast<u8>(*flags.first))
+                           : hn::PromoteTo(Words{}, get(hn::Rebind<u8, Floats>{}, address<u8>(flags), i));
     return hn::RebindMask(Floats{}, hn::Eq(words, hn::Zero(Words{})));
   }
 
-  template <class Function>
-  TENFOLD_INLINE void combine(const Link& link, Function function) {
+  template <Form kForm, class Function>
+  TENFOLD_INLINE void combine(const BoundLink& link, Function function) {
     const auto with = [&](auto other) TENFOLD_LAMBDA {
       each([&](int i) TENFOLD_LAMBDA { x_[i] = function(x_[i], other(i), i); });
     };
-    const f32* const singles = address<f32>(link.value);
-    const u16* const halves = address<u16>(link.value);
-    if (values_[link.value].along == 0) {
-      const Vector y = hn::Set(Floats{}, link.dtype == DType::float32    ? *singles
-                                         : link.dtype == DType::bfloat16 ? bf16{*halves}.widen()
-                                                                         : f16{*halves}.widen());
+    if constexpr (kForm == Form::constant) {
+      const char* const first = link.value.first;
+      const Vector y = hn::Set(Floats{}, link.dtype == DType::float32    ? *reinterpret_cast<const f32*>(first)
+                                         : link.dtype == DType::bfloat16 ? reinterpret_cast<const bf16*>(first)->widen()
+                                                                         : reinterpret_cast<const f16*>(first)->widen());
       with([&](int /*i*/) TENFOLD_LAMBDA { return y; });
-    } else if (link.dtype == DType::float32) {
+    } else if constexpr (kForm == Form::singles) {
+      const f32* const singles = address<f32>(link.value);
       with([&](int i) TENFOLD_LAMBDA { return get(Floats{}, singles, i); });
-    } else if (link.dtype == DType::bfloat16) {
-      with([&](int i) TENFOLD_LAMBDA {
-        return hn::BitCast(Floats{},
-                           hn::ShiftLeft<16>(hn::PromoteTo(Words{}, get(Halves{}, halves, i))));
-      });
     } else {
-      with([&](int i) TENFOLD_LAMBDA { return widen_f16(get(Halves{}, halves, i)); });
+      const u16* const halves = address<u16>(link.value);
+      with([&](int i) TENFOLD_LAMBDA {
+        const auto words = get(Halves{}, halves, i);
+        if constexpr (kForm == Form::f16s) return widen_f16(words);
+        return hn::BitCast(Floats{}, hn::ShiftLeft<16>(hn::PromoteTo(Words{}, words)));
+      });
     }
   }
 
@@ -150,28 +179,26 @@ class Strip {
     each([&](int i) TENFOLD_LAMBDA { x_[i] = hn::Load(Floats{}, lanes + i * kLanes); });
   }
 
-  TENFOLD_INLINE void write(const Link& link) const {
-    f32* const singles = address<f32>(link.value);
-    u16* const halves = address<u16>(link.value);
-    if (link.dtype == DType::float32) {
-      each([&](int i) TENFOLD_LAMBDA { put(x_[i], Floats{}, singles, i); });
-    } else if (link.dtype == DType::float16) {
-      each([&](int i) TENFOLD_LAMBDA { put(narrow_to_f16(x_[i]), Halves{}, halves, i); });
+  template <Form kForm>
+  TENFOLD_INLINE void write(const Strided& place) const {
+    auto* const to = address<If<kForm == Form::singles, f32, u16>>(place);
+    if constexpr (kForm == Form::singles) {
+      each([&](int i) TENFOLD_LAMBDA { put(x_[i], Floats{}, to, i); });
+    } else if constexpr (kForm == Form::f16s) {
+      each([&](int i) TENFOLD_LAMBDA { put(narrow_to_f16(x_[i]), Halves{}, to, i); });
     } else if constexpr (kCount == 1) {
-      put(hn::TruncateTo(Halves{}, hn::ShiftRight<16>(narrow_to_bf16(x_[0]))), Halves{}, halves, 0);
+      put(hn::TruncateTo(Halves{}, hn::ShiftRight<16>(narrow_to_bf16(x_[0]))), Halves{}, to, 0);
     } else {
       const hn::Repartition<u16, Floats> pair;
       each([&](int i) TENFOLD_LAMBDA {
         if (i % 2 != 0) return;
         const auto low = hn::BitCast(pair, narrow_to_bf16(x_[i]));
         const auto high = hn::BitCast(pair, narrow_to_bf16(x_[i | 1]));
-        put(hn::ConcatOdd(pair, high, low), pair, halves, i);
+        put(hn::ConcatOdd(pair, high, low), pair, to, i);
       });
     }
   }
 
-  const Strided* values_;
-  i64 row_;
   i64 position_;
   i64 lanes_;
   Vector x_[kCount];
@@ -179,22 +206,29 @@ class Strip {
 
 /// Takes strips of `kCount` vectors from `position` on, and returns where they end.
 template <int kCount>
-[[gnu::noinline]] i64 run_strips(std::span<const Link> chain, const Strided* values, i64 row,
-                                 i64 position, i64 width) {
+[[gnu::noinline]] i64 run_strips(std::span<const BoundLink> chain, i64 position, i64 width) {
   for (; width - position >= (kCount == 1 ? 1 : kCount * kLanes); position += kCount * kLanes) {
-    Strip<kCount> strip(values, row, position, width - position);
-    for (const Link& link : chain) strip.run(link);
+    Strip<kCount> strip(position, width - position);
+    for (const BoundLink& link : chain) strip.run(link);
   }
   return position;
 }
 
-void run_chain(std::span<const Link> chain, const Strided* values, i64 height, i64 width) {
+void run_chain(std::span<const Link> links, const Strided* values, i64 height, i64 width) {
+  thread_local std::vector<BoundLink> spare;
+  std::vector<BoundLink> chain = std::move(spare);
+  chain.clear();
+  for (const Link& link : links) chain.emplace_back(link, values);
   for (i64 row = 0; row < height; ++row) {
-    i64 position = run_strips<8>(chain, values, row, 0, width);
-    if (width - position >= 4 * kLanes)
-      position = run_strips<4>(chain, values, row, position, width);
-    if (position < width) run_strips<1>(chain, values, row, position, width);
+    i64 position = run_strips<8>(chain, 0, width);
+    if (width - position >= 4 * kLanes) position = run_strips<4>(chain, position, width);
+    if (position < width) run_strips<1>(chain, position, width);
+    for (BoundLink& link : chain) {
+      link.value.first += link.value.down;
+      link.condition.first += link.condition.down;
+    }
   }
+  spare = std::move(chain);
 }
 
 }  // namespace
