@@ -21,8 +21,10 @@ Instructions joined_code(const Phase& phase, std::vector<int>& stored) {
     step.a = ids[step.a];
     code.push_back(step);
   }
-  for (const Target& target : phase.targets)
-    stored.push_back(add_canonical(code, ids[target.value]));
+  for (const Target& target : phase.targets) {
+    const int id = ids[target.value];
+    stored.push_back(target.role == Target::Role::total ? id : add_canonical(code, id));
+  }
   return code;
 }
 
@@ -38,6 +40,7 @@ struct Tiling {
   i64 tiles_per_sheet;
   std::vector<int> stored{};
   Script script;
+  ElementLoop add = nullptr;  ///< For the terms of totals.
 
   Tiling(const Phase& phase, const Layout& layout)
       : phase(phase),
@@ -53,6 +56,11 @@ struct Tiling {
           return Script(code, stored, piece * rows_per_tile);
         }()) {
     outer = outer.first(std::max<std::size_t>(outer.size(), 2) - 2);
+    if (const int total = phase.find(Target::Role::total); total >= 0) {
+      const int term = stored[total];
+      add = element_loop(script.code, {Instruction::Kind::apply, script.code[term].dtype, term,
+                                       term, -1, Fn::add});
+    }
   }
 
   static Axis axis_from_end(const Layout& layout, std::size_t place) {
@@ -72,6 +80,7 @@ class Applier {
     const std::size_t operands = t_.phase.operands.size();
     for (std::size_t i = 0; i < t_.stored.size(); ++i) {
       const Target& target = t_.phase.targets[i];
+      if (target.role == Target::Role::total) continue;
       const bool direct =
           is_dense(operands + i, info(target.dtype).size) && info(target.dtype).degree == 1;
       code_.redirect(t_.stored[i], direct ? frame_.targets[i] + offsets_[operands + i] : nullptr);
@@ -120,6 +129,11 @@ class Applier {
     const DTypeInfo& type = info(t_.phase.targets[target].dtype);
     Strided to = in_tile(frame_.targets[target], column);
     Strided from = code_.dense(t_.stored[target], code_.value(t_.stored[target]));
+    if (t_.phase.targets[target].role == Target::Role::total) {
+      for (i64 i = 0; i < height_; ++i, to.first += to.down, from.first += from.down)
+        t_.add(const_cast<char*>(to.first), to.first, from.first, nullptr, width_);
+      return;
+    }
     if (from.first == to.first && is_dense(column, type.size)) return;
     for (int word = 0; word < type.degree; ++word) {
       code_.copy(to, from, type.unit());

@@ -1,9 +1,9 @@
 #include "cpu/executor.hpp"
 
 #include "base/error.hpp"
-#include "cpu/blocks.hpp"
 #include "cpu/pass.hpp"
 #include "cpu/tasks.hpp"
+#include "cpu/totals.hpp"
 
 namespace tenfold::cpu {
 namespace {
@@ -15,8 +15,8 @@ constexpr i64 kBlocksPerThread = 4;
 /// A program's first phases, each scheduled for the same part of the problem.
 class Passes {
  public:
-  Passes(const Request& request, const Program& program, std::vector<Layout> layouts)
-      : phases_(program.phases), layouts_(std::move(layouts)) {
+  Passes(const Request& request, std::span<const Phase> phases, std::vector<Layout> layouts)
+      : phases_(phases), layouts_(std::move(layouts)) {
     for (std::size_t i = 0; i < layouts_.size(); ++i) {
       passes_.push_back(phases_[i].applies ? make_apply_pass(phases_[i], layouts_[i])
                                            : make_reduce_pass(request, phases_[i], layouts_[i]));
@@ -55,59 +55,90 @@ class Passes {
 class CpuExecutor final : public Executor {
  public:
   CpuExecutor(const Request& request, const Program& program, std::span<const Layout> layouts)
-      : whole_(request, program, {layouts.begin(), layouts.end()}), fed_bytes_(program.fed_bytes) {
+      : whole_(request, program.phases, {layouts.begin(), layouts.end()}),
+        fed_bytes_(program.fed_bytes) {
     if (!request.problem.fused || overrides().unfused || request.count * request.outputs == 0)
       return;
     const std::span<const Phase> within_rows = phases_within_rows(request, program);
     if (within_rows.size() < 2) return;
-    const Blocks blocks(request, within_rows, info(request.problem.inputs[0].dtype).size);
+    phases_.assign(within_rows.begin(), within_rows.end());
+    const int element_size = info(request.problem.inputs[0].dtype).size;
+    const i64 per_set = blocks_per_set(request, program, {request, phases_, element_size});
+    if (per_set != 0) phases_.back() = with_totals(phases_.back(), program.phases.back());
+    const Blocks blocks(request, phases_, element_size);
     if (blocks.count() == 1) return;
     for (const bool last : {false, true}) {
       std::vector<Layout> parts;
-      for (const Phase& phase : within_rows)
+      for (const Phase& phase : phases_)
         parts.push_back(make_layout(request, program, phase, blocks.extents(last)));
-      if (!in_blocks_.emplace_back(request, program, std::move(parts)).merge_as(whole_)) return;
+      if (!in_blocks_.emplace_back(request, phases_, std::move(parts)).merge_as(whole_)) return;
     }
     blocks_ = blocks;
+    if (per_set == 0) return;
+    blocks_per_task_ = per_set;
+    sets_.emplace(program.phases.back(), layouts.back(), ceil_div(blocks.count(), per_set),
+                  fed_bytes_);
+    sum_of_sets_ = make_reduce_pass(request, sets_->phase, sets_->layout);
   }
 
   void run(const Bindings& bindings) const override {
-    const auto fed = fed_bytes_ == 0 ? nullptr : std::make_unique_for_overwrite<char[]>(fed_bytes_);
-    const std::size_t done = blocks_ ? run_blocks(*blocks_, bindings, fed.get()) : 0;
-    whole_.run(done, bindings, fed.get(), {.alone = false},
+    const i64 bytes = sets_ ? sets_->fed_bytes : fed_bytes_;
+    const auto fed = bytes == 0 ? nullptr : std::make_unique_for_overwrite<char[]>(bytes);
+    const bool in_blocks = sets_ || (blocks_ && suits_threads(*blocks_));
+    if (in_blocks) run_blocks(*blocks_, bindings, fed.get());
+    Turn turn{.alone = false};
+    if (sets_) return sum_of_sets_->run({bindings, sets_->phase, sets_->layout, fed.get()}, turn);
+    whole_.run(in_blocks ? phases_.size() : 0, bindings, fed.get(), turn,
                [](Frame& /*frame*/, std::size_t /*phase*/) {});
   }
 
   [[nodiscard]] Family family() const override { return whole_[0].family(); }
   [[nodiscard]] bool fuses() const override { return blocks_.has_value(); }
   [[nodiscard]] std::string describe(std::size_t phase) const override {
-    const bool cut = blocks_ && phase < in_blocks_[0].size();
-    const Pass& pass = (cut ? in_blocks_[0] : whole_)[phase];
+    const bool cut = blocks_ && phase < phases_.size();
+    const Pass& pass = cut ? in_blocks_[0][phase] : sets_ ? *sum_of_sets_ : whole_[phase];
     return join(name(pass.family()), "; ", pass.describe(),
-                cut ? join(", in each of ", blocks_->count(), " blocks") : "");
+                cut ? join(", in each of ", blocks_->count(), " blocks") : "",
+                sets_ && phase + 1 == phases_.size() ? ", keeps totals" : "");
   }
 
  private:
-  /// Returns how many phases have run: none, if threads would do better to share each row.
-  std::size_t run_blocks(const Blocks& blocks, const Bindings& bindings, void* fed) const {
-    const i64 threads = threads_for(blocks.bytes() * static_cast<double>(blocks.count()));
-    if (threads > 1 && blocks.bytes() > kSmallBlockBytes &&
-        blocks.count() < kBlocksPerThread * threads)
-      return 0;
-    share_out(threads, blocks.count(), [&](auto take_all) {
-      take_all([&](i64 block) {
+  static i64 threads_of(const Blocks& blocks) {
+    return threads_for(blocks.bytes() * static_cast<double>(blocks.count()));
+  }
+  /// Otherwise the threads do better to share each row.
+  static bool suits_threads(const Blocks& blocks) {
+    const i64 threads = threads_of(blocks);
+    return threads == 1 || blocks.bytes() <= kSmallBlockBytes ||
+           blocks.count() >= kBlocksPerThread * threads;
+  }
+
+  void run_blocks(const Blocks& blocks, const Bindings& bindings, char* fed) const {
+    const auto run_task = [&](i64 task) {
+      const i64 set = sets_ ? task * sets_->set_bytes : 0;
+      if (sets_) std::fill_n(fed + fed_bytes_ + set, sets_->set_bytes, 0);
+      const i64 end = std::min((task + 1) * blocks_per_task_, blocks.count());
+      for (i64 block = task * blocks_per_task_; block < end; ++block) {
         in_blocks_[blocks.is_last(block) ? 1 : 0].run(
-            0, bindings, fed, {.alone = true},
-            [&](Frame& frame, std::size_t phase) { blocks.move(frame, phase, block); });
-      });
-    });
-    return in_blocks_[0].size();
+            0, bindings, fed, {.alone = true}, [&](Frame& frame, std::size_t phase) {
+              blocks.move(frame, phase, block);
+              for (std::size_t i = 0; i < phases_[phase].targets.size(); ++i)
+                frame.targets[i] += phases_[phase].targets[i].role == Target::Role::total ? set : 0;
+            });
+      }
+    };
+    share_out(threads_of(blocks), ceil_div(blocks.count(), blocks_per_task_),
+              [&](auto take_all) { take_all(run_task); });
   }
 
   Passes whole_;
+  i64 fed_bytes_;
+  std::vector<Phase> phases_;  ///< That run block by block.
   std::optional<Blocks> blocks_;
   std::vector<Passes> in_blocks_;  ///< For most blocks, and for the last along the cut axis.
-  i64 fed_bytes_;
+  i64 blocks_per_task_ = 1;
+  std::optional<SumOfSets> sets_;  ///< One for each task, if blocks keep totals.
+  std::unique_ptr<const Pass> sum_of_sets_;
 };
 
 }  // namespace

@@ -304,9 +304,10 @@ Strided Folder::load(const Block& block, int operand, i64 width, char* room) con
   }
   if (in_place && (rows.along == 0 || rows.down == 0)) return rows;
   // Where slots lie far apart, it is the next leaf that is wanted, or else the next piece.
-  const i64 ahead = std::abs(strides[1]) <= kWideBytes        ? kPrefetchBytes
-                    : s_.tree.run().extent > block.slots ? block.slots * s_.tree.run().strides[operand]
-                                                              : counts[2] * size;
+  const i64 ahead = std::abs(strides[1]) <= kWideBytes ? kPrefetchBytes
+                    : s_.tree.run().extent > block.slots
+                        ? block.slots * s_.tree.run().strides[operand]
+                        : counts[2] * size;
   char* to = room;
   for (i64 i = 0; i < counts[0]; ++i) {
     for (i64 j = 0; j < counts[1]; ++j, to += counts[2] * size) {

@@ -51,7 +51,10 @@ struct Script {
 };
 
 /// Whether an instruction's value follows from other values alone.
-inline bool is_computed(const Instruction& step) { return step.kind >= Instruction::Kind::convert; }
+inline bool is_computed(const Instruction& step) {
+  using enum Instruction::Kind;
+  return step.kind == convert || step.kind == apply || step.kind == concat;
+}
 
 /// Returns a value like `id` whose NaNs all have the same bits, and adds its code if it needs any.
 int add_canonical(Instructions& code, int id);

@@ -59,11 +59,11 @@ Executor::Executor(const Request& request, const Program& program, std::span<con
   fed_room_ = fed_bytes == 0 ? 0 : fed_bytes + kFedAlignment;
   if (done != 0) {
     launches_.emplace_back(std::move(fused), functor);
-    sum_of_totals_ = std::move(aligned.sum_of_totals);
+    sum_of_sets_ = std::move(aligned.sum_of_sets);
   }
   for (std::size_t i = done; i < layouts.size(); ++i) {
-    const Phase& phase = sum_of_totals_ ? sum_of_totals_->phase : program.phases[i];
-    const Layout& layout = sum_of_totals_ ? sum_of_totals_->layout : layouts[i];
+    const Phase& phase = sum_of_sets_ ? sum_of_sets_->phase : program.phases[i];
+    const Layout& layout = sum_of_sets_ ? sum_of_sets_->layout : layouts[i];
     const auto alone = [&](bool is_aligned) {
       return std::vector{Part(request, program, phase, layout,
                               make_schedule(request, phase, layout, card_, is_aligned), true)};
@@ -139,7 +139,7 @@ std::string Executor::describe(std::size_t phase) const {
               " across x ", g.down, " down, split ", g.splits, ", line ", g.width, ", leaf ",
               s.tree.leaf(), ", ", s.shared_bytes, " B shared",
               s.fills != 0 ? ", holds its input" : "",
-              s.apply && s.apply->totals != nullptr ? ", keeps totals" : "");
+              s.totals() != nullptr ? ", keeps totals" : "");
 }
 
 std::string Executor::compile(Artifact artifact, const Bindings& bindings) const {

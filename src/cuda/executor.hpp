@@ -29,7 +29,7 @@ class Executor final : public tenfold::Executor {
 
   int device_;
   Card card_;
-  std::optional<SumOfTotals> sum_of_totals_;
+  std::optional<SumOfSets> sum_of_sets_;
   std::deque<Passes> launches_;
   std::vector<const Part*> parts_;  ///< Of each phase, for aligned pointers.
   /// The start of the workspace, which holds what phases feed one another.

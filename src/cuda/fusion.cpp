@@ -5,23 +5,6 @@
 namespace tenfold::cuda {
 namespace {
 
-/// The request's axes that are longer than 1, if every phase walks them in one order and upward.
-/// The phases then number their rows alike.
-std::optional<std::vector<int>> common_order(const Request& request,
-                                             std::span<const Phase> phases) {
-  std::optional<std::vector<int>> common;
-  for (const Phase& phase : phases) {
-    std::vector<int> order = memory_order(request, phase);
-    std::erase_if(order, [&](int axis) { return request.shape[axis] == 1; });
-    for (const Dims& strides : strides_of(request, phase)) {
-      if (std::ranges::any_of(strides, [](i64 stride) { return stride < 0; })) return std::nullopt;
-    }
-    if (common.value_or(order) != order) return std::nullopt;
-    common = order;
-  }
-  return common;
-}
-
 /// What a block keeps in shared memory, beside the values that are fed. Each is tried in turn.
 enum class Keeps { inputs_and_totals, inputs, nothing };
 
@@ -71,8 +54,8 @@ class Fuser {
 
     Fusion fusion{.fed_bytes = holdings.fed_rows == 0 ? program_.fed_bytes : 0};
     if (totals) {
-      fusion.sum_of_totals = gather_totals(last, layouts_.back(), card);
-      fusion.fed_bytes = fusion.sum_of_totals->fed_bytes;
+      fusion.sum_of_sets = keep_totals(last);
+      fusion.fed_bytes = fusion.sum_of_sets->fed_bytes;
     }
     for (Draft& d : drafts) fusion.schedules.push_back(complete(d));
     return fusion;
@@ -102,10 +85,18 @@ class Fuser {
   }
 
   [[nodiscard]] bool can_add_last_phase() const {
-    return phases_.size() + 1 == program_.phases.size() && line_.reduced &&
-           line_.extent == request_.count && has_rows_in_order() &&
-           common_order(request_, program_.phases) &&
-           can_keep_totals(request_, phases_.back(), program_.phases.back());
+    return line_.reduced && line_.extent == request_.count && has_rows_in_order() &&
+           can_keep_totals(request_, program_);
+  }
+  /// Shrinks the grid to one wave, whose clusters take several tiles and keep a set each.
+  [[nodiscard]] SumOfSets keep_totals(Draft& apply) const {
+    const kernels::Geometry& g = apply.geometry;
+    // A cluster's blocks must be neighbours, which leaves some SMs out.
+    const i64 sms = apply.card.sm_count * (g.pieces_per_line == 1 ? 8 : 7) / 8;
+    const i64 sets = std::min({std::max<i64>(sms * apply.blocks_per_sm / g.pieces_per_line, 1),
+                               i64{g.tiles_per_sheet}, ceil_div(request_.outputs, kRowsPerSet)});
+    apply.blocks = sets * g.pieces_per_line;
+    return {program_.phases.back(), layouts_.back(), sets, 0};
   }
 
   /// An input that the reduce phases read each element of once.
@@ -185,8 +176,8 @@ class Fuser {
       return !d.apply && (d.state > tuning::kLightState || d.size > 4);
     };
     if (std::ranges::any_of(drafts, is_heavy)) return tuning::kBlocksPerSm;
-    return totals_bytes(drafts.back()) != 0 ? tuning::kLightBlocksPerSm
-                                            : tuning::kStagingBlocksPerSm;
+    return drafts.back().totals() != nullptr ? tuning::kLightBlocksPerSm
+                                             : tuning::kStagingBlocksPerSm;
   }
 
   const Request& request_;

@@ -67,6 +67,8 @@ struct Schedule {
   i64 blocks = 1;
   int shared_bytes = 0;
   std::size_t workspace_bytes = 0;
+
+  [[nodiscard]] const Phase* totals() const { return apply ? apply->totals : nullptr; }
 };
 
 Schedule make_schedule(const Request& request, const Phase& phase, const Layout& layout,

@@ -116,8 +116,6 @@ inline constexpr int kMostHeldRows = 1024;
 /// Leaves that a thread merges before its warp takes over, with ever more of its lanes idle.
 inline constexpr int kHeldGroup = 8;
 inline constexpr int kMostHeldGroup = 32;
-/// Rows for each set of totals, at the least. More sets would cost more to add up than they save.
-inline constexpr int kRowsPerTotal = 4;
 /// What a thread of an apply phase loads at once, from device memory and from shared memory.
 inline constexpr int kApplyBytes = 96;
 inline constexpr int kHeldApplyBytes = 32;

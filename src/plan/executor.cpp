@@ -30,9 +30,9 @@ Frame::Frame(const Bindings& run, const Phase& phase, const Layout& layout, void
   for (std::size_t i = 0; i < phase.targets.size(); ++i) {
     const Target::Role role = phase.targets[i].role;
     const int place = phase.targets[i].place;
-    const void* const data = role == Target::Role::output   ? run.given.outputs[place]
-                             : role == Target::Role::input  ? run.given.inputs[place]
-                             : role == Target::Role::fed    ? fed
+    const void* const data = role == Target::Role::output  ? run.given.outputs[place]
+                             : role == Target::Role::input ? run.given.inputs[place]
+                             : role == Target::Role::fed || role == Target::Role::total ? fed
                              : role == Target::Role::addend ? run.given.addend
                              : role == Target::Role::states ? run.carry->states
                                                             : run.carry->prior;

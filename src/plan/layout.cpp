@@ -55,10 +55,16 @@ i64 offset_of(const Request& request, const Program& program, const Operand& ope
          info(operand.dtype).size;
 }
 
+i64 offset_of(const Request& request, const Program& program, const Target& target) {
+  if (target.role == Target::Role::total)
+    return program.fed_bytes + target.place * request.count * info(target.dtype).size;
+  return target.role == Target::Role::fed ? program.fed[target.place].offset : 0;
+}
+
 Dims strides_of(const Request& request, const Phase& phase, const Target& target) {
   if (target.role >= Target::Role::states) return index_strides(request, false, phase.state_size());
-  if (target.role == Target::Role::fed)
-    return index_strides(request, false, info(target.dtype).size);
+  if (target.role == Target::Role::fed || target.role == Target::Role::total)
+    return index_strides(request, target.role == Target::Role::total, info(target.dtype).size);
   if (target.role == Target::Role::input)
     return broadcast_strides(request.problem.inputs[target.place], request.shape);
   const ConstView output = request.problem.outputs[target.place];
@@ -155,6 +161,21 @@ std::vector<int> memory_order(const Request& request, const Phase& phase) {
   return order;
 }
 
+std::optional<std::vector<int>> common_order(const Request& request,
+                                             std::span<const Phase> phases) {
+  std::optional<std::vector<int>> common;
+  for (const Phase& phase : phases) {
+    std::vector<int> order = memory_order(request, phase);
+    std::erase_if(order, [&](int axis) { return request.shape[axis] == 1; });
+    for (const Dims& strides : strides_of(request, phase)) {
+      if (std::ranges::any_of(strides, [](i64 stride) { return stride < 0; })) return std::nullopt;
+    }
+    if (common.value_or(order) != order) return std::nullopt;
+    common = order;
+  }
+  return common;
+}
+
 Layout make_layout(const Request& request, const Program& program, const Phase& phase,
                    const Dims& extents) {
   Layout layout{.element_size = element_size(phase)};
@@ -162,10 +183,8 @@ Layout make_layout(const Request& request, const Program& program, const Phase& 
     (has_axis(phase.reduced, axis) ? layout.count : layout.outputs) *= extents[axis];
   for (const Operand& operand : phase.operands)
     layout.operand_offsets.push_back(offset_of(request, program, operand));
-  for (const Target& target : phase.targets) {
-    const bool fed = target.role == Target::Role::fed;
-    layout.target_offsets.push_back(fed ? program.fed[target.place].offset : 0);
-  }
+  for (const Target& target : phase.targets)
+    layout.target_offsets.push_back(offset_of(request, program, target));
   const std::vector<Dims> strides = strides_of(request, phase);
   const auto operands = std::span(strides).first(phase.operands.size());
   const auto targets = std::span(strides).last(phase.targets.size());

@@ -34,6 +34,9 @@ struct Layout {
 std::vector<Dims> strides_of(const Request& request, const Phase& phase);
 /// The request's axes, outermost first, as they lie in the phase's least broadcast input.
 std::vector<int> memory_order(const Request& request, const Phase& phase);
+/// The request's axes that are longer than 1, if every phase walks them in one order and upward.
+/// The phases then number their rows alike.
+std::optional<std::vector<int>> common_order(const Request& request, std::span<const Phase> phases);
 /// `extents` are the request's shape, or those of a block at its start.
 Layout make_layout(const Request& request, const Program& program, const Phase& phase,
                    const Dims& extents);

@@ -24,7 +24,8 @@ struct Operand {
 
 /// Something indexed by the kept axes alone.
 struct Target {
-  enum class Role { output, fed, input, addend, states, prior };
+  /// A `total` is indexed by the reduced axes instead, and is added to; see plan/totals.hpp.
+  enum class Role { output, fed, total, input, addend, states, prior };
   Role role;
   DType dtype = DType::uint8;
   int place = 0;        ///< In `Problem::outputs`, `Program::fed` or `Problem::inputs`.

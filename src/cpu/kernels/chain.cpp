@@ -22,9 +22,9 @@ using Vector = hn::Vec<Floats>;
 constexpr int kLanes = hn::MaxLanes(Floats{});
 
 /// How a link finds its value in a row.
-enum class Form { singles, bf16s, f16s, constant };
+enum class Form { singles, bf16s, f16s, one_single, one_half };
 constexpr int code_of(Link::Kind kind, Form form) {
-  return 4 * static_cast<int>(kind) + static_cast<int>(form);
+  return 5 * static_cast<int>(kind) + static_cast<int>(form);
 }
 
 /// A link with its addresses, so that one jump leads to its instructions.
@@ -37,10 +37,13 @@ struct BoundLink {
   BoundLink(const Link& link, const Strided* values) : dtype(link.dtype) {
     if (link.value >= 0) value = values[link.value];
     if (link.condition >= 0) condition = values[link.condition];
-    code = code_of(link.kind, value.along == 0             ? Form::constant
-                              : dtype == DType::float32  ? Form::singles
-                              : dtype == DType::bfloat16 ? Form::bf16s
-                                                         : Form::f16s);
+    const bool single = dtype == DType::float32;
+    const Form several = single                     ? Form::singles
+                         : dtype == DType::bfloat16 ? Form::bf16s
+                                                    : Form::f16s;
+    code = code_of(link.kind, value.along != 0 ? several
+                              : single         ? Form::one_single
+                                               : Form::one_half);
   }
 };
 
@@ -55,12 +58,16 @@ class Strip {
   TENFOLD_INLINE void run(const BoundLink& link) {
     using enum Link::Kind;
 #define TENFOLD_CASE(kind, form, result)                                                        \
-  case code_of(kind, Form::form):                                                                              \
-    return combine<Form::form>(link, [&]([[maybe_unused]] Vector x, Vector y, [[maybe_unused]] int i) \
-                             TENFOLD_LAMBDA { return result; })
-#define TENFOLD_CASES(kind, result) \
-  TENFOLD_CASE(kind, singles, result); TENFOLD_CASE(kind, bf16s, result); \
-  TENFOLD_CASE(kind, f16s, result); TENFOLD_CASE(kind, constant, result)
+  case code_of(kind, Form::form):                                                               \
+    return combine<Form::form>(link,                                                            \
+                               [&]([[maybe_unused]] Vector x, Vector y, [[maybe_unused]] int i) \
+                                   TENFOLD_LAMBDA { return result; })
+#define TENFOLD_CASES(kind, result)       \
+  TENFOLD_CASE(kind, singles, result);    \
+  TENFOLD_CASE(kind, bf16s, result);      \
+  TENFOLD_CASE(kind, f16s, result);       \
+  TENFOLD_CASE(kind, one_single, result); \
+  TENFOLD_CASE(kind, one_half, result)
     switch (link.code) {
       TENFOLD_CASES(load, y);
       TENFOLD_CASES(add, hn::Add(x, y));
@@ -71,9 +78,9 @@ class Strip {
       TENFOLD_CASES(divide_into, hn::Div(y, x));
       TENFOLD_CASES(keep_if, hn::IfThenElse(is_false(link.condition, i), y, x));
       TENFOLD_CASES(keep_unless, hn::IfThenElse(is_false(link.condition, i), x, y));
-      case code_of(exp, Form::constant):
+      case code_of(exp, Form::one_single):
         return exponentiate();
-      case code_of(canonical, Form::constant):
+      case code_of(canonical, Form::one_single):
         return each([&](int i) TENFOLD_LAMBDA {
           x_[i] = hn::IfThenElse(hn::IsNaN(x_[i]), hn::Set(Floats{}, quiet_nan<f32>()), x_[i]);
         });
@@ -142,9 +149,10 @@ class Strip {
   }
 
   [[nodiscard]] TENFOLD_INLINE auto is_false(const Strided& flags, int i) const {
-    const auto words = flags.along == 0
-                           ? hn::Set(Words{}, static_cast<u8>(*flags.first))
-                           : hn::PromoteTo(Words{}, get(hn::Rebind<u8, Floats>{}, address<u8>(flags), i));
+    const auto words =
+        flags.along == 0
+            ? hn::Set(Words{}, static_cast<u8>(*flags.first))
+            : hn::PromoteTo(Words{}, get(hn::Rebind<u8, Floats>{}, address<u8>(flags), i));
     return hn::RebindMask(Floats{}, hn::Eq(words, hn::Zero(Words{})));
   }
 
@@ -153,11 +161,12 @@ class Strip {
     const auto with = [&](auto other) TENFOLD_LAMBDA {
       each([&](int i) TENFOLD_LAMBDA { x_[i] = function(x_[i], other(i), i); });
     };
-    if constexpr (kForm == Form::constant) {
+    if constexpr (kForm >= Form::one_single) {
       const char* const first = link.value.first;
-      const Vector y = hn::Set(Floats{}, link.dtype == DType::float32    ? *reinterpret_cast<const f32*>(first)
-                                         : link.dtype == DType::bfloat16 ? reinterpret_cast<const bf16*>(first)->widen()
-                                                                         : reinterpret_cast<const f16*>(first)->widen());
+      const Vector y = hn::Set(
+          Floats{}, kForm == Form::one_single       ? *reinterpret_cast<const f32*>(first)
+                    : link.dtype == DType::bfloat16 ? reinterpret_cast<const bf16*>(first)->widen()
+                                                    : reinterpret_cast<const f16*>(first)->widen());
       with([&](int /*i*/) TENFOLD_LAMBDA { return y; });
     } else if constexpr (kForm == Form::singles) {
       const f32* const singles = address<f32>(link.value);

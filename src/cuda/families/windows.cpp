@@ -1,7 +1,5 @@
 #include "cuda/families/windows.hpp"
 
-#include "cuda/totals.hpp"
-
 namespace tenfold::cuda {
 namespace {
 
@@ -64,8 +62,10 @@ i64 place_windows(std::span<Draft> drafts, const Holdings& holdings) {
     }
     for (const Target& target : d.phase.targets)
       d.windows.push_back(fed_window(target.role == Target::Role::fed, target.dtype, target.place));
-    if (const i64 bytes = totals_bytes(d); bytes != 0)
+    if (d.totals() != nullptr) {
+      const i64 bytes = i64{d.totals()->state_size()} * d.geometry.down * d.geometry.piece;
       d.windows.push_back({placer.reserve(bytes), 0});
+    }
   }
   return placer.end();
 }
