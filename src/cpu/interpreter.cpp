@@ -24,7 +24,7 @@ Interpreter::Interpreter(const Script& script, const Bindings& bindings, Carver&
 
 bool Interpreter::is_dense(int id) const {
   const auto [first, down, along] = values_[id];
-  return along == script_.code[id].size() && (height_ == 1 || down == width_ * along);
+  return along == script_.sizes[id] && (height_ == 1 || down == width_ * along);
 }
 
 const char* Interpreter::value(int id) {
@@ -64,7 +64,7 @@ void Interpreter::run_chain(std::span<const Link> chain) {
       if (id < 0 || is_dense(id)) continue;
       const auto [first, down, along] = values_[id];
       if (along == 0 && (down == 0 || height_ == 1)) continue;
-      const bool in_place = width_ >= kLongRow && (along == 0 || along == script_.code[id].size());
+      const bool in_place = width_ >= kLongRow && (along == 0 || along == script_.sizes[id]);
       flat &= !in_place;
       if (!in_place) value(id);
     }

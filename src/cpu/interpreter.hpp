@@ -33,7 +33,7 @@ class Interpreter {
   /// Copies the block's elements of `size` bytes.
   void copy(Strided to, Strided from, int size) const;
   [[nodiscard]] Strided dense(int id, const char* first) const {
-    const i64 size = script_.code[id].size();
+    const i64 size = script_.sizes[id];
     return {first, width_ * size, size};
   }
 

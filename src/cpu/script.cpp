@@ -131,6 +131,7 @@ class Chainer {
 Script::Script(Instructions instructions, std::span<const int> results, i64 block)
     : code(std::move(instructions)), tasks(Chainer(code, results).tasks()) {
   const auto end = static_cast<int>(code.size());
+  for (const Instruction& step : code) sizes.push_back(step.size());
   std::vector<int> last_read(end, 0);
   for (int id = 0; id < end; ++id) {
     for (const int value : code[id].reads()) {

@@ -40,6 +40,7 @@ struct Script {
   Instructions code;
   std::vector<Task> tasks;
   std::vector<i64> offsets;  ///< Of each value's room.
+  std::vector<i64> sizes;    ///< Of each value's elements.
   i64 bytes = 0;
   CopyLoop copy = copy_loop();
   CountLoop count = count_loop();

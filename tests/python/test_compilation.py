@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from devices import forced
+from devices import Device, forced
+from fused_reference import Call
 from reference import misaligned
 
 from tenfold import _core, _plans
@@ -95,7 +96,20 @@ def test_fused_kernels_spill_nothing_and_take_clusters_from_sm_90(
 ):
     plan = _plans.plan(np.empty(shape, np.float16), op, -1, architecture)
     assert "fused" in plan.describe()
-    assert (b"barrier.cluster" in plan.compile(PTX)) == (clusters and architecture != "sm_75")
+    assert ("split 1," not in plan.describe().splitlines()[3]) == (
+        clusters and architecture != "sm_75"
+    )
+    spills = re.findall(r"(\d+) bytes spill", ptxas_report(plan.compile(SOURCE), architecture))
+    assert set(spills) == {"0"}
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "sm_120"])
+def test_a_backward_pass_that_keeps_totals_spills_nothing(architecture):
+    run = Call("layer_norm", np.zeros((99, 768), "bfloat16"), (1,), np.random.default_rng(0), False)
+    run.weight = run.bias = run.x[0]
+    with forced(streams=True):
+        plan = run.backward_plan(Device("cpu"), architecture)
+    assert "keeps totals" in plan.describe()
     spills = re.findall(r"(\d+) bytes spill", ptxas_report(plan.compile(SOURCE), architecture))
     assert set(spills) == {"0"}
 

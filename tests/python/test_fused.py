@@ -69,6 +69,23 @@ def test_the_cpu_fuses_rows_and_columns(shape, axes):
     assert "cpu, fused" in tenfold.explain(np.zeros(shape, np.float32), "layer_norm", axes)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(2311, 200), (7, 150, 3, 70), (20011, 70)], ids=str)
+def test_weight_gradients_are_summed_on_the_way(hardware, shape, dtype):
+    rng, row = np.random.default_rng(len(shape)), shape[len(shape) // 2 :]
+    run = Call("layer_norm", draw(rng, shape, dtype), tuple(range(-len(row), 0)), rng, False)
+    run.weight, run.bias = draw(rng, row, dtype), draw(rng, row, dtype)
+    with forced(streams=True):
+        assert "keeps totals" in run.backward_plan(hardware).describe()
+        want, threads = run.check(hardware)[1:], tenfold.get_num_threads()
+        try:
+            for count in (1, 5):
+                tenfold.set_num_threads(count)
+                assert same_bits(run.backward(hardware, None), want)
+        finally:
+            tenfold.set_num_threads(threads)
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_row_ignores_its_batch(hardware, name):
     rng = np.random.default_rng(len(name))
