@@ -25,6 +25,8 @@ KNOBS = [
     "lead_bytes",
     "fused_bytes",
     "apply_bytes",
+    "unit_bytes",
+    "unit_rows",
 ]
 FAMILIES = ["", "rows", "columns", "tiles", "general"]
 

@@ -64,6 +64,8 @@ struct Options {
 
   void* stream = nullptr;            ///< A `cudaStream_t` of the device's primary context.
   std::span<std::byte> workspace{};  ///< Device memory with any contents; by default the pool's.
+  /// On a CUDA device, wait and throw if an offset or key is bad, as the CPU always does.
+  bool check_indices = false;
 };
 
 /// The caller's own code in place of inputs: a function from (output index, reduced index) to
@@ -105,6 +107,16 @@ struct Problem {
     std::int64_t ignored;
   };
   std::optional<Labels> labels{};
+  /// Cuts the one reduced axis into `size` groups, whose results take its place in the outputs.
+  struct Grouping {
+    /// `arrays` has an input for each group. A `table` is some of those, as if they were one.
+    enum class Kind { segments, keys, groups, arrays, table };
+    Kind kind;
+    ConstView indices;  ///< Offsets, keys, or the words of `Groups`.
+    std::int64_t size;
+    bool combines = false;  ///< The arrays have one result between them.
+  };
+  std::optional<Grouping> grouping{};
   /// @endcond
 };
 

@@ -214,6 +214,7 @@ typedef struct tenfold_options {
   int32_t blocks;
   int32_t order;            /* Of omitted strides, in tenfold_reduce_modes. */
   const char* architecture; /* Such as "sm_90", to make a plan with no GPU present. */
+  int64_t check_indices;    /* On a CUDA device, wait and refuse a bad offset or key. */
 } tenfold_options;
 
 typedef struct tenfold_functor {
@@ -325,6 +326,27 @@ tenfold_status tenfold_cross_entropy_backward(const tenfold_view* logits,
                                               const tenfold_view* grad_logits,
                                               const tenfold_options* options, tenfold_plan** plan);
 
+/* Reductions of groups; see groups.hpp. `second` is NULL unless the operation has two results. */
+tenfold_status tenfold_reduce_segments(tenfold_op op, const tenfold_view* x,
+                                       const tenfold_view* offsets, int32_t axis,
+                                       const tenfold_view* out, const tenfold_view* second,
+                                       const tenfold_options* options, tenfold_plan** plan);
+tenfold_status tenfold_reduce_by_key(tenfold_op op, const tenfold_view* x, const tenfold_view* keys,
+                                     int32_t axis, const tenfold_view* out,
+                                     const tenfold_view* second, const tenfold_options* options,
+                                     tenfold_plan** plan);
+/* Keys may be grouped once, in `count` int32 words, which then stand for them and their `size`. */
+tenfold_status tenfold_group_words(int64_t length, int64_t size, int64_t* count);
+tenfold_status tenfold_group_keys(const tenfold_view* keys, int64_t size, const tenfold_view* words,
+                                  const tenfold_options* options);
+tenfold_status tenfold_reduce_by_groups(tenfold_op op, const tenfold_view* x,
+                                        const tenfold_view* words, int64_t size, int32_t axis,
+                                        const tenfold_view* out, const tenfold_view* second,
+                                        const tenfold_options* options, tenfold_plan** plan);
+tenfold_status tenfold_reduce_many(tenfold_op op, const tenfold_view* const* arrays, size_t count,
+                                   const tenfold_view* out, const tenfold_view* second,
+                                   const tenfold_options* options, tenfold_plan** plan);
+
 /* New addresses for a plan's views. */
 typedef struct tenfold_operands {
   size_t size;
@@ -341,6 +363,7 @@ typedef struct tenfold_operands {
   size_t parameter_count;
   const void* functor_arguments; /* In place of the functor's own, for this run. */
   size_t functor_argument_bytes;
+  const void* indices; /* The offsets, keys or words of a reduction of groups. */
 } tenfold_operands;
 
 typedef struct tenfold_plan_info {

@@ -4,6 +4,7 @@
 #include "tenfold/accumulator.hpp"
 #include "tenfold/expr.hpp"
 #include "tenfold/fused.hpp"
+#include "tenfold/groups.hpp"
 #include "tenfold/plan.hpp"
 #include "tenfold/problem.hpp"
 #include "tenfold/reduce.hpp"

@@ -42,6 +42,16 @@ void update(Accumulator& self, nb::handle sources, nb::handle offset, nb::handle
   self.update(inputs, options);
 }
 
+void update_by_key(Accumulator& self, nb::handle x, nb::handle keys, int axis, i64 size, i64 offset,
+                   nb::handle where) {
+  ChunkOptions options;
+  if (!where.is_none()) options.where = view_of(where, false);
+  const View chunk = view_of(x, false);
+  const Problem::Grouping grouping{Problem::Grouping::Kind::keys, view_of(keys, false), size};
+  const Unlocked unlocked;
+  self.impl().update_groups(chunk, axis, grouping, offset, options);
+}
+
 std::vector<nb::object> result(const Accumulator& self, bool keepdims, nb::handle allocate,
                                std::uintptr_t stream) {
   Results results = Results::from(allocate);
@@ -89,6 +99,7 @@ void bind_accumulator(nb::module_& module) {
   nb::class_<Accumulator>(module, "Accumulator")
       .def("__init__", construct, any, any, any, any, any, any, any, any)
       .def("update", update, any, any, any, any)
+      .def("update_by_key", update_by_key, any, any, any, any, any, any)
       .def("merge", [](Accumulator& self, const Accumulator& other,
                        std::uintptr_t stream) { self.merge(other, std::bit_cast<void*>(stream)); })
       .def("result", result, any, any, any)

@@ -16,7 +16,7 @@ constexpr i64 kElementsWorthUnlocking = 1 << 15;
 
 /// NumPy has no identity for min and max, so neither has Python's tenfold.
 void check_has_elements(const Problem& problem, const Prepared& prepared) {
-  if (!info(problem.op).lacks_identity() || problem.options.initial) return;
+  if (!info(problem.op).lacks_identity() || problem.grouping || problem.options.initial) return;
   if (prepared.layouts[0].count == 0 || problem.options.where) {
     fail(Code::invalid_argument, problem.op, problem.options.where ? " with where may be" : " is",
          " over no elements, and initial is None; expected a value for initial");
@@ -37,6 +37,7 @@ Plan plan_for(Problem problem, const std::string& architecture) {
     for (ConstView& input : problem.inputs) input.device = Device::cuda();
     for (View& output : problem.outputs) output.device = Device::cuda();
     if (problem.options.where) problem.options.where->device = Device::cuda();
+    if (problem.grouping) problem.grouping->indices.device = Device::cuda();
   }
   return Plan(problem, architecture);
 }
@@ -126,11 +127,28 @@ nb::object reduce(nb::handle given, nb::handle inputs, nb::handle where, nb::han
   return plan ? nb::cast(*plan) : nb::cast(results.take());
 }
 
+/// Returns the words of the groups.
+nb::object make_groups(nb::handle source, nb::handle size, bool check, nb::handle allocate,
+                       nb::handle stream) {
+  const View keys = view_of(source, false);
+  const i64 count = integer_of(size, "size");
+  Results results = Results::from(allocate);
+  const View words =
+      results.add({group_words(keys.shape.empty() ? 0 : keys.shape[0], count)}, DType::int32);
+  const Options options{.stream = stream_of(stream, source, keys.device), .check_indices = check};
+  {
+    const Unlocked unlocked;
+    group_keys(keys, count, words, options);
+  }
+  return results.take()[0];
+}
+
 bool is_plain(nb::handle x) { return is_numpy(x) || is_plain_tensor(x); }
 
 /// The view of an array of the same type as the plain `x`, if it needs no help from Python.
 std::optional<View> view_like(nb::handle x, nb::handle array, bool writes) {
-  if (!array.is(x) && !(array.type().is(x.type()) && is_plain(array))) return std::nullopt;
+  if (!array.is(x) && !(array.type().is(x.type()) && (is_numpy(x) || is_plain_itself(array))))
+    return std::nullopt;
   try {
     std::optional<View> view = view_of(array, writes);
     if (!is_numpy(x) && kind(view->dtype) == Kind::complex && is_conjugated(array)) view.reset();
@@ -209,6 +227,7 @@ void bind_reduce(nb::module_& module) {
   module.def("reduce", reduce, any, any, any, any, any, any, any, any);
   module.def("reduce_plainly", reduce_plainly);
   module.def("item", item_of);
+  module.def("group_keys", make_groups, any, any, any, any, any);
 
   nb::class_<Plan>(module, "Plan")
       .def("describe", &Plan::describe)

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "bindings.hpp"
+#include "plan/groups.hpp"
 #include "tenfold/reduce.hpp"
 
 namespace tenfold::python {
@@ -79,7 +80,32 @@ bool Request::has_map() const { return !form.is_none() && !form.attr("map").is_n
 
 bool Request::takes_any_out() const { return !has_axes() && form.attr("shape").is_none(); }
 
+bool Request::has_groups() const { return !form.is_none() && !form.attr("grouping").is_none(); }
+
+Dims Request::set_groups(Problem& problem) const {
+  const nb::tuple given(form.attr("grouping"));  // The kind, the size, and `check` or `combine`.
+  const auto kind = static_cast<Grouping::Kind>(nb::cast<int>(given[0]));
+  if (kind == Grouping::Kind::arrays) {
+    const i64 size = std::ssize(problem.inputs);
+    problem.grouping = {kind, {}, size, truth(given[2])};
+    return problem.grouping->combines ? Dims{} : Dims{size};
+  }
+  const ConstView indices = problem.inputs.at(1);
+  problem.inputs.pop_back();
+  problem.axes = {integer_of(axis, "axis")};
+  problem.options.check_indices = truth(given[2]);
+  problem.grouping = {kind, indices,
+                      kind != Grouping::Kind::segments ? integer_of(given[1], "size")
+                      : indices.shape.empty()          ? 0
+                                                       : indices.shape[0] - 1};
+  Dims shape = problem.inputs[0].shape;
+  std::int64_t& length = shape[std::countr_zero(axis_mask(problem.axes, shape.size()))];
+  check_grouping(*problem.grouping, std::exchange(length, problem.grouping->size));
+  return shape;
+}
+
 Dims Request::set_axes(Problem& problem) const {
+  if (has_groups()) return set_groups(problem);
   Dims shape;
   with_field(form, "shape", [&](nb::handle value) { shape = dims_of(value, "shape"); });
   if (!has_axes()) return shape;

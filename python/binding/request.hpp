@@ -35,6 +35,11 @@ struct Request {
   [[nodiscard]] bool has_map() const;
   /// Set where a Plan is wanted in place of a run.
   [[nodiscard]] std::optional<std::string> architecture() const;
+
+ private:
+  [[nodiscard]] bool has_groups() const;
+  /// As `set_axes`. Offsets or keys come as a second input.
+  Dims set_groups(Problem& problem) const;
 };
 
 /// Puts `value`, unless it is None, in the option that `op` takes: `ord` or `correction`.

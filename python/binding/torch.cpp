@@ -60,16 +60,19 @@ class CurrentDevice {
 }  // namespace
 
 bool is_plain_tensor(nb::handle x) {
-  static const nb::handle requires_grad = interned("requires_grad");
-  static const nb::handle is_neg = interned("is_neg");
   static std::optional<Torch> torch;
   if (!torch) {
     const nb::object module = loaded_torch();
     if (!module.is_valid() || !x.type().is(nb::getattr(module, "Tensor", nb::none()))) return false;
     torch.emplace(module);
   }
-  return x.type().is(torch->tensor) && nb::getattr(x, requires_grad).is(Py_False) &&
-         !torch->may_be_watching() && x.attr(is_neg)().is(Py_False);
+  return x.type().is(torch->tensor) && !torch->may_be_watching() && is_plain_itself(x);
+}
+
+bool is_plain_itself(nb::handle tensor) {
+  static const nb::handle requires_grad = interned("requires_grad");
+  static const nb::handle is_neg = interned("is_neg");
+  return nb::getattr(tensor, requires_grad).is(Py_False) && tensor.attr(is_neg)().is(Py_False);
 }
 
 bool is_conjugated(nb::handle tensor) { return tensor.attr("is_conj")().is(Py_True); }

@@ -6,6 +6,7 @@ from tenfold._fields import as_field
 from tenfold._forms import reduce, reduce_axis, reduce_modes, reduce_to, sum_into
 from tenfold._fuse import fuse
 from tenfold._fused import cross_entropy, layer_norm, log_softmax, rms_norm, softmax
+from tenfold._groups import Groups, reduce_by_key, reduce_many, reduce_segments
 from tenfold._maps import map_reduce, where
 from tenfold._plans import explain
 from tenfold._reductions import (
@@ -34,6 +35,7 @@ from tenfold._system import get_num_threads, set_num_threads
 __version__: str = _core.VERSION
 __all__ = [
     "Accumulator",
+    "Groups",
     "all",
     "any",
     "argmax",
@@ -58,7 +60,10 @@ __all__ = [
     "prod",
     "reduce",
     "reduce_axis",
+    "reduce_by_key",
+    "reduce_many",
     "reduce_modes",
+    "reduce_segments",
     "reduce_to",
     "rms_norm",
     "set_num_threads",

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
@@ -18,7 +19,7 @@ _FAN_IN = 8
 
 
 def _start(
-    settings: dict[str, Any], offset: tuple[int, ...], masked: bool, *chunks: Any
+    settings: dict[str, Any], masked: bool, offset: tuple[int, ...], *chunks: Any
 ) -> Accumulator:
     data = chunks[:-1] if masked else chunks
     return Accumulator(**settings).update(
@@ -40,7 +41,7 @@ def serves(request: Request) -> bool:
     return plain and not any(isinstance(array, FieldArray) for array in request.inputs)
 
 
-def _operands(request: Request) -> list[Any]:
+def operands_of(request: Request) -> list[Any]:
     """The inputs and the mask, with one shape and one set of chunks."""
     arrays = [da.asarray(array) for array in request.operands]
     for array in arrays:
@@ -60,6 +61,18 @@ def _operands(request: Request) -> list[Any]:
     return [array.rechunk(arrays[0].chunks) for array in arrays]
 
 
+def settings_of(request: Request) -> dict[str, Any]:
+    """The arguments of an Accumulator, less its axes."""
+    return {
+        "op": request.op,
+        "dtype": request.dtype,
+        "initial": request.initial,
+        "skip_nan": request.skip_nan,
+        "mode": request.mode,
+        "ord" if "ord" in TRAITS[request.op] else "correction": request.parameter,
+    }
+
+
 def reduce(request: Request) -> Any:
     op, keepdims, masked = request.op, bool(request.keepdims), request.mask is not None
     if not serves(request):
@@ -70,36 +83,44 @@ def reduce(request: Request) -> Any:
             f"{op} with where may be over no elements, and initial is None; "
             "expected a value for initial"
         )
-    arrays = _operands(request)
-    shape, chunks = arrays[0].shape, arrays[0].chunks
+    arrays = operands_of(request)
+    shape = arrays[0].shape
     axes = sorted_axes(request.axis, len(shape))
-    settings = {
-        "op": op,
-        "axis": tuple(axes),
-        "extents": [shape[a] for a in axes],
-        "dtype": request.dtype,
-        "initial": request.initial,
-        "skip_nan": request.skip_nan,
-        "mode": request.mode,
-        "ord" if "ord" in TRAITS[op] else "correction": request.parameter,
-    }
+    settings = settings_of(request) | {"axis": tuple(axes), "extents": [shape[a] for a in axes]}
 
     # A run on one element refuses bad arguments now, and gives the results' types.
+    start = functools.partial(_start, settings, masked)
     samples = [np.zeros([min(extent, 1) for extent in shape], array.dtype) for array in arrays]
-    sample = _start(settings, (0,) * len(axes), masked, *samples).result(keepdims=keepdims)
-    samples = list(sample) if isinstance(sample, tuple) else [sample]
+    sample = start((0,) * len(axes), *samples).result(keepdims=keepdims)
+    chunks = tuple(
+        (1,) if a in axes else sizes
+        for a, sizes in enumerate(arrays[0].chunks)
+        if keepdims or a not in axes
+    )
+    return tree_of(start, settings, arrays, axes, chunks, sample, keepdims)
 
-    name = f"tenfold-{op}-{tokenize(settings, keepdims, *arrays)}"
-    starts = [[0, *itertools.accumulate(sizes)] for sizes in chunks]
+
+def tree_of(
+    start: Callable[..., Accumulator],
+    settings: dict[str, Any],
+    arrays: list[Any],
+    axes: list[int],
+    chunks: tuple[tuple[int, ...], ...],
+    sample: Any,
+    keepdims: bool,
+) -> Any:
+    """Merges `start(offset, *blocks)` along `axes`, into results like `sample`, in `chunks`."""
+    samples = list(sample) if isinstance(sample, tuple) else [sample]
+    name = f"tenfold-{settings['op']}-{tokenize(settings, axes, chunks, *arrays)}"
+    starts = [[0, *itertools.accumulate(sizes)] for sizes in arrays[0].chunks]
+    keeps_axes = len(chunks) == arrays[0].ndim
     levels: dict[tuple[int, ...], list[Any]] = {}
     graph: dict[Any, Any] = {}
     for block in np.ndindex(*arrays[0].numblocks):
-        start = functools.partial(
-            _start, settings, tuple(starts[a][block[a]] for a in axes), masked
-        )
-        graph[f"{name}-state", *block] = (start, *((array.name, *block) for array in arrays))
+        first = functools.partial(start, tuple(starts[a][block[a]] for a in axes))
+        graph[f"{name}-state", *block] = (first, *((array.name, *block) for array in arrays))
         place = tuple(
-            0 if a in axes else i for a, i in enumerate(block) if keepdims or a not in axes
+            0 if a in axes else i for a, i in enumerate(block) if keeps_axes or a not in axes
         )
         levels.setdefault(place, []).append((f"{name}-state", *block))
     for place, keys in levels.items():
@@ -117,14 +138,11 @@ def reduce(request: Request) -> Any:
                 pending[0],
             )
 
-    kept = tuple(
-        (1,) if a in axes else sizes for a, sizes in enumerate(chunks) if keepdims or a not in axes
-    )
     results = tuple(
         da.Array(
             HighLevelGraph.from_collections(f"{name}-{which}", graph, dependencies=arrays),
             f"{name}-{which}",
-            kept,
+            chunks,
             dtype=example.dtype,
         )
         for which, example in enumerate(samples)

@@ -15,14 +15,20 @@ Modes = str | tuple[Sequence[int], Sequence[int]]
 _KEYWORDS = ("axis", "keepdims", "dtype", "out", "where", "initial", "skip_nan", "mode")
 
 
-def dispatch(op: Any, inputs: tuple[Any, ...], form: Form | None, keywords: dict[str, Any]) -> Any:
+def request_of(
+    op: Any, inputs: tuple[Any, ...], form: Form | None, keywords: dict[str, Any]
+) -> Request:
     op = op_name(op)
     parameters = [keywords.pop(name, None) for name in ("correction", "ddof", "ord")]
     has_axes = form is None or form.kind == "axes"
     for name in keywords:
         if name not in _KEYWORDS or (name in ("axis", "keepdims") and not has_axes):
             raise TypeError(f"unexpected keyword argument {name!r}")
-    return call(Request(op, inputs, **keywords, parameter=parameter_of(op, *parameters), form=form))
+    return Request(op, inputs, **keywords, parameter=parameter_of(op, *parameters), form=form)
+
+
+def dispatch(op: Any, inputs: tuple[Any, ...], form: Form | None, keywords: dict[str, Any]) -> Any:
+    return call(request_of(op, inputs, form, keywords))
 
 
 def operands_of(x: Any, op: object) -> tuple[Any, ...]:

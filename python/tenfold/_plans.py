@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-from tenfold import _core, _eager, _fused
+from tenfold import _core, _eager, _fused, _groups
 from tenfold._forms import dispatch, operands_of
 from tenfold._fuse import Fused
 from tenfold._names import FUSED
@@ -27,6 +27,8 @@ def plan(
         keywords["axis"] = axis
     if isinstance(op, Fused):
         result = op._run(form.architecture, arrays, keywords)
+    elif op in ("reduce_segments", "reduce_by_key", "reduce_many"):
+        result = getattr(_groups, op)(*arrays, **keywords, _architecture=form.architecture)
     elif op in FUSED:
         stand_in = Traced(_core.Expr.input(0), _Listener())
         request = getattr(_fused, op)(stand_in, *arrays[1:], **keywords)
@@ -47,7 +49,7 @@ def explain(
     """Describes the plan for a call, without running it.
 
     `op` names a reduction or a function such as "softmax", or is a function of `fuse`. Where it
-    takes several arrays, `x` is a tuple. `axis` defaults to the function's own. With an
-    `architecture` such as "sm_90", it is the plan for that GPU, which need not be here.
+    takes several positional arguments, `x` is a tuple. `axis` defaults to the function's own. With
+    an `architecture` such as "sm_90", it is the plan for that GPU, which need not be here.
     """
     return plan(x, op, axis, architecture, **keywords).describe()

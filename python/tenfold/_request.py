@@ -11,6 +11,19 @@ from tenfold._names import TRAITS
 Axis = int | tuple[int, ...] | list[int] | None
 
 
+class Grouping(NamedTuple):
+    """How a reduction of groups finds them. Any offsets or keys are the request's second input."""
+
+    kind: int
+    size: int | None
+    #: `check`, or for arrays `combine`.
+    flag: bool
+
+
+#: The kinds, as the engine numbers them.
+SEGMENTS, KEYS, GROUPS, ARRAYS = range(4)
+
+
 @dataclass(slots=True)
 class Form:
     """What only the other forms, maps and plans ask for."""
@@ -30,6 +43,7 @@ class Form:
     map: Sequence[_core.Expr] | None = None
     #: The shape and type of each result of a function of `fuse`.
     results: Sequence[tuple[tuple[int, ...], int]] | None = None
+    grouping: Grouping | None = None
     #: Set where a plan is wanted in place of a run. If it is empty, the plan is for the inputs.
     architecture: str | None = None
 

@@ -145,6 +145,23 @@ void Accumulator::Impl::merge(const Progress& other, std::span<const Levels::Lev
   progress = std::move(next);
 }
 
+void Accumulator::Impl::update_groups(const ConstView& x, int axis,
+                                      const Problem::Grouping& grouping, i64 first_index,
+                                      const ChunkOptions& options) {
+  Problem problem = started(*this).empty_problem(x.device);
+  problem.inputs = {x};
+  problem.axes = {axis};
+  problem.options.where = options.where;
+  problem.options.stream = options.stream;
+  problem.grouping = grouping;
+  const Dims shape = Request(problem, nullptr).output_shape();
+  if (shape != tenfold::result_shape(progress.shape, progress.reduced(), false) ||
+      progress.inputs != std::vector{x.dtype})
+    fail(Code::internal, "an accumulator was not started for groups of shape ", shape);
+  levels.add(problem, {.first_index = first_index});
+  progress.placed = progress.has_elements = true;
+}
+
 Accumulator::Accumulator(Op op, const std::optional<Dims>& axes, const AccumulatorOptions& options)
     : impl_(std::make_unique<Impl>(Impl{{op, axes, options}})) {
   name(op);

@@ -11,6 +11,9 @@ struct Accumulator::Impl {
 
   /// Merges in the levels of an accumulator that got as far as `other`.
   void merge(const Progress& other, std::span<const Levels::Level> others, void* stream);
+  /// Takes in a chunk's groups. It has started, on an empty chunk whose kept axes are the results'.
+  void update_groups(const ConstView& x, int axis, const Problem::Grouping& grouping,
+                     i64 first_index, const ChunkOptions& options);
 };
 
 std::vector<std::byte> save(const Progress& progress, std::span<const Levels::Level> levels);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "api/indices.hpp"
 #include "api/labels.hpp"
 #include "base/error.hpp"
 #include "base/standard_floats.hpp"
@@ -22,6 +23,7 @@ void check_addresses(const Prepared& prepared, const Operands& operands, const v
   }
   prepared.where.check(operands.where, {}, 0, "where");
   prepared.addend.check(addend, {}, alignment, "addend");
+  prepared.indices.check(operands.indices, {}, 0, "indices");
   // The phase that applies is the last to read an element, and reads it just before it writes it.
   const bool may_replace = prepared.outputs.size() == 1 && prepared.program.phases.back().applies;
   for (std::size_t i = 0; i < prepared.outputs.size(); ++i) {
@@ -42,6 +44,7 @@ void check_addresses(const Prepared& prepared, const Operands& operands, const v
     for (std::size_t j = 0; j < i; ++j)
       check_apart(prepared.outputs[j], operands.outputs[j], "another output");
     check_apart(prepared.where, operands.where, "where");
+    check_apart(prepared.indices, operands.indices, "the offsets or keys");
     if (addend != data || prepared.addend != output) check_apart(prepared.addend, addend, "addend");
   }
 }
@@ -100,7 +103,8 @@ class OwnOperands {
   [[nodiscard]] const Operands& get() const { return operands_; }
 
  private:
-  std::array<const void*, kMaxOperands> inputs_;
+  std::array<const void*, kMaxOperands> few_inputs_;
+  std::vector<const void*> many_inputs_;
   std::array<void*, kMaxTargets> outputs_;
   Operands operands_;
 };
@@ -110,30 +114,30 @@ OwnOperands::OwnOperands(const Prepared& prepared, const Problem& problem) {
     footprint.check(view.data, view.bounds, 0, what);
     return +view.data;
   };
-  for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
-    inputs_[i] = address(prepared.inputs[i], problem.inputs[i], "input");
+  const std::size_t count = problem.inputs.size();
+  if (count > few_inputs_.size()) many_inputs_.resize(count);
+  const std::span inputs(many_inputs_.empty() ? few_inputs_.data() : many_inputs_.data(), count);
+  for (std::size_t i = 0; i < count; ++i) {
+    inputs[i] = address(prepared.inputs[i], problem.inputs[i], "input");
   }
   for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
     outputs_[i] = address(prepared.outputs[i], problem.outputs[i], "out");
   }
-  operands_.inputs = std::span(inputs_).first(problem.inputs.size());
+  operands_.inputs = inputs;
   operands_.outputs = std::span(outputs_).first(problem.outputs.size());
   const Options& options = problem.options;
   if (options.where) operands_.where = address(prepared.where, *options.where, "where");
   if (options.addend) operands_.addend = address(prepared.addend, *options.addend, "addend");
+  if (problem.grouping)
+    operands_.indices = address(prepared.indices, problem.grouping->indices, "indices");
 }
 
 }  // namespace
 
-void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
+void bind_scalars(const Prepared& prepared, const Call& call, Bindings& bindings) {
   const StandardFloats floats;
   const Program& program = prepared.program;
   const Options& options = call.problem.options;
-  const Operands& operands = call.operands;
-  bindings.given = operands;
-  if (!options.addend && !operands.outputs.empty()) bindings.given.addend = operands.outputs[0];
-  check_addresses(prepared, operands, bindings.given.addend, options.alignment);
-
   for (std::size_t i = 0; i < program.scalars.size(); ++i) {
     bindings.scalars[i] = scalar_value(program.scalars[i], call, prepared.layouts[0].count);
   }
@@ -143,6 +147,17 @@ void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
                          ? widen_initial(*options.initial, *program.initial_inside)
                          : math::c128{};
   bindings.carry = call.carry;
+}
+
+void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
+  const Options& options = call.problem.options;
+  const Operands& operands = call.operands;
+  bindings.problem = &call.problem;
+  bindings.given = operands;
+  if (!options.addend && !operands.outputs.empty()) bindings.given.addend = operands.outputs[0];
+  check_addresses(prepared, operands, bindings.given.addend, options.alignment);
+
+  bind_scalars(prepared, call, bindings);
   bind_functor(call, bindings);
 
   bindings.launch = call.launch;
@@ -152,6 +167,9 @@ void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
          prepared.executor->workspace_size());
   }
   if (call.problem.labels) check_labels(call.problem, operands, call.launch.stream);
+  if (options.check_indices && call.problem.grouping && prepared.device.kind == Device::Kind::cuda)
+    check_on_gpu(*call.problem.grouping, operands.indices, prepared.layouts[0].count,
+                 call.launch.stream);
 }
 
 void execute(const Prepared& prepared, const Problem& problem, const Carry* carry,

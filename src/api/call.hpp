@@ -17,6 +17,9 @@ struct Call {
 /// Checks a run's addresses and scalars, and fills `bindings`.
 void bind(const Prepared& prepared, const Call& call, Bindings& bindings);
 
+/// The part of that which follows from the call's options and its carry.
+void bind_scalars(const Prepared& prepared, const Call& call, Bindings& bindings);
+
 /// Runs a problem on its own views.
 void execute(const Prepared& prepared, const Problem& problem, const Carry* carry = nullptr,
              Addresses addresses = Addresses::checked);

@@ -4,11 +4,15 @@
 
 #include <cmath>
 
+#include "api/many.hpp"
 #include "base/error.hpp"
 #include "base/lru_cache.hpp"
 #include "base/standard_floats.hpp"
 #include "cpu/executor.hpp"
+#include "cpu/groups.hpp"
 #include "cuda/executor.hpp"
+#include "cuda/groups.hpp"
+#include "plan/groups.hpp"
 #include "plan/recipe.hpp"
 
 namespace tenfold {
@@ -80,7 +84,11 @@ void Key::add_map(const FlatExpr& map) {
 
 void Key::add_problem(const Problem& problem) {
   add(problem.op, problem.inputs.size(), problem.outputs.size(), problem.map.size(),
-      problem.functor.has_value(), problem.atomic, problem.fused);
+      problem.functor.has_value(), problem.atomic, problem.fused, problem.grouping.has_value());
+  if (const auto& grouping = problem.grouping) {
+    add(grouping->kind, grouping->size, grouping->combines);
+    add_view(grouping->indices);
+  }
   add_dims(problem.axes);
   for (const ConstView& input : problem.inputs) add_view(input);
   for (const View& output : problem.outputs) add_view(output);
@@ -104,28 +112,40 @@ LruCache<const Prepared>& cache() {
   return *instance;
 }
 
-std::shared_ptr<const Prepared> plan(const Request& request, std::string_view architecture) {
-  const Problem& problem = request.problem;
+void plan_phases(const Request& request, std::string_view architecture, Prepared& prepared) {
+  prepared.device = request.device;
+  prepared.program = compile_program(request);
+  const Program& program = prepared.program;
+  for (const Phase& phase : program.phases)
+    prepared.layouts.push_back(make_layout(request, program, phase, request.shape));
+  const bool grouped = request.problem.grouping.has_value();
+  if (request.device.kind == Device::Kind::cuda) {
+    prepared.executor = grouped ? cuda::make_group_executor(request, program, architecture)
+                                : std::make_unique<cuda::Executor>(request, program,
+                                                                   prepared.layouts, architecture);
+  } else if (architecture.empty()) {
+    prepared.executor = grouped ? cpu::make_group_executor(request, program)
+                                : cpu::make_executor(request, program, prepared.layouts);
+  } else {
+    fail(Code::invalid_argument, "architecture is ", architecture,
+         " for views on the CPU; expected views on a CUDA device");
+  }
+}
+
+std::shared_ptr<const Prepared> plan(const Problem& problem, std::string_view architecture,
+                                     const Carry* carry) {
   auto prepared = std::make_shared<Prepared>();
-  prepared->device = request.device;
-  prepared->program = compile_program(request);
-  for (const Phase& phase : prepared->program.phases)
-    prepared->layouts.push_back(make_layout(request, prepared->program, phase, request.shape));
+  const bool many = problem.grouping && problem.grouping->kind == Grouping::Kind::arrays;
+  many ? plan_many(problem, architecture, *prepared)
+       : plan_phases(Request(problem, carry), architecture, *prepared);
   for (const ConstView& input : problem.inputs) prepared->inputs.emplace_back(input);
   for (const View& output : problem.outputs) prepared->outputs.emplace_back(output);
   if (problem.options.where) prepared->where = Footprint(*problem.options.where);
   if (prepared->program.phases.back().find(Target::Role::addend) >= 0) {
     prepared->addend = Footprint(problem.options.addend.value_or(problem.outputs[0]));
   }
-  if (request.device.kind == Device::Kind::cuda) {
-    prepared->executor = std::make_unique<cuda::Executor>(request, prepared->program,
-                                                          prepared->layouts, architecture);
-  } else if (architecture.empty()) {
-    prepared->executor = cpu::make_executor(request, prepared->program, prepared->layouts);
-  } else {
-    fail(Code::invalid_argument, "architecture is ", architecture,
-         " for views on the CPU; expected views on a CUDA device");
-  }
+  if (problem.grouping && problem.grouping->kind < Grouping::Kind::arrays)
+    prepared->indices = Footprint(problem.grouping->indices);
   return prepared;
 }
 
@@ -159,7 +179,7 @@ std::shared_ptr<const Prepared> prepare(const Problem& problem, std::string_view
     key.add_dims(carry->extents);
     for (const DType dtype : carry->dtypes) key.add(dtype);
   }
-  return cache().get(bytes, [&] { return plan(Request(problem, carry), architecture); });
+  return cache().get(bytes, [&] { return plan(problem, architecture, carry); });
 }
 
 }  // namespace tenfold

@@ -15,6 +15,7 @@ struct Prepared {
   std::vector<Footprint> outputs;
   Footprint where;
   Footprint addend;
+  Footprint indices;
   std::unique_ptr<const Executor> executor;  ///< Refers to `program` and `layouts`.
 
   [[nodiscard]] bool writes() const {

@@ -2,7 +2,6 @@
 
 #include "api/call.hpp"
 #include "base/error.hpp"
-#include "cuda/executor.hpp"
 
 namespace tenfold {
 
@@ -34,7 +33,8 @@ struct Plan::Impl {
     call({.inputs = {&x.data, 1},
           .outputs = {&y.data, 1},
           .where = options.where ? options.where->data : nullptr,
-          .addend = options.addend ? options.addend->data : nullptr},
+          .addend = options.addend ? options.addend->data : nullptr,
+          .indices = problem.grouping ? problem.grouping->indices.data : nullptr},
          launch, runs);
   }
 
@@ -52,13 +52,6 @@ struct Plan::Impl {
     fail(Code::invalid_argument, what, " is ", view.dtype, view.shape, " with strides ",
          view.strides, " on ", view.device, "; expected the plan's ", planned.dtype, planned.shape,
          " with strides ", strides_of(planned), " on ", planned.device);
-  }
-
-  [[nodiscard]] const cuda::Executor& on_cuda() const {
-    if (prepared->device.kind != Device::Kind::cuda) {
-      fail(Code::invalid_argument, "the plan is for the CPU; expected one for a CUDA device");
-    }
-    return static_cast<const cuda::Executor&>(*prepared->executor);
   }
 };
 
@@ -118,11 +111,11 @@ std::string Plan::compile(Artifact artifact) const {
   for (const View& output : impl_->problem.outputs) outputs.push_back(output.data);
   Bindings bindings{};
   bindings.given = {.inputs = inputs, .outputs = outputs};
-  return impl_->on_cuda().compile(artifact, bindings);
+  return impl_->prepared->executor->compile(artifact, bindings);
 }
 
 void Plan::precompile(const std::filesystem::path& folder) const {
-  impl_->on_cuda().precompile(folder);
+  impl_->prepared->executor->precompile(folder);
 }
 
 }  // namespace tenfold

@@ -85,7 +85,8 @@ Options options_of(const tenfold_options* options) {
                  .alignment = given.alignment,
                  .blocks = given.blocks,
                  .stream = given.stream,
-                 .workspace = {static_cast<std::byte*>(given.workspace), given.workspace_bytes}};
+                 .workspace = {static_cast<std::byte*>(given.workspace), given.workspace_bytes},
+                 .check_indices = given.check_indices != 0};
   if (given.workspace_limit != nullptr) result.workspace_limit = *given.workspace_limit;
   if (given.where != nullptr) result.where = view_of(given.where, "where");
   if (given.addend != nullptr) result.addend = view_of(given.addend, "addend");

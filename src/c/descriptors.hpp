@@ -37,12 +37,15 @@ T& required(T* pointer, std::string_view what) {
   return *pointer;
 }
 
+/// Of `reduce_many`. A larger count is taken for a mistake.
+inline constexpr std::size_t kMostArrays = 1 << 24;
+
+/// The default `most` is above every other limit of the library's own.
 template <class T>
-std::span<T> array_of(T* items, std::size_t count, std::string_view what) {
-  constexpr std::size_t kMost = 1024;  // Above every limit of the library's own.
-  if (count > kMost) {
+std::span<T> array_of(T* items, std::size_t count, std::string_view what, std::size_t most = 1024) {
+  if (count > most) {
     fail(Code::limit_exceeded, what, " has ", static_cast<std::int64_t>(count),
-         " entries; expected 0 to ", kMost);
+         " entries; expected 0 to ", most);
   }
   return {count == 0 ? items : &required(items, what), count};
 }

@@ -27,11 +27,12 @@ tenfold_status use_plan(const tenfold_plan* plan, const tenfold_operands* operan
          array_of(given.parameters, given.parameter_count, "parameters"))
       parameters.push_back(scalar_of(each));
     (required(plan, "plan").value.*use)(
-        {array_of(given.inputs, given.input_count, "inputs"),
+        {array_of(given.inputs, given.input_count, "inputs", kMostArrays),
          array_of(given.outputs, given.output_count, "outputs"), given.where, given.addend,
          parameters,
          array_of(static_cast<const std::byte*>(given.functor_arguments),
-                  given.functor_argument_bytes, "functor_arguments")},
+                  given.functor_argument_bytes, "functor_arguments"),
+         given.indices},
         {given.stream, {static_cast<std::byte*>(given.workspace), given.workspace_bytes}});
   });
 }

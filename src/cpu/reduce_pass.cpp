@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "cpu/folder.hpp"
 #include "cpu/pass.hpp"
 #include "cpu/tasks.hpp"
 #include "cpu/writer.hpp"
@@ -26,7 +27,7 @@ struct Worker {
 class ReducePass final : public Pass {
  public:
   ReducePass(const Request& request, const Phase& phase, const Layout& layout)
-      : schedule_(phase, layout),
+      : schedule_(phase, layout, make_tree(phase, layout).trimmed()),
         forced_splits_(overrides().splits),
         partial_bytes_(static_cast<i64>(
             std::min<std::size_t>(kMaxPartialBytes, request.problem.options.workspace_limit))) {}

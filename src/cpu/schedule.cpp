@@ -72,14 +72,6 @@ TreeRules rules_for(const Layout& layout, const ReducerInfo& reducer, const Redu
           .repeats = false};
 }
 
-Tree fitted_tree(const Phase& phase, const Layout& layout, const ReducerLoops& loops) {
-  const Tree tree(layout, rules_for(layout, *phase.reducer, loops));
-  // A map's blocks take more lanes at once where leaves are shorter.
-  const bool shortens =
-      !phase.reducer->ordered && phase.reducer->long_leaves && !only_widens(phase);
-  return (shortens ? tree.with_leaf(std::max(tree.leaf() / 4, kStreams)) : tree).trimmed();
-}
-
 /// Every offset of some axes of a line, in positions or in indices, in row-major order.
 std::vector<i64> enumerate(std::span<const Axis> axes, bool indices) {
   std::vector<i64> offsets{0};
@@ -128,12 +120,20 @@ i64 bytes_if_dense(const Layout& layout, i64 size) {
 
 }  // namespace
 
-Schedule::Schedule(const Phase& phase, const Layout& layout)
+Tree make_tree(const Phase& phase, const Layout& layout) {
+  const Tree tree(layout, rules_for(layout, *phase.reducer, loops_of(*phase.reducer)));
+  // A map's blocks take more lanes at once where leaves are shorter.
+  const bool shortens =
+      !phase.reducer->ordered && phase.reducer->long_leaves && !only_widens(phase);
+  return shortens ? tree.with_leaf(std::max(tree.leaf() / 4, kStreams)) : tree;
+}
+
+Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
     : phase(phase),
       layout(layout),
       reducer(*phase.reducer),
       loops(loops_of(reducer)),
-      tree(fitted_tree(phase, layout, loops)),
+      tree(std::move(given)),
       block(tree.leaf() > math::kMaxLeaf ? 2 * kBlock : kBlock),
       map(map_script(phase, block)),
       finish(finish_script(phase, std::min(kBlock, layout.outputs), stored)) {

@@ -19,6 +19,8 @@ struct Tile {
   i64 outputs;
 };
 
+Tree make_tree(const Phase& phase, const Layout& layout);
+
 struct Schedule {
   const Phase& phase;
   const Layout& layout;
@@ -51,7 +53,7 @@ struct Schedule {
   std::vector<i64> reduced_positions;  ///< Of one output, from its first.
   std::vector<i64> position_indices;   ///< What each position of a piece adds to an index.
 
-  Schedule(const Phase& phase, const Layout& layout);
+  Schedule(const Phase& phase, const Layout& layout, Tree given);
   [[nodiscard]] Tile tile(i64 index) const;
   [[nodiscard]] i64 tile_of(i64 output) const;
   [[nodiscard]] i64 tile_states() const { return lines_per_tile * piece; }

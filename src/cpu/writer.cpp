@@ -104,8 +104,12 @@ void Writer::merge_after(int target, const Tile& tile, const States& states, i64
 
 void Writer::write(const Tile& tile, const States& positions,
                    const std::function<void(i64)>& undecided) {
+  deliver(tile, regroup(tile, positions), undecided, nullptr);
+}
+
+void Writer::deliver(const Tile& tile, const States& states,
+                     const std::function<void(i64)>& undecided, const i64* counts) {
   const Phase& phase = s_.phase;
-  const States states = regroup(tile, positions);
   if (const int prior = phase.find(Target::Role::prior); prior >= 0)
     merge_after(prior, tile, states, frame_.first_index);
   if (const int kept = phase.find(Target::Role::states); kept >= 0) {
@@ -113,6 +117,7 @@ void Writer::write(const Tile& tile, const States& positions,
     return transfer(kept, tile, states, 0, true);
   }
   for (i64 first = 0; first < tile.outputs; first += kBlock) {
+    counts_ = counts != nullptr ? counts + first : nullptr;
     finish(states, first, tile.output + first, std::min(kBlock, tile.outputs - first), undecided);
   }
 }
@@ -131,7 +136,10 @@ void Writer::finish(const States& states, i64 first, i64 output, i64 count,
     }
   }
   finish_.run(1, count, [&](const Instruction& step, char* room) -> const char* {
-    if (step.kind == Instruction::Kind::result) return results_ + step.a * results_pitch_;
+    if (step.kind == Instruction::Kind::result) {
+      return step.a == Instruction::kGroupCount ? reinterpret_cast<const char*>(counts_)
+                                                : results_ + step.a * results_pitch_;
+    }
     const DTypeInfo& type = info(step.dtype);
     for_each_run(step.a, output, count, [&](const char* address, i64 stride, i64 done, i64 run) {
       if (step.b >= 0) {

@@ -1,7 +1,7 @@
 // The second stage of the tree on the CPU: positions become outputs, and reach their sink.
 #pragma once
 
-#include "cpu/folder.hpp"
+#include "cpu/states.hpp"
 
 namespace tenfold::cpu {
 
@@ -11,6 +11,9 @@ class Writer {
 
   /// Uses up the states of a tile's positions. Calls `undecided(output)` where that is so.
   void write(const Tile& tile, const States& positions, const std::function<void(i64)>& undecided);
+  /// The same for the states of its outputs. `counts` has the elements of each, if they are groups.
+  void deliver(const Tile& tile, const States& states, const std::function<void(i64)>& undecided,
+               const i64* counts);
 
  private:
   [[nodiscard]] States regroup(const Tile& tile, const States& positions) const;
@@ -30,6 +33,7 @@ class Writer {
   Interpreter finish_;
   i64 results_pitch_;
   char* results_;
+  const i64* counts_ = nullptr;
 };
 
 }  // namespace tenfold::cpu

@@ -1,32 +1,13 @@
 #include "cuda/executor.hpp"
 
-#include <charconv>
-
 #include "base/error.hpp"
-#include "cuda/runtime/disk_cache.hpp"
-#include "cuda/runtime/nvrtc.hpp"
+#include "cuda/target.hpp"
 
 namespace tenfold::cuda {
 namespace {
 
 /// No pass asks more of a pointer, so a pass can be chosen before there is a workspace.
 constexpr std::size_t kFedAlignment = 32;
-
-/// A typical large card of the architecture. Its size shapes grids, and never a kernel's bits.
-Card named_card(std::string_view name) {
-  int architecture = 0;
-  const char* const end = name.data() + name.size();
-  const bool parsed =
-      name.starts_with("sm_") && std::from_chars(name.data() + 3, end, architecture).ptr == end;
-  if (!parsed || architecture < kOldestArchitecture) {
-    fail(Code::invalid_argument, "architecture is '", name,
-         "'; expected sm_75 or later, such as sm_90");
-  }
-  if (architecture == 75) return {architecture, 40, 64 << 10};
-  if (architecture == 80 || architecture == 87) return {architecture, 108, 164 << 10};
-  const bool data_centre = architecture >= 90 && architecture < 120;
-  return {architecture, 132, (data_centre ? 228 : 100) << 10};
-}
 
 /// The parts of a kernel that runs the program's first phases, or none.
 std::vector<Part> parts_of(Fusion& fusion, const Request& request, const Program& program,
@@ -46,8 +27,7 @@ std::vector<Part> parts_of(Fusion& fusion, const Request& request, const Program
 
 Executor::Executor(const Request& request, const Program& program, std::span<const Layout> layouts,
                    std::string_view architecture)
-    : device_(request.device.index),
-      card_(architecture.empty() ? Context::of(device_).card() : named_card(architecture)) {
+    : device_(request.device.index), card_(card_of(device_, architecture)) {
   const std::optional<Functor>& functor = request.problem.functor;
   Fusion aligned = fuse_phases(request, program, layouts, card_, true);
   Fusion other = fuse_phases(request, program, layouts, card_, false);
@@ -79,23 +59,7 @@ Executor::Executor(const Request& request, const Program& program, std::span<con
 }
 
 void Executor::check_pointers(const Context& context, const Bindings& bindings) const {
-  for (const Part* const part : parts_) {
-    const Phase& phase = part->phase;
-    if (phase.repairs || part->layout.outputs == 0) continue;
-    const Frame frame(bindings, phase, part->layout, nullptr);
-    for (std::size_t i = 0; part->layout.count != 0 && i < phase.operands.size(); ++i) {
-      const Operand::Source source = phase.operands[i].source;
-      if (source == Operand::Source::input) context.check_reachable(frame.operands[i], "input");
-      if (source == Operand::Source::where) context.check_reachable(frame.operands[i], "where");
-    }
-    for (std::size_t i = 0; i < phase.targets.size(); ++i) {
-      const Target::Role role = phase.targets[i].role;
-      if (role == Target::Role::fed) continue;
-      context.check_reachable(frame.targets[i], role == Target::Role::input    ? "input"
-                                                : role == Target::Role::addend ? "addend"
-                                                                               : "out");
-    }
-  }
+  for (const Part* const part : parts_) part->check_pointers(context, bindings, true);
   if (bindings.launch.workspace.data() != nullptr && workspace_size_ != 0) {
     context.check_reachable(bindings.launch.workspace.data(), "workspace");
   }
@@ -143,21 +107,14 @@ std::string Executor::describe(std::size_t phase) const {
 }
 
 std::string Executor::compile(Artifact artifact, const Bindings& bindings) const {
-  const std::string& source = launches_[0].for_pointers(bindings).source();
-  return artifact == Artifact::source ? source : Compiler(card_).compile(source, artifact);
+  return compile_for(card_, launches_[0].for_pointers(bindings).source(), artifact);
 }
 
 void Executor::precompile(const std::filesystem::path& folder) const {
-  const Compiler compiler(card_);
-  const DiskCache cache(folder, DiskCache::Folder::named, card_, compiler.version());
-  for (const Passes& passes : launches_) {
-    for (const std::string& source : {passes.aligned.source(), passes.other.source()}) {
-      if (!cache.load(source) && !cache.store(source, compiler.compile(source, Artifact::cubin))) {
-        fail(Code::invalid_argument, "cannot write to the folder ", folder,
-             "; expected a writable one");
-      }
-    }
-  }
+  std::vector<std::string> sources;
+  for (const Passes& passes : launches_)
+    sources.insert(sources.end(), {passes.aligned.source(), passes.other.source()});
+  precompile_for(card_, sources, folder);
 }
 
 }  // namespace tenfold::cuda

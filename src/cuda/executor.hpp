@@ -21,8 +21,8 @@ class Executor final : public tenfold::Executor {
   [[nodiscard]] std::size_t workspace_size() const override { return workspace_size_; }
   [[nodiscard]] std::string describe(std::size_t phase) const override;
 
-  [[nodiscard]] std::string compile(Artifact artifact, const Bindings& bindings) const;
-  void precompile(const std::filesystem::path& folder) const;
+  [[nodiscard]] std::string compile(Artifact artifact, const Bindings& bindings) const override;
+  void precompile(const std::filesystem::path& folder) const override;
 
  private:
   void check_pointers(const Context& context, const Bindings& bindings) const;

@@ -35,7 +35,8 @@ Part::Part(const Request& request, const Program& program, const Phase& phase, c
             schedule_.family == Family::tiles ? Slots::kTileFields : Slots::kFields,
             targets,
             static_cast<int>(program.scalars.size()),
-            functor != nullptr ? static_cast<int>(functor->arguments.size() / 8 + 1) : 0,
+            static_cast<int>(functor != nullptr ? functor->arguments.size() / 8 + 1
+                                                : schedule_.argument_bytes / 8),
             static_cast<int>(schedule_.windows.size())};
   words_.resize(slots_.tables());
   add_operands();
@@ -113,6 +114,24 @@ kernels::Table Part::add_table(std::span<const Axis> given, int least_rank, int 
     if (indexed) words_.push_back(axis.index_stride);
   }
   return table;
+}
+
+void Part::check_pointers(const Context& context, const Bindings& bindings,
+                          bool with_operands) const {
+  if (phase.repairs || layout.outputs == 0) return;
+  const Frame frame(bindings, phase, layout, nullptr);
+  for (std::size_t i = 0; with_operands && layout.count != 0 && i < phase.operands.size(); ++i) {
+    const Operand::Source source = phase.operands[i].source;
+    if (source == Operand::Source::input) context.check_reachable(frame.operands[i], "input");
+    if (source == Operand::Source::where) context.check_reachable(frame.operands[i], "where");
+  }
+  for (std::size_t i = 0; i < phase.targets.size(); ++i) {
+    const Target::Role role = phase.targets[i].role;
+    if (role == Target::Role::fed || role >= Target::Role::states) continue;  // Our own.
+    context.check_reachable(frame.targets[i], role == Target::Role::input    ? "input"
+                                              : role == Target::Role::addend ? "addend"
+                                                                             : "out");
+  }
 }
 
 bool Part::suits(const Frame& frame) const {

@@ -1,7 +1,7 @@
 // One phase's share of a kernel: its schedule, and its block of the kernel's parameters.
 #pragma once
 
-#include "cuda/runtime/scratch.hpp"
+#include "cuda/runtime/context.hpp"
 #include "cuda/schedule.hpp"
 #include "plan/executor.hpp"
 
@@ -29,6 +29,8 @@ class Part {
   [[nodiscard]] const Schedule& schedule() const { return schedule_; }
   [[nodiscard]] Words words() const { return {slots_, tables_, static_cast<int>(words_.size())}; }
   [[nodiscard]] std::size_t call_bytes() const;
+  /// Throws if the device could not reach its targets, or its operands.
+  void check_pointers(const Context& context, const Bindings& bindings, bool with_operands) const;
   [[nodiscard]] bool suits(const Frame& frame) const;
   void write_call(const Frame& frame, const Scratch& scratch, i64* call) const;
 

@@ -31,6 +31,16 @@ struct Schedule {
     u64 vector_targets = 0;
     const Phase* totals = nullptr;  ///< A later phase, whose terms this one adds up.
   };
+  /// Of a kernel of groups. See kernels/segments.hpp.
+  struct Groups {
+    bool gathers;
+    bool has_table;
+    bool combines;
+    bool reversed;
+    bool folds;  ///< Some of its trees have several lanes.
+    int usual_leaf;
+    bool stores_vectors = false;
+  };
 
   Tree tree;
   Axes target_axes;  ///< In the order in which the tree numbers its outputs.
@@ -56,6 +66,8 @@ struct Schedule {
   bool holds_rows = false;  ///< It is a reduce phase of kernels/fused.hpp.
   u64 fills = 0;            ///< A bit for each operand whose window it fills.
   std::optional<Apply> apply{};
+  std::optional<Groups> groups{};
+  std::size_t argument_bytes = 0;         ///< Of what says where those are.
   std::vector<kernels::Access> access{};  ///< Of each operand.
   std::vector<kernels::Caching> caching{};
 

@@ -85,6 +85,15 @@ class Writer {
     for (int i = 0; i < slots_.windows; ++i) held |= math::u64{schedule_.windows[i].mask != 0} << i;
     constant("kHeld", join(held, "UL"));
     constant("kFills", schedule_.fills);
+    if (const auto& groups = schedule_.groups) {
+      constant("kGathers", groups->gathers);
+      constant("kHasTable", groups->has_table);
+      constant("kCombines", groups->combines);
+      constant("kReversed", groups->reversed);
+      constant("kFolds", groups->folds);
+      constant("kUsualLeaf", groups->usual_leaf);
+      constant("kStoresVectors", groups->stores_vectors);
+    }
   }
 
   /// The map of `phase`, as a function of this phase's operands, which include its own.
@@ -117,11 +126,14 @@ class Writer {
          << keep << "}};\n  }\n";
   }
 
+  /// For a kernel that stores vectors, it is `finish`, which gives the one target's value.
   void write_store() {
-    out_ << "\n  TENFOLD_INLINE static void store(const Call& call, const auto& at, const auto& "
-            "results) {\n";
+    const bool returns = schedule_.groups && schedule_.groups->stores_vectors;
+    out_ << "\n  TENFOLD_INLINE static " << (returns ? "auto finish" : "void store")
+         << "(const Call& call, const auto& at, const auto& results, i64 count) {\n";
     write_code(phase_.finish, true);
-    for (std::size_t i = 0; i < phase_.targets.size(); ++i) {
+    if (returns) out_ << "    return v" << phase_.targets[0].value << ";\n";
+    for (std::size_t i = 0; !returns && i < phase_.targets.size(); ++i) {
       const Target& target = phase_.targets[i];
       if (target.value < 0) continue;
       out_ << "    "
@@ -174,6 +186,7 @@ class Writer {
       case Step::scalar:
         return join("read_words<", type, ">(call, ", slots_.scalar(step.a), ')');
       case Step::result:
+        if (step.a == Instruction::kGroupCount) return "count";
         if (schedule_.reducer->result_count == 1)
           return join("bit_cast<", type, ">(results[", step.a, "])");
         return join("results[", step.a / 2, step.a % 2 == 0 ? "].first" : "].second");

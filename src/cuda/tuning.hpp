@@ -26,7 +26,9 @@ enum class Knob {
   piece_bytes,
   lead_bytes,
   fused_bytes,
-  apply_bytes
+  apply_bytes,
+  unit_bytes,
+  unit_rows
 };
 
 namespace tuning {
@@ -121,6 +123,19 @@ inline constexpr int kApplyBytes = 96;
 inline constexpr int kHeldApplyBytes = 32;
 /// Lines of fewer vectors are never peeled, since most of their elements would be at an end.
 inline constexpr int kPeeledVectors = 4;
+
+// Groups. These are estimates, not yet measured.
+/// What a warp takes of a long segment with no line, and a thread of one with a line.
+inline constexpr int kUnitBytes = 8 << 10;
+inline constexpr int kUnitRows = 64;
+/// A segment with a line counts as this many rows more, for its offsets and its results.
+inline constexpr int kSegmentRows = 4;
+/// Units are shorter where they would leave fewer threads than this.
+inline constexpr long kFewSegmentThreads = 256 << 10;
+/// They are longer where their states would take more bytes than this.
+inline constexpr long kMostUnitStates = 64 << 20;
+/// Registers for one leaf of a thread's columns.
+inline constexpr int kMostSegmentLeafBytes = 256;
 
 // Outputs whose order differs from the input's.
 /// With fewer bytes of input than this behind each, their stores cost more than their loads, unless

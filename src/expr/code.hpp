@@ -10,12 +10,14 @@ struct Instruction {
   enum class Kind {
     operand,  ///< The element of operand `a`; of a target, the one `b` bytes further, if given.
     scalar,   ///< Run-time scalar `a`.
-    result,   ///< Result `a` of the reducers.
+    result,   ///< Result `a` of the reducers; with `kGroupCount`, the elements of the group.
     functor,  ///< Value `c` of the caller's functor at the indices in `a` and `b`.
     convert,
     apply,
     concat,  ///< The bytes of `a`, then those of `b`.
   };
+  static constexpr int kGroupCount = -1;
+
   Kind kind;
   DType dtype;
   int a = -1;

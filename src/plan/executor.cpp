@@ -1,5 +1,7 @@
 #include "plan/executor.hpp"
 
+#include "base/error.hpp"
+
 namespace tenfold {
 namespace {
 
@@ -8,7 +10,16 @@ char* offset_from(const void* data, i64 offset) {
   return reinterpret_cast<char*>(reinterpret_cast<std::uintptr_t>(data) + offset);
 }
 
+[[noreturn]] void refuse_kernels() {
+  fail(Code::invalid_argument, "the plan is for the CPU; expected one for a CUDA device");
+}
+
 }  // namespace
+
+std::string Executor::compile(Artifact /*artifact*/, const Bindings& /*bindings*/) const {
+  refuse_kernels();
+}
+void Executor::precompile(const std::filesystem::path& /*folder*/) const { refuse_kernels(); }
 
 Frame::Frame(const Bindings& run, const Phase& phase, const Layout& layout, void* fed)
     : run(run),

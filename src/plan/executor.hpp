@@ -1,6 +1,7 @@
 // What a back end gives the planner: something that runs the phases of one scheduled problem.
 #pragma once
 
+#include "math/indices.hpp"
 #include "plan/layout.hpp"
 #include "tenfold/plan.hpp"
 
@@ -13,6 +14,8 @@ enum class Addresses { checked, trusted };
 struct Bindings {
   Addresses addresses = Addresses::checked;
   Operands given;  ///< With the addend's address, and the functor's arguments, filled in.
+  const Problem* problem;
+  std::span<const math::TableEntry> table;  ///< With an entry past the last array.
   const Carry* carry;
   std::array<Element, kMaxScalars> scalars;
   double ord;
@@ -49,6 +52,9 @@ class Executor {
   /// Whether data stays on the chip from one phase to the next.
   [[nodiscard]] virtual bool fuses() const { return false; }
   [[nodiscard]] virtual std::size_t workspace_size() const { return 0; }
+  /// These two throw on the CPU. See `Plan`.
+  [[nodiscard]] virtual std::string compile(Artifact artifact, const Bindings& bindings) const;
+  virtual void precompile(const std::filesystem::path& folder) const;
 };
 
 constexpr i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }

@@ -66,6 +66,18 @@ class Finisher {
         {Step::result, reducer.results[which], channel * reducer.result_count + which});
   }
 
+  /// Groups differ in their counts, so a reducer that is told its count is told 1.
+  Value divisor(int channel, Fn part) {
+    const bool grouped = needs_.request.problem.grouping.has_value();
+    const auto count = [&] {
+      return grouped ? build_.emit({Step::result, DType::int64, Instruction::kGroupCount})
+                     : Builder::scalar(Source::count, 0, 0);
+    };
+    if (phase_.reducer->result_count == 1) return count();
+    const Value own = build_.apply(part, {result(channel, 1)});
+    return grouped && recipe_.reducer == "Mean" ? build_.apply(Fn::multiply, {own, count()}) : own;
+  }
+
   /// Divides each part, in f32 where f64 would give the same bits: that holds the divisor, and
   /// cannot round a quotient onto a tie of a narrower result.
   Value mean(int channel) {
@@ -76,11 +88,8 @@ class Finisher {
                         request.count <= 1 << (size == 4 ? 24 : 11);
     const DType real = single ? DType::float32 : DType::float64;
     const auto divided = [&](Fn part) {
-      const Value divisor = phase_.reducer->result_count == 2
-                                ? build_.apply(part, {result(channel, 1)})
-                                : Builder::scalar(Source::count, 0, 0);
       const Value dividend = build_.cast(build_.apply(part, {sum}), real);
-      return build_.apply(Fn::divide, {dividend, build_.cast(divisor, real)});
+      return build_.apply(Fn::divide, {dividend, build_.cast(divisor(channel, part), real)});
     };
     if (kind(sum.dtype) != Kind::complex) return divided(Fn::real);
     const Value re = divided(Fn::real);

@@ -62,7 +62,11 @@ i64 offset_of(const Request& request, const Program& program, const Target& targ
 }
 
 Dims strides_of(const Request& request, const Phase& phase, const Target& target) {
-  if (target.role >= Target::Role::states) return index_strides(request, false, phase.state_size());
+  if (target.role >= Target::Role::states) {
+    Dims strides = tenfold::strides_of(ConstView{.shape = request.output_shape()});
+    for (int axis = 0; axis < strides.size(); ++axis) strides[axis] *= phase.state_size();
+    return strides;
+  }
   if (target.role == Target::Role::fed || target.role == Target::Role::total)
     return index_strides(request, target.role == Target::Role::total, info(target.dtype).size);
   if (target.role == Target::Role::input)
@@ -111,16 +115,6 @@ Dims leading_strides(const Request& request, const Phase& phase) {
   return leader;
 }
 
-Axis gather(std::span<const Dims> strides, int axis, i64 extent, bool flip,
-            std::span<i64> offsets) {
-  Axis result{extent, {}};
-  for (std::size_t i = 0; i < strides.size(); ++i) {
-    if (flip) offsets[i] += strides[i][axis] * (extent - 1);
-    result.strides.push_back(flip ? -strides[i][axis] : strides[i][axis]);
-  }
-  return result;
-}
-
 }  // namespace
 
 i64 volume(std::span<const Axis> axes) {
@@ -141,6 +135,16 @@ void append(Axes& axes, Axis axis) {
     axes.pop_back();
   }
   axes.push_back(std::move(axis));
+}
+
+Axis gather(std::span<const Dims> strides, int axis, i64 extent, bool flip,
+            std::span<i64> offsets) {
+  Axis result{extent, {}};
+  for (std::size_t i = 0; i < strides.size(); ++i) {
+    if (flip) offsets[i] += strides[i][axis] * (extent - 1);
+    result.strides.push_back(flip ? -strides[i][axis] : strides[i][axis]);
+  }
+  return result;
 }
 
 std::vector<Dims> strides_of(const Request& request, const Phase& phase) {

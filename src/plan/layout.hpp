@@ -18,6 +18,8 @@ i64 volume(std::span<const Axis> axes);
 bool continues(const Axis& outer, const Axis& inner);
 /// Adds an inner axis, and merges it with the last if it can.
 void append(Axes& axes, Axis axis);
+/// One axis of some views. To `flip` it is to walk it from its end, to which their offsets move.
+Axis gather(std::span<const Dims> strides, int axis, i64 extent, bool flip, std::span<i64> offsets);
 
 struct Layout {
   Axes axes{};         ///< Outermost first, with none of extent 1.

@@ -4,6 +4,7 @@
 #include "plan/finisher.hpp"
 #include "plan/fuser.hpp"
 #include "plan/graph.hpp"
+#include "plan/groups.hpp"
 #include "plan/loader.hpp"
 #include "plan/reduce_phase.hpp"
 
@@ -68,6 +69,9 @@ Program compile_reduction(const Request& request) {
 
   const Needs needs{request, operation, options, where.has_value(), common_type(elements), result};
   const Recipe recipe = add_reducer(needs, elements, where, program, phase);
+  const DType sum = phase.reducer->results[0];
+  phase.binned = suits_bins(request) && phase.reducer->adds && !recipe.divides &&
+                 (sum == DType::float32 || is_integral(sum));
   add_targets(needs, recipe, program, phase);
   add_phase(recipe, std::move(phase), program);
   return program;
@@ -75,9 +79,28 @@ Program compile_reduction(const Request& request) {
 
 }  // namespace
 
+DType common_type(const Problem& problem) {
+  if (problem.inputs.empty()) fail(Code::invalid_argument, "arrays is empty; expected an array");
+  DType common = problem.inputs[0].dtype;
+  for (const ConstView& array : problem.inputs) {
+    if (array.dtype == common) continue;
+    if (kind(array.dtype) != Kind::real || kind(common) != Kind::real) {
+      fail(Code::invalid_type, "arrays has types ", common, " and ", array.dtype,
+           "; expected one type, or only real floats");
+    }
+    common = promote(common, array.dtype);
+  }
+  return common;
+}
+
 std::vector<DType> result_types(const Problem& problem) {
   if (problem.fused) return fused_types(problem);
   const Operation& operation = info(problem.op);
+  if (problem.grouping && operation.inputs() != 1)
+    fail(Code::invalid_argument, "op is ", problem.op,
+         " for groups; expected one of a single input");
+  if (problem.grouping && problem.grouping->kind == Grouping::Kind::arrays)
+    return natural_types(operation, std::array{Value{0, common_type(problem)}});
   if (problem.inputs.size() == 1 && problem.map.empty() && operation.inputs() == 1 &&
       problem.options.op_a == Fn::identity) {
     return natural_types(operation, std::array{Value{0, problem.inputs[0].dtype}});

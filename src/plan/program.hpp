@@ -52,6 +52,8 @@ struct Phase {
   bool applies = false;
   /// It redoes those outputs that the tentative reducer of the phase before left undecided.
   bool repairs = false;
+  /// Its groups are summed in bins, which also divide a mean by its count. See plan/groups.hpp.
+  bool binned = false;
   Sink sink = Sink::store;
   Instructions finish{};          ///< Its operands are the targets.
   std::vector<Target> targets{};  ///< Those that receive a value first.
@@ -84,6 +86,9 @@ struct Program {
 
 /// The program's first phases, up to one that reduces across rows. A schedule may fuse these.
 std::span<const Phase> phases_within_rows(const Request& request, const Program& program);
+
+/// That of the arrays of `reduce_many`, of which only real floats may differ.
+DType common_type(const Problem& problem);
 
 Program compile_program(const Request& request);
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "plan/groups.hpp"
 #include "plan/operations.hpp"
 
 namespace tenfold {
@@ -107,8 +108,9 @@ Recipe products(const Needs& needs) {
 
 Recipe means(const Needs& needs) {
   const bool counted = needs.masked || needs.options.skip_nan || is_saved(needs);
-  if (is_exact(needs)) return exact_sum(needs, counted);
+  if (is_exact(needs)) return exact_sum(needs, counted || needs.request.problem.grouping);
   Recipe recipe = floats(needs);
+  if (recipe.value == DType::float32 && suits_bins(needs.request)) return {"Sum", recipe.value};
   // A sum of so few cannot wrap, and is faster than f64.
   const bool whole =
       is_integral(needs.element) && !is_saved(needs) && needs.request.count <= INT32_MAX;

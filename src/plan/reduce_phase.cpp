@@ -79,7 +79,8 @@ Recipe add_reducer(const Needs& needs, std::span<const Value> elements,
 
   const Recipe recipe = operation.recipe(needs);
   phase.reducer = &recipe.find(recipe.reducer);
-  if (phase.reducer->indexed && request.count == 0 && request.carry == nullptr) {
+  if (phase.reducer->indexed && request.count == 0 && request.carry == nullptr &&
+      !problem.grouping) {
     fail(Code::invalid_argument, operation.name, " reduces axes ", problem.axes, " of shape ",
          request.shape, ", which hold no element; expected at least one");
   }
@@ -87,7 +88,7 @@ Recipe add_reducer(const Needs& needs, std::span<const Value> elements,
       recipe.exact || (operation.gives(Result::product) && is_inexact(recipe.value));
   phase.arguments = {.parameter = operation.takes(kOrd) ? options.ord : options.correction,
                      .initial = {},
-                     .count = request.count,
+                     .count = problem.grouping ? 1 : request.count,  // See `Finisher::divisor`.
                      .format = format_of(needs.result),
                      .has_initial = options.initial && rounds_last,
                      .averages = operation.gives(Result::average),

@@ -1,8 +1,10 @@
 #include "plan/request.hpp"
 
+#include <bit>
 #include <cmath>
 
 #include "base/error.hpp"
+#include "plan/groups.hpp"
 #include "plan/view.hpp"
 
 namespace tenfold {
@@ -102,13 +104,22 @@ Request::Request(const Problem& problem, const Carry* carry)
     check_mask(*options.where, shape);
     check_device(device, options.where->device, "where");
   }
+  if (problem.grouping) {
+    check_grouping(*problem.grouping, count);
+    if (problem.grouping->kind != Grouping::Kind::table)
+      check_device(device, problem.grouping->indices.device,
+                   has_keys(*problem.grouping) ? "keys" : "offsets");
+    element_count(output_shape(), "the result");
+  }
 
   const auto check_output = [&](const ConstView& view, std::string_view what) {
     check_view(view, what);
     check_device(device, view.device, what);
     if (problem.fused) return;  // Its expression decides its shape.
+    if (problem.grouping && !problem.grouping->combines && view.shape != output_shape())
+      fail(Code::invalid_argument, what, " has shape ", view.shape, "; expected ", output_shape());
     const Dims dropped = result_shape(shape, reduced, false);
-    if (view.shape != dropped && view.shape != result_shape(shape, reduced, true)) {
+    if (view.shape != dropped && view.shape != output_shape()) {
       fail(Code::invalid_argument, what, " has shape ", view.shape, "; expected ", dropped,
            ", with or without 1s for the reduced axes");
     }
@@ -118,6 +129,13 @@ Request::Request(const Problem& problem, const Carry* carry)
     check_no_self_overlap(output);
   }
   if (options.addend) check_output(*options.addend, "addend");
+}
+
+Dims Request::output_shape() const {
+  Dims extents = result_shape(shape, reduced, true);
+  if (problem.grouping && !problem.grouping->combines)
+    extents[std::countr_zero(reduced)] = problem.grouping->size;
+  return extents;
 }
 
 }  // namespace tenfold

@@ -63,6 +63,8 @@ struct Request {
 
   Request(const Problem& problem, const Carry* carry);
   [[nodiscard]] bool reduces(int axis) const { return has_axis(reduced, axis); }
+  /// Of each output, with a 1 for each reduced axis, or the number of its groups.
+  [[nodiscard]] Dims output_shape() const;
   [[nodiscard]] Sink sink() const {
     return carry != nullptr ? carry->sink : problem.atomic ? Sink::add : Sink::store;
   }

@@ -35,6 +35,13 @@ struct TreeRules {
 class Tree {
  public:
   Tree(const Layout& layout, const TreeRules& rules);
+  /// The axes and the leaf of a kernel whose groups each have a tree of their own.
+  Tree(Axes lines, const Axis& run, Axes line, int leaf)
+      : lines_(std::move(lines)),
+        steps_{run},
+        line_(std::move(line)),
+        leaf_(leaf),
+        ordered_(true) {}
 
   /// Kept axes outside the line.
   [[nodiscard]] const Axes& lines() const { return lines_; }

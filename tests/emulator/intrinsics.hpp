@@ -81,9 +81,10 @@ using emulator::barrier_any;
 using emulator::block_count;
 using emulator::block_index;
 using emulator::cluster_barrier;
-using emulator::exchange;
 using emulator::shared_memory;
 using emulator::thread_index;
+using emulator::vote;
+using emulator::word_of_lane;
 
 inline void barrier() { barrier_any(false); }
 inline void await_turn() {}
@@ -99,6 +100,16 @@ inline u32 draw_ticket(u32* counter, u32 last) { return increment(counter, last)
 inline void add_shared(i32* word, i32 value) {
   if (__builtin_add_overflow(*word, value, word)) std::abort();
 }
+inline u32 exchange(u32 word, u32 distance) {
+  return word_of_lane(word, thread_index() ^ distance);
+}
+inline u32 count_bits(u32 word) { return __builtin_popcount(word); }
+inline u32 fetch_add_shared(u32* word, u32 value) { return (*word += value) - value; }
+inline bool claim_shared(u32* word, u32 free, u32 own) {
+  if (*word == free) *word = own;
+  return *word == own;
+}
+inline void add_global(u64* word, u64 value) { *word += value; }
 inline void or_shared(i32* word, i32 value) { *word |= value; }
 inline u32 log2_of(u32 power) { return 31 - __builtin_clz(power); }
 inline u32 low_bits(int bits) { return bits >= 32 ? ~0U : (1U << larger(bits, 0)) - 1; }
@@ -148,11 +159,16 @@ inline void finish_bulk_copies(u32 /*round*/) {}
 
 }  // namespace tenfold::kernels
 
+#include "cuda/kernels/bins.hpp"
 #include "cuda/kernels/columns.hpp"
 #include "cuda/kernels/digits.hpp"
 #include "cuda/kernels/fused.hpp"
 #include "cuda/kernels/general.hpp"
+#include "cuda/kernels/prepare.hpp"
 #include "cuda/kernels/rows.hpp"
+#include "cuda/kernels/segment_columns.hpp"
+#include "cuda/kernels/segment_digits.hpp"
+#include "cuda/kernels/segment_rows.hpp"
 #include "cuda/kernels/tiles.hpp"
 #include "math/atomic.hpp"
 #include "math/reducers.hpp"

@@ -168,10 +168,18 @@ bool barrier_any(bool vote) {
 
 void cluster_barrier() { suspend(Wait::cluster); }
 
-unsigned exchange(unsigned word, unsigned distance) {
+unsigned word_of_lane(unsigned word, unsigned lane) {
   machine.fibers[machine.thread].offered = word;
   suspend(Wait::warp);
-  return machine.fibers[machine.thread ^ distance].published;
+  return machine.fibers[machine.thread / kWarp * kWarp + lane % kWarp].published;
+}
+
+unsigned vote(bool yes) {
+  word_of_lane(yes ? 1 : 0, 0);
+  unsigned votes = 0;
+  for (unsigned lane = 0; lane < kWarp; ++lane)
+    votes |= machine.fibers[machine.thread / kWarp * kWarp + lane].published << lane;
+  return votes;
 }
 
 void launch(void (*kernel)(const void*), const void* parameter, unsigned blocks, unsigned cluster,

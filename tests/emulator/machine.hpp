@@ -11,7 +11,8 @@ char* shared_memory();
 char* shared_memory_of(unsigned rank);
 bool barrier_any(bool vote);
 void cluster_barrier();
-unsigned exchange(unsigned word, unsigned distance);
+unsigned word_of_lane(unsigned word, unsigned lane);
+unsigned vote(bool yes);
 
 /// Runs the clusters, their blocks and their warps in shuffled order. Aborts on a deadlock.
 void launch(void (*kernel)(const void*), const void* parameter, unsigned blocks, unsigned cluster,

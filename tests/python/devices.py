@@ -131,8 +131,8 @@ class Device:
                 if value.shape or value.words.ndim
                 else value
             )
-        if isinstance(value, tuple):
-            return tuple(map(self.put, value))
+        if isinstance(value, tuple | list):
+            return type(value)(map(self.put, value))
         return (
             DeviceArray(value) if self.name == "cuda" and isinstance(value, np.ndarray) else value
         )

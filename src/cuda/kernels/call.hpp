@@ -144,8 +144,8 @@ struct Slots {
   int fields;
   int targets;
   int scalars;
-  int functor_words;
-  int windows;  ///< None, or one for each operand, then for each target, then for the totals.
+  int functor_words;  ///< Or those of the argument that says where the groups are.
+  int windows;        ///< None, or one for each operand, then for each target, then for the totals.
 
   [[nodiscard]] constexpr int index_step() const { return 0; }
   [[nodiscard]] constexpr int operand(int i, Field field) const { return 1 + i * fields + field; }

@@ -96,6 +96,43 @@ struct Digits {
   }
 };
 
+/// One thread's share of the terms of an output: the leaves from `first` on, a stride apart.
+template <class P>
+class DenseTerms {
+  using Call = typename P::Call;
+  using Index = typename P::Index;
+
+ public:
+  TENFOLD_INLINE DenseTerms(const Call& call, u64 output, bool active, u64 first)
+      : row_(Cursor<P>::line(call, static_cast<Index>(output))),
+        next_(first),
+        end_(call.geometry.leaves),
+        active_(active) {}
+
+  [[nodiscard]] TENFOLD_INLINE bool has_output() const { return active_; }
+  [[nodiscard]] TENFOLD_INLINE bool remain() const { return active_ && next_ < end_; }
+  /// Calls `add(mapped, slot)` for each element of the next leaf.
+  template <class Add>
+  TENFOLD_INLINE void take(const Call& call, u64 stride, Add add) {
+    RunLeaf<P> leaf;
+    leaf.locate(call, row_, static_cast<Index>(next_), true);
+    leaf.fetch(call);
+    leaf.packs.settle(call, leaf.cursor, leaf.clipped);
+    TENFOLD_UNROLL
+    for (int slot = 0; slot < P::kLeaf; ++slot) {
+      if (slot >= leaf.count) break;
+      add(leaf.packs.map(call, slot), slot);
+    }
+    next_ += stride;
+  }
+
+ private:
+  Cursor<P> row_;
+  u64 next_;
+  u64 end_;
+  bool active_;
+};
+
 /// The sums of one block: `Geometry::copies` columns, which its `across` outputs share out.
 template <class P>
 struct DigitTable {
@@ -118,30 +155,26 @@ struct DigitTable {
     return {words + i * Sum::kRows * copies + copy, copies};
   }
 
-  /// Adds one split of the leaves of each thread's output. Neighbours take adjacent leaves.
-  TENFOLD_INLINE void fold(const Call& call, const Cursor<P>& first, bool active, u32 split) const {
-    const Geometry& g = call.geometry;
+  /// Adds each thread's terms.
+  template <class Terms>
+  TENFOLD_INLINE void fold(const Call& call, Terms& terms, u64 stride) const {
     for (u32 i = thread_index(); i < kRows * copies; i += kThreads) words[i] = 0;
     const u32 copy = thread_index() & (copies - 1);
     Sum sums[kSums];
     TENFOLD_UNROLL
     for (int i = 0; i < kSums; ++i) sums[i] = sum(i, copy);
 
-    const u32 down = kThreads / across;
-    const u64 stride = u64{g.splits} * down;
-    const u64 epoch = stride * (kElementsPerCarry / P::kLeaf * copies / kThreads);
-    u64 leaf = u64{split} * down + thread_index() / across;
+    const u32 epoch = kElementsPerCarry / P::kLeaf * copies / kThreads;
     TENFOLD_NO_UNROLL
-    for (u64 done = 0; done < g.leaves; done += epoch) {
-      barrier();
+    while (barrier_any(terms.remain())) {
       TENFOLD_NO_UNROLL
-      for (; active && leaf < lesser(done + epoch, g.leaves); leaf += stride)
-        add_leaf(call, first, static_cast<Index>(leaf), sums);
+      for (u32 i = 0; i < epoch && terms.remain(); ++i)
+        terms.take(call, stride,
+                   [&](const auto& x, int slot) TENFOLD_LAMBDA { add(x, slot, sums); });
       TENFOLD_UNROLL
       for (Sum& each : sums) each.flush();
       carry(copies);
     }
-    barrier();
   }
 
   /// Adds up each output's columns, in its first.
@@ -209,27 +242,18 @@ struct DigitTable {
       }
     }
     if constexpr (P::kStates < 0)
-      P::store(call, at, bit_cast<Array<If<kParts == 1, f64, c128>, P::kWidth>>(results));
+      P::store(call, at, bit_cast<Array<If<kParts == 1, f64, c128>, P::kWidth>>(results), 0);
   }
-  TENFOLD_INLINE static void add_leaf(const Call& call, const Cursor<P>& first, Index place,
-                                      Sum (&sums)[kSums]) {
-    RunLeaf<P> leaf;
-    leaf.locate(call, first, place, true);
-    leaf.fetch(call);
-    leaf.packs.settle(call, leaf.cursor, leaf.clipped);
+  template <class Mapped>
+  TENFOLD_INLINE static void add(const Mapped& x, int slot, Sum (&sums)[kSums]) {
     TENFOLD_UNROLL
-    for (int slot = 0; slot < P::kLeaf; ++slot) {
-      if (slot >= leaf.count) break;
-      const auto x = leaf.packs.map(call, slot);
-      TENFOLD_UNROLL
-      for (int i = 0; i < P::kWidth; ++i) {
-        if (!x.keep[i]) continue;
-        if constexpr (kParts == 1) {
-          P::Reducer::add(sums[i], x.values[i], slot);
-        } else {
-          Pair<Sum&> parts{sums[2 * i], sums[2 * i + 1]};
-          P::Reducer::add(parts, x.values[i], slot);
-        }
+    for (int i = 0; i < P::kWidth; ++i) {
+      if (!x.keep[i]) continue;
+      if constexpr (kParts == 1) {
+        P::Reducer::add(sums[i], x.values[i], slot);
+      } else {
+        Pair<Sum&> parts{sums[2 * i], sums[2 * i + 1]};
+        P::Reducer::add(parts, x.values[i], slot);
       }
     }
   }
@@ -249,7 +273,7 @@ struct DigitTable {
   }
 };
 
-template <class P>
+template <class P, class Terms = DenseTerms<P>>
 TENFOLD_INLINE void reduce_exactly(const typename P::Call& call) {
   using Index = typename P::Index;
   const Geometry& g = call.geometry;
@@ -272,10 +296,13 @@ TENFOLD_INLINE void reduce_exactly(const typename P::Call& call) {
     const bool active = place < outputs;
     const auto output =
         static_cast<Index>(active && listed ? call.undecided->outputs[place] : place);
-    table.fold(call, Cursor<P>::line(call, output), active, split);
+    // Neighbours take adjacent leaves.
+    const u32 down = kThreads / table.across;
+    Terms terms(call, output, active, u64{split} * down + thread_index() / table.across);
+    table.fold(call, terms, u64{g.splits} * down);
     table.merge_copies();
     if (g.splits == 1 || table.merge_splits(call, static_cast<u32>(tile), split))
-      table.deliver_to(call, output, active);
+      table.deliver_to(call, output, terms.has_output());
   }
 
   if constexpr (P::kRepairs) {

@@ -43,6 +43,10 @@ TENFOLD_INLINE void cluster_barrier() {
 }
 /// The word of lane `lane ^ distance`. Every lane of the warp must call it.
 TENFOLD_INLINE u32 exchange(u32 word, u32 distance) { return __shfl_xor_sync(~0U, word, distance); }
+/// These two also need every lane.
+TENFOLD_INLINE u32 word_of_lane(u32 word, u32 lane) { return __shfl_sync(~0U, word, lane); }
+TENFOLD_INLINE u32 vote(bool yes) { return __ballot_sync(~0U, yes); }
+TENFOLD_INLINE u32 count_bits(u32 word) { return __popc(word); }
 /// Returns the counter's old value, and wraps it to 0 after `last`.
 TENFOLD_INLINE u32 increment(u32* counter, u32 last) { return atomicInc(counter, last); }
 /// The same, and passes the writes that came before it to whoever draws a later ticket.
@@ -55,6 +59,19 @@ TENFOLD_INLINE u32 draw_ticket(u32* counter, u32 last) {
   return old;
 }
 TENFOLD_INLINE void add_shared(i32* word, i32 value) { atomicAdd(word, value); }
+TENFOLD_INLINE u32 fetch_add_shared(u32* word, u32 value) { return atomicAdd(word, value); }
+/// Sets a word that is `free` to `own`, and returns whether it is now that.
+TENFOLD_INLINE bool claim_shared(u32* word, u32 free, u32 own) {
+  u32 found;
+  asm volatile("ld.relaxed.cta.shared.u32 %0, [%1];"
+               : "=r"(found)
+               : "r"(static_cast<u32>(__cvta_generic_to_shared(word))));
+  if (found == free) found = atomicCAS(word, free, own);
+  return found == free || found == own;
+}
+TENFOLD_INLINE void add_global(u64* word, u64 value) {
+  asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
 TENFOLD_INLINE void or_shared(i32* word, i32 value) { atomicOr(word, value); }
 /// Reads what another block of this kernel wrote, past this SM's cache.
 TENFOLD_INLINE u32 load_fresh(const u32* word) { return __ldcg(word); }

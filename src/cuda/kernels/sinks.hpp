@@ -44,10 +44,10 @@ TENFOLD_INLINE auto locate_targets(const typename P::Call& call, typename P::Ind
   return at;
 }
 
-/// Hands the final state of one output to the phase's sink.
+/// Hands the final state of one output to the phase's sink. Only a group comes with its `count`.
 template <class P>
 TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index output,
-                            StateOf<P> state) {
+                            StateOf<P> state, i64 count = 0) {
   using R = typename P::Reducer;
   const auto at = locate_targets<P>(call, output);
   if constexpr (P::kPrior >= 0) {
@@ -70,7 +70,7 @@ TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index outp
       const u32 place = increment(&call.undecided->count, ~0U);
       if (place < kMaxUndecided) call.undecided->outputs[place] = output;
     }
-    P::store(call, at, results);
+    P::store(call, at, results, count);
   }
 }
 

@@ -14,7 +14,7 @@ struct Arena {
     unsigned tickets[tuning::kMaxTickets];
   };
 
-  std::mutex mutex;
+  std::recursive_mutex mutex;  ///< A plan may hold it while it runs other plans.
   Counters* counters = nullptr;
   /// The newest buffer. Enqueued or captured kernels may use older ones, so those stay too: each
   /// is at most half the next.

@@ -16,7 +16,7 @@ struct Arena;
 /// Held while a run's kernels are enqueued, so that no other thread's can come between them.
 struct Scratch {
   std::shared_ptr<Arena> arena;
-  std::unique_lock<std::mutex> lock;
+  std::unique_lock<std::recursive_mutex> lock;
   unsigned* partials = nullptr;
   unsigned* tickets = nullptr;
   kernels::Undecided* undecided = nullptr;

@@ -1,0 +1,201 @@
+#include "cpu/bin_pass.hpp"
+
+#include "cpu/leaf_folder.hpp"
+#include "cpu/tasks.hpp"
+#include "cpu/writer.hpp"
+#include "math/bins.hpp"
+
+namespace tenfold::cpu {
+namespace {
+
+using math::Bins;
+using math::u32;
+
+/// A thread has bins of its own only if it has this many terms for each.
+constexpr i64 kTermsPerBin = 4;
+
+/// One thread's cells. Few rows are ever used, so each is made when it first is.
+class Cells {
+ public:
+  Cells(u32 rows, i64 bins) : rows_(rows), bins_(bins) {}
+
+  u64* row(u32 index) { return rows_[index].empty() ? make(index) : rows_[index].data(); }
+  [[nodiscard]] bool has(u32 index) const { return !rows_[index].empty(); }
+  /// Adds some bins of a row to `sums`.
+  void add_to(u64* sums, u32 index, i64 first, i64 count) const {
+    for (i64 i = 0; has(index) && i < count; ++i) sums[i] += rows_[index][first + i];
+  }
+
+ private:
+  [[gnu::noinline]] u64* make(u32 index) {
+    rows_[index].resize(bins_);
+    return rows_[index].data();
+  }
+
+  std::vector<std::vector<u64>> rows_;
+  i64 bins_;
+};
+
+/// Adds blocks of terms to a thread's cells. Bins are numbered as the outputs are.
+class Depositor {
+ public:
+  Depositor(const SegmentSchedule& schedule, const Frame& frame, Carver& carver)
+      : s_(schedule), frame_(frame), map_(schedule.code.map, frame.run, carver) {}
+
+  void add(i64 first, i64 count, math::Indices keys, Bins bins, Cells& cells) {
+    const GroupLayout& layout = s_.layout;
+    const Phase& phase = s_.code.phase;
+    const i64 width = layout.line.extent;
+    keys.address += first * keys.stride;
+    for (i64 output = 0; output < layout.outputs; ++output) {
+      Cursor cursor{frame_.operands, 0};
+      cursor.move(layout.lines, output / width);
+      cursor.move(&layout.line, output % width);
+      cursor.move(&layout.run, first);
+      map_.run(1, count, [&](const Instruction& step, char* /*room*/) {
+        return Strided{cursor.at[step.a], 0, layout.run.strides[step.a]};
+      });
+      const auto [value, keep] = phase.channels[0];
+      const Terms terms{map_.value(value),
+                        keep < 0 ? nullptr : map_.value(keep),
+                        count,
+                        keys,
+                        s_.size,
+                        output / width * s_.size * width + output % width,
+                        width};
+      const DTypeInfo& type = info(phase.map[value].dtype);
+      if (type.kind == Kind::real) {
+        add_floats(terms, bins, cells);
+      } else {
+        add_integers(terms, type, cells.row(0));
+      }
+      if (phase.arguments.averages)
+        terms.for_each(
+            [counts = cells.row(bins.count_row())](i64 /*i*/, i64 bin) { ++counts[bin]; });
+    }
+  }
+
+ private:
+  struct Terms {
+    const char* values;
+    const char* keep;
+    i64 count;
+    math::Indices keys;
+    i64 size;
+    i64 first_bin;
+    i64 bins_per_key;
+
+    /// Calls `visit(i, bin)` for those that count.
+    template <class Visit>
+    void for_each(Visit visit) const {
+      keys.with_type([own = *this, visit](auto get) {
+        for (i64 i = 0; i < own.count; ++i) {
+          const i64 key = get(i);
+          if (static_cast<u64>(key) >= static_cast<u64>(own.size)) [[unlikely]] {
+            if (key >= 0) refuse_key(key, own.size);
+          } else if (own.keep == nullptr || own.keep[i] != 0) {
+            visit(i, own.first_bin + key * own.bins_per_key);
+          }
+        }
+      });
+    }
+  };
+
+  static void add_floats(const Terms& terms, Bins bins, Cells& cells) {
+    // The first loop vectorises, and leaves the second little to do between its cache misses.
+    std::array<u64, kBlock> amounts;
+    std::array<u32, kBlock> rows;
+    u64 used = 0;
+    for (i64 i = 0; i < terms.count; ++i) {
+      const Bins::Deposit deposit = bins.deposit(reinterpret_cast<const float*>(terms.values)[i]);
+      amounts[i] = deposit.amount;
+      rows[i] = deposit.row;
+      used |= u64{1} << deposit.row;
+    }
+    std::array<u64*, 64> starts;
+    for (; used != 0; used &= used - 1)
+      starts[std::countr_zero(used)] = cells.row(std::countr_zero(used));
+    terms.for_each([&](i64 i, i64 bin) { starts[rows[i]][bin] += amounts[i]; });
+  }
+  static void add_integers(const Terms& terms, const DTypeInfo& type, u64* sums) {
+    std::array<u64, kBlock> amounts;
+    const bool extends_sign = type.kind == Kind::signed_int || type.size == 8;
+    math::Indices{terms.values, type.size, type.size, extends_sign}.with_type([&](auto get) {
+      for (i64 i = 0; i < terms.count; ++i) amounts[i] = get(i);
+    });
+    terms.for_each([&](i64 i, i64 bin) { sums[bin] += amounts[i]; });
+  }
+
+  const SegmentSchedule& s_;
+  const Frame& frame_;
+  Interpreter map_;
+};
+
+/// Adds up the threads' cells of some bins, and writes their results.
+class BinWriter {
+ public:
+  BinWriter(const SegmentSchedule& schedule, const Frame& frame, Carver& carver)
+      : code_(schedule.code),
+        capacity_(code_.tile_states()),
+        states_(code_, capacity_, carver),
+        writer_(code_, frame, carver),
+        sums_(carver.take<u64>(64 * capacity_)) {}
+
+  void write(i64 first, i64 count, Bins bins, std::span<const Cells> all) {
+    u32 lowest = bins.windows();
+    u32 end = 0;
+    for (u32 row = 0; row < bins.windows(); ++row) {
+      if (std::ranges::none_of(all, [&](const Cells& cells) { return cells.has(row); })) continue;
+      lowest = std::min(lowest, row);
+      end = row + 1;
+    }
+    for (u32 row = 0; row <= bins.count_row(); ++row) {
+      if (row != 0 && row < bins.windows() && (row < lowest || row >= end)) continue;
+      std::fill_n(sums_ + row * capacity_, count, 0);
+      for (const Cells& cells : all) cells.add_to(sums_ + row * capacity_, row, first, count);
+    }
+    char* const states = states_.channel(0).memory;
+    if (is_integral(code_.reducer.results[0])) {
+      std::copy_n(sums_, count, reinterpret_cast<u64*>(states));
+    } else {
+      for (i64 i = 0; i < count; ++i) {
+        const auto cell = [&](u32 row) { return static_cast<i64>(sums_[row * capacity_ + i]); };
+        reinterpret_cast<float*>(states)[i] =
+            bins.result(cell, lowest, end, code_.phase.arguments.averages);
+      }
+    }
+    writer_.deliver({0, 0, 0, 0, first, count}, states_, {}, nullptr);
+  }
+
+ private:
+  const Schedule& code_;
+  i64 capacity_;
+  States states_;
+  Writer writer_;
+  u64* sums_;
+};
+
+}  // namespace
+
+void run_bins(const SegmentSchedule& s, const Frame& frame, math::Indices keys) {
+  const i64 length = s.layout.count;
+  const i64 count = s.written.outputs;
+  const Bins bins(length);
+  const i64 threads =
+      threads_for(static_cast<double>((length + s.size) * s.layout.outputs) * sizeof(i64));
+  const i64 shares = std::min(threads, length / (kTermsPerBin * s.size + 1) + 1);
+  std::vector all(shares, Cells(bins.count_row() + 1, count));
+  for_each_task<Depositor>(s, frame, shares, shares, [&](Depositor& depositor, i64 share) {
+    const i64 end = length * (share + 1) / shares;
+    for (i64 first = length * share / shares; first < end; first += kBlock)
+      depositor.add(first, std::min(kBlock, end - first), keys, bins, all[share]);
+  });
+  const i64 each = s.code.tile_states();
+  if (count == 0) return;
+  for_each_task<BinWriter>(
+      s, frame, threads, ceil_div(count, each), [&](BinWriter& writer, i64 task) {
+        writer.write(task * each, std::min(each, count - task * each), bins, all);
+      });
+}
+
+}  // namespace tenfold::cpu

@@ -1,0 +1,81 @@
+// Turns blocks of leaves into states: in place if it can, and otherwise through their map.
+#pragma once
+
+#include "cpu/states.hpp"
+
+namespace tenfold::cpu {
+
+inline constexpr std::array<i64, 2048 + kMaxLanesAtOnce> kNoIndices{};
+
+/// The addresses of an element of each operand, and its index.
+struct Cursor {
+  std::array<const char*, kMaxOperands> at;
+  i64 index;
+
+  /// `axis` may be null if `steps` is 0.
+  void move(const Axis* axis, i64 steps) {
+    if (steps == 0) return;
+    for (std::size_t i = 0; i < axis->strides.size(); ++i) at[i] += steps * axis->strides[i];
+    index += steps * axis->index_stride;
+  }
+  /// To an element of some axes, in row-major order.
+  void move(std::span<const Axis> axes, i64 element) {
+    for (; axes.size() > 1; axes = axes.first(axes.size() - 1)) {
+      move(&axes.back(), element % axes.back().extent);
+      element /= axes.back().extent;
+    }
+    move(axes.data(), element);
+  }
+};
+
+class LeafFolder {
+ public:
+  /// One dimension of a block of leaves.
+  struct Span {
+    i64 count;
+    const Axis* axis;  ///< Null where `count` is 1.
+    i64 scale;         ///< Steps of `axis` in one step of the span.
+
+    [[nodiscard]] i64 stride(int operand) const {
+      return axis != nullptr ? axis->strides[operand] * scale : 0;
+    }
+    [[nodiscard]] i64 index_stride() const {
+      return axis != nullptr ? axis->index_stride * scale : 0;
+    }
+  };
+  struct Block {
+    Cursor cursor;
+    Span outer;
+    Span lanes;
+    Span slots;
+    i64 state;
+    i64 pitch;
+    const i64* index_per_lane;
+    i64 missing;   ///< Lanes at the end that lack the last slot.
+    i64 next_run;  ///< Bytes from the first operand's run to the one that follows it, or 0.
+    const char* readable_end;  ///< Of the first operand, if it has no gaps; else null.
+  };
+
+  LeafFolder(const Schedule& schedule, const Frame& frame, const States& states, Carver& carver);
+
+  void fold(Block block);
+
+ private:
+  /// Less where their values are.
+  [[nodiscard]] Leaves leaves_of(const Block& block, int channel) const;
+  void fold_in_place(const Block& block) const;
+  [[nodiscard]] i64 prefetch_distance(const Block& block) const;
+  void fold_mapped(const Block& block);
+  /// As rows of `width` elements.
+  Strided load(const Block& block, int operand, i64 width, char* room) const;
+  void call_functor(const Instruction& step, i64 count, char* room);
+
+  const Schedule& s_;
+  const Frame& frame_;
+  States states_;
+  Interpreter map_;
+  char* functor_values_;
+  std::byte* functor_arguments_;  ///< A copy, aligned for any type.
+};
+
+}  // namespace tenfold::cpu

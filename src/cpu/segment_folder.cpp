@@ -1,0 +1,150 @@
+#include "cpu/segment_folder.hpp"
+
+#include <cstring>
+
+namespace tenfold::cpu {
+namespace {
+
+/// How far ahead rows are prefetched as they are gathered, and how much of each.
+constexpr i64 kRowsAhead = 16;
+constexpr i64 kPrefetchedRowBytes = 512;
+
+i64 stack_capacity(const SegmentSchedule& s) {
+  const i64 levels =
+      s.code.reducer.running ? 0 : s.batch + std::bit_width(static_cast<u64>(s.layout.count));
+  return s.code.tile_states() + (levels + 2) * s.row;
+}
+
+}  // namespace
+
+SegmentFolder::SegmentFolder(const SegmentSchedule& schedule, const Frame& frame,
+                             const Segments& segments, Carver& carver)
+    : s_(schedule),
+      frame_(frame),
+      segments_(segments),
+      states_(schedule.code, stack_capacity(schedule), carver),
+      leaves_(schedule.code, frame, states_, carver) {
+  const i64 rows = s_.batch * s_.trees.last().lanes * s_.trees.last().leaf;
+  for (std::size_t i = 0; s_.gathers && i < s_.run.strides.size(); ++i)
+    buffer_.at[i] = carver.take(rows * s_.run.strides[i]);
+  if (buffer_.at[0] != nullptr) buffer_end_ = buffer_.at[0] + rows * s_.run.strides[0];
+}
+
+i64 SegmentFolder::start(i64 column) {
+  const i64 position = column % s_.pieces * s_.piece;
+  top_ = {frame_.operands, frame_.first_index};
+  top_.move(s_.layout.lines, column / s_.pieces);
+  top_.move(&s_.layout.line, position);
+  return width_ = std::min(s_.piece, s_.layout.line.extent - position);
+}
+
+Cursor SegmentFolder::gather(i64 first, i64 count) {
+  const i64 length = s_.layout.count;
+  const i64 ordered = segments_.offsets[s_.size];
+  for (std::size_t operand = 0; operand < s_.run.strides.size(); ++operand) {
+    const auto size = static_cast<int>(s_.line.strides[operand]);
+    const i64 down = s_.layout.run.strides[operand];
+    const i64 along = s_.layout.line.strides[operand];
+    // The words are the caller's, so a place may be anything.
+    const auto row = [&](i64 i) {
+      return top_.at[operand] +
+             down * static_cast<i64>(std::min<u64>(segments_.order[i], length - 1));
+    };
+    const i64 prefetched = along == size ? std::min(width_ * size, kPrefetchedRowBytes) : 1;
+    char* to = const_cast<char*>(buffer_.at[operand]);
+    for (i64 i = first; i < first + count; ++i, to += s_.run.strides[operand]) {
+      const char* const later = row(std::min(i + kRowsAhead, ordered - 1));
+      for (i64 byte = 0; byte < prefetched; byte += 64) __builtin_prefetch(later + byte);
+      if (width_ == 1 && size == 4) {
+        std::memcpy(to, row(i), 4);
+      } else if (width_ == 1 || along == size) {
+        std::memcpy(to, row(i), width_ * size);
+      } else {
+        s_.code.map.copy(to, size, row(i), along, width_, size);
+      }
+    }
+  }
+  buffer_.index = top_.index + first;
+  return buffer_;
+}
+
+void SegmentFolder::fold(i64 segment, std::array<i64, 2> bounds, i64 skipped, i64 count,
+                         math::SegmentTree tree, i64 state) {
+  const bool running = s_.code.reducer.running;
+  const i64 row = tree.lanes * width_;
+  if (count == 0 || running) states_.clear(state, row);
+  if (count == 0) return;
+  LeafFolder::Block block{
+      .cursor = top_,
+      .outer = {},
+      .lanes = {},
+      .slots = {},
+      .state = 0,
+      .pitch = running ? 0 : row,
+      .index_per_lane = s_.lane_indices.empty() ? kNoIndices.data() : s_.lane_indices.data(),
+      .missing = 0,
+      .next_run = 0,
+      .readable_end = s_.gathers ? buffer_end_ : nullptr};
+  i64 first = skipped + (s_.layout.reversed ? s_.layout.count - bounds[1] : bounds[0]);
+  if (segments_.table != nullptr) {
+    first = skipped;
+    top_.at[0] = reinterpret_cast<const char*>(segments_.table[segment].address);
+    block.readable_end = top_.at[0] + (bounds[1] - bounds[0]) * s_.run.strides[0];
+  } else if (!s_.gathers && s_.code.dense_bytes != 0) {
+    block.readable_end = frame_.operands[0] + s_.code.dense_bytes;
+  }
+
+  const i64 leaf = i64{tree.lanes} * tree.leaf;
+  const auto fold_part = [&](i64 place, i64 done, i64 elements) {
+    block.cursor = s_.gathers ? gather(first + done, elements) : top_;
+    if (!s_.gathers) block.cursor.move(&s_.run, first + done);
+    block.state = place;
+    fold_leaves(block, elements, tree);
+  };
+  if (count <= leaf) return fold_part(state, 0, count);
+  states_.merge_batches(
+      state, row, ceil_div(count, leaf), s_.batch, [&](i64 place, i64 done, i64 leaves) {
+        // A running reducer asks for all at once, which the buffer would not hold.
+        for (const i64 end = done + leaves; done < end; done += s_.batch)
+          fold_part(place, done * leaf, std::min(s_.batch * leaf, count - done * leaf));
+      });
+}
+
+/// Makes a row of states for each leaf of `count` elements.
+void SegmentFolder::fold_leaves(LeafFolder::Block& block, i64 count, math::SegmentTree tree) {
+  const i64 row = tree.lanes * width_;
+  const i64 leaf = i64{tree.lanes} * tree.leaf;
+  block.lanes = {row, &s_.line, 1};
+  block.missing = 0;
+  if (count >= leaf) {
+    const i64 full = count / leaf;
+    block.outer = {full, &s_.run, leaf};
+    block.slots = {tree.leaf, &s_.run, tree.lanes};
+    leaves_.fold(block);
+    count -= full * leaf;
+    if (count == 0) return;
+    block.cursor.move(&s_.run, full * leaf);
+    block.state += full * block.pitch;
+  }
+  const int shift = std::countr_zero(tree.lanes);
+  const i64 longer = (((count - 1) & (tree.lanes - 1)) + 1) * width_;  // States with the last slot.
+  block.outer = {1, &s_.run, leaf};
+  block.slots = {((count - 1) >> shift) + 1, &s_.run, tree.lanes};
+  if (s_.code.direct != nullptr) {
+    block.missing = row - longer;
+    return leaves_.fold(block);
+  }
+  block.lanes.count = longer;
+  leaves_.fold(block);
+  if (longer == row) return;
+  LeafFolder::Block rest = block;
+  rest.cursor.move(&s_.line, longer);
+  rest.cursor.index = block.cursor.index;
+  rest.lanes.count = row - longer;
+  rest.state += longer;
+  rest.index_per_lane += s_.lane_indices.empty() ? 0 : longer;
+  --rest.slots.count;
+  leaves_.fold(rest);
+}
+
+}  // namespace tenfold::cpu

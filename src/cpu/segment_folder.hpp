@@ -1,0 +1,45 @@
+// Turns a stretch of one segment into states.
+#pragma once
+
+#include "cpu/leaf_folder.hpp"
+#include "cpu/segment_schedule.hpp"
+
+namespace tenfold::cpu {
+
+/// Where one run finds its segments.
+struct Segments {
+  math::Indices offsets;
+  const math::i32* order = nullptr;         ///< For keys.
+  const math::TableEntry* table = nullptr;  ///< For arrays.
+};
+
+class SegmentFolder {
+ public:
+  SegmentFolder(const SegmentSchedule& schedule, const Frame& frame, const Segments& segments,
+                Carver& carver);
+
+  [[nodiscard]] const States& states() const { return states_; }
+  /// Points it at one piece of one line, and returns how wide that is.
+  i64 start(i64 column);
+  /// Folds `count` elements of a segment, after `skipped`, into [lane][position] states from
+  /// `state` on. Those above them are lost.
+  void fold(i64 segment, std::array<i64, 2> bounds, i64 skipped, i64 count, math::SegmentTree tree,
+            i64 state);
+
+ private:
+  /// Copies the rows of some places of the order to the buffer, and points there.
+  Cursor gather(i64 first, i64 count);
+  void fold_leaves(LeafFolder::Block& block, i64 count, math::SegmentTree tree);
+
+  const SegmentSchedule& s_;
+  const Frame& frame_;
+  const Segments& segments_;
+  States states_;
+  LeafFolder leaves_;
+  Cursor buffer_{};
+  const char* buffer_end_ = nullptr;
+  Cursor top_{};
+  i64 width_ = 0;
+};
+
+}  // namespace tenfold::cpu
