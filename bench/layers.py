@@ -181,7 +181,7 @@ def precompile(chosen: Sequence[Layer], variants: Sequence[str] = ("-",)) -> Non
 
 
 @functools.cache
-def _ceiling(read: int, written: int, device: str) -> float:
+def ceiling_of(read: int, written: int, device: str) -> float:
     """Where much is written, a copy may set it."""
     ceiling = ceiling_seconds(read, written, device)
     if written <= max(read // 2, 1 << 20):
@@ -219,7 +219,7 @@ def measure(layer: Layer, device: str, peers: Sequence[str]) -> Row:
         (row if name == "tenfold" else row["peers"])[name] = seconds(_run, ready, device, budget)
         if layer.group == "decoding" and device == "cuda" and name != "JAX":
             row.setdefault("graph", {})[name] = graph_seconds(_run, ready)
-    ceiling = _ceiling(read, sum(part.nbytes for part in parts), device)
+    ceiling = ceiling_of(read, sum(part.nbytes for part in parts), device)
     return row | {"ceiling": min([ceiling, *row["peers"].values()])}
 
 

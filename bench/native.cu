@@ -94,6 +94,12 @@ extern "C" int cub_reduce(int kind, const void* in, void* out, int64_t rows, int
   }
 }
 
+extern "C" int cub_segment_sum(const float* in, float* out, const int64_t* offsets, int64_t count,
+                               void* scratch, size_t bytes, cudaStream_t queue) {
+  return cub::DeviceSegmentedReduce::Sum(scratch, bytes, in, out, count, offsets, offsets + 1,
+                                         queue);
+}
+
 /// CUB's `gpu_to_gpu` sum. Its public entry allocates on every call, which would slow it unfairly.
 extern "C" int cub_reproducible_sum(int size, const void* in, void* out, int length, void* scratch,
                                     size_t bytes, cudaStream_t queue) {

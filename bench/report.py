@@ -13,7 +13,17 @@ RESULTS = Path(__file__).with_name("results")
 DOCS = Path(__file__).parents[1] / "docs"
 Row = dict[str, Any]
 #: The groups that are no part of the suite's large cases.
-APART = ("small", "sweep", "fused", "hostile", "layers", "decoding", "lengths")
+APART = (
+    "small",
+    "sweep",
+    "fused",
+    "hostile",
+    "layers",
+    "decoding",
+    "lengths",
+    "groups",
+    "ready groups",
+)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -197,7 +207,7 @@ def main() -> None:
         for row in filter(lambda row: row["tenfold"], report["rows"]):
             groups.setdefault(row["group"] if row["group"] in APART else "large", []).append(row)
         device = report["device"]
-        for name in groups.keys() & {"large", "fused", "layers"}:
+        for name in groups.keys() & {"large", "fused", "layers", "groups"}:
             sections[f"{device} {name}"] = f"{report['machine']}:\n\n{large_table(groups[name])}"
         for name, section in (("large", "exact"), ("hostile", "hostile")):
             if rows := [row for row in groups.get(name, []) if "exact" in row]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import fused
+import groups
 import layers
 import torch
 from cases import Case, as_numpy, results, suite, sweep
@@ -106,7 +107,7 @@ def main() -> None:
     parser.add_argument(
         "--parts",
         nargs="*",
-        choices=["suite", "exact", "fused", "sweep", "layers", "lengths"],
+        choices=["suite", "exact", "fused", "sweep", "layers", "lengths", "groups"],
         default=["suite"],
     )
     parser.add_argument(
@@ -155,8 +156,10 @@ def main() -> None:
     ]
     cases = [case for case in cases if re.search(arguments.cases, case.name)]
     chosen = layers.select(arguments.parts, arguments.cases)
+    grouped = groups.select(arguments.cases) if "groups" in arguments.parts else []
     if device == "cuda":
         layers.precompile(chosen)
+        groups.precompile(grouped)
         precompile([*cases, *(case.exactly() for case in cases if exact and case.has_exact_mode)])
     print(machine(device))
     for case in cases:
@@ -167,12 +170,15 @@ def main() -> None:
         record(row)
     for layer in chosen:
         record(layers.measure(layer, device, peers))
+    for row in (row for case in grouped for row in groups.measure(case, device, peers)):
+        record(row)
     if any(row["tenfold"] is None for row in rows):
         raise SystemExit("some results were wrong")
     large = [
         row["ceiling"] / row["tenfold"]
         for row in rows
-        if row["group"] not in ("small", "sweep", "fused", "hostile", "decoding", "lengths")
+        if row["group"]
+        not in ("small", "sweep", "fused", "hostile", "decoding", "lengths", "ready groups")
     ]
     if large:
         print(

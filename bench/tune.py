@@ -6,6 +6,7 @@ Each variant is like `block_bytes=262144,family=tiles`; `-` is the table as it i
 import argparse
 import re
 
+import groups
 import layers
 from cases import results, suite, sweep
 from check import is_right
@@ -31,6 +32,21 @@ def score_layers(names: str, variants: list[str]) -> None:
         print(f"{layer.name:32}", *scores, flush=True)
 
 
+def score_groups(names: str, variants: list[str]) -> None:
+    chosen = groups.select(names)
+    groups.precompile(chosen, variants)
+    for case in chosen:
+        scores = []
+        for variant in variants:
+            choose(variant)
+            times = [
+                (row.get("ceiling"), row.get("graph", row)["tenfold"])
+                for row in groups.measure(case, "cuda", [])
+            ]
+            scores.append("/".join(f"{100 * c / t:3.0f}" if c else "WRONG" for c, t in times))
+        print(f"{case.name:32}", *scores, flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="+")
@@ -39,10 +55,13 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="times each call on a cold cache")
     parser.add_argument("--exact", action="store_true", help="adds exact mode's scores")
     parser.add_argument("--layers", action="store_true", help="takes softmax and the norms instead")
+    parser.add_argument("--groups", action="store_true", help="takes the groups instead")
     arguments = parser.parse_args()
     print(*(f"{i}: {variant}" for i, variant in enumerate(arguments.variants)), sep="\n")
     if arguments.layers:
         return score_layers(arguments.cases, arguments.variants)
+    if arguments.groups:
+        return score_groups(arguments.cases, arguments.variants)
     cases = [
         twin
         for case in (draw(*arguments.draw) if arguments.draw else [*suite(), *sweep()])

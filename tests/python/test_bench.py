@@ -8,6 +8,7 @@ import pytest
 import torch
 
 sys.path.append(str(Path(__file__).parents[2] / "bench"))
+import groups
 import layers
 from cases import results
 from check import is_right
@@ -55,3 +56,13 @@ def test_a_layers_result_passes_the_check_and_a_spoiled_one_fails(layer):
     for i, part in enumerate(parts):
         wrong = (*parts[:i], spoiled(part), *parts[i + 1 :])
         assert not layers.is_right(layer, operands, grad, wrong)
+
+
+@pytest.mark.parametrize("case", groups.select(""), ids=lambda case: case.name)
+def test_a_groups_result_passes_the_check_and_a_spoiled_one_fails(case):
+    torch.manual_seed(0)
+    case = dataclasses.replace(case, shape=[900, *case.shape[1:]][:2], size=min(case.size, 30))
+    operands = case.operands("cpu")
+    result = case.ours()(operands)
+    assert groups.is_right(case, operands, result)
+    assert not groups.is_right(case, operands, spoiled(result))
