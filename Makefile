@@ -23,27 +23,26 @@ test: build-tests
 	$(EMULATED) pytest -q -n auto -m "cuda or emulator"
 	pytest -q -n auto
 
-# A short, seeded run of the fuzzer. It takes the baseline instruction set, which builds quickly.
+# A short, seeded run of the fuzzer. It shares a build with `sanitize`.
 FUZZ ?= -seed=1 -runs=10000
 fuzz: .venv/run.ready
-	$(call instrumented,fuzz,$(ADDRESS)$(COMMA)fuzzer-no-link,,fuzz_parsers)
-	cd build/fuzz && tests/fuzz_parsers -len_control=0 -max_len=200 -timeout=20 -verbosity=0 -print_funcs=0 $(FUZZ)
+	$(call instrumented,address,$(ADDRESS),fuzz_parsers)
+	cd build/address && tests/fuzz_parsers -len_control=0 -max_len=200 -timeout=20 -verbosity=0 -print_funcs=0 $(FUZZ)
 
 # The host side under sanitizers, with an emulated GPU.
 sanitize: .venv/run.ready
 	$(call sanitized,thread,thread)
 	$(call sanitized,address,$(ADDRESS))
 
-COMMA := ,
-ADDRESS := address,undefined
-# Takes a folder, sanitizers, further flags and targets.
+ADDRESS := address,undefined,fuzzer-no-link
+# Takes a folder, sanitizers and targets.
 define instrumented
-CXX=clang++ cmake -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-g1 $(3)" \
+CXX=clang++ cmake -B build/$(1) -G Ninja -DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-g1 -march=native" \
   -DTENFOLD_TESTS=ON -DTENFOLD_SANITIZERS=$(2)
-cmake --build build/$(1) --target $(4)
+cmake --build build/$(1) --target $(3)
 endef
 define sanitized
-$(call instrumented,$(1),$(2),-march=native,emulator tenfold_tests)
+$(call instrumented,$(1),$(2),emulator tenfold_tests)
 LD_LIBRARY_PATH=$(CURDIR)/build/$(1)/tests/emulator TENFOLD_CACHE_DIR=$(CURDIR)/build/plain-kernels \
   build/$(1)/tests/tenfold_tests --gtest_brief=1
 endef

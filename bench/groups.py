@@ -5,7 +5,7 @@ import json
 import math
 import multiprocessing
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -123,7 +123,7 @@ def _numpy(case: Grouped, inputs: Sequence[Any]) -> Contender:
 
 
 #: By the name that chooses them, with the name that they are shown by.
-PEERS = [
+PEERS: list[tuple[str, str, Callable[[Grouped, Sequence[Any]], Contender]]] = [
     ("PyTorch", "PyTorch", lambda case, inputs: (case.in_torch(), inputs)),
     ("PyTorch", "PyTorch, repeatable", _repeatable),
     ("torch.compile", "torch.compile", _compiled),

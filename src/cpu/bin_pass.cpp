@@ -1,5 +1,7 @@
 #include "cpu/bin_pass.hpp"
 
+#include <sys/mman.h>
+
 #include "cpu/leaf_folder.hpp"
 #include "cpu/tasks.hpp"
 #include "cpu/writer.hpp"
@@ -14,26 +16,62 @@ using math::u32;
 /// A thread has bins of its own only if it has this many terms for each.
 constexpr i64 kTermsPerBin = 4;
 
+/// Terms whose cells are on their way.
+constexpr i64 kPrefetchedTerms = 32;
+constexpr std::size_t kHugePage = 2 << 20;
+
 /// One thread's cells. Few rows are ever used, so each is made when it first is.
 class Cells {
  public:
-  Cells(u32 rows, i64 bins) : rows_(rows), bins_(bins) {}
+  /// What a float adds, and where, follows from its sign and exponent and is linear in its
+  /// fraction.
+  struct Binade {
+    u64* row = nullptr;
+    u64 first;
+    u64 step;
+  };
 
-  u64* row(u32 index) { return rows_[index].empty() ? make(index) : rows_[index].data(); }
-  [[nodiscard]] bool has(u32 index) const { return !rows_[index].empty(); }
+  Cells(Bins bins, i64 count) : bins_(bins), count_(count), rows_(bins.count_row() + 1) {}
+
+  u64* row(u32 index) { return rows_[index] ? rows_[index].get() : make(index); }
+  [[nodiscard]] bool has(u32 index) const { return rows_[index] != nullptr; }
+  /// The cell of a term in some bin, and what it adds there.
+  std::pair<u64*, u64> deposit(float x, i64 bin) {
+    const Binade& binade = binades_[math::bits(x) >> 23];
+    if (binade.row == nullptr) [[unlikely]]
+      return first_deposit(x, bin);
+    return {binade.row + bin, binade.first + (math::bits(x) & 0x7fffff) * binade.step};
+  }
   /// Adds some bins of a row to `sums`.
   void add_to(u64* sums, u32 index, i64 first, i64 count) const {
     for (i64 i = 0; has(index) && i < count; ++i) sums[i] += rows_[index][first + i];
   }
 
  private:
-  [[gnu::noinline]] u64* make(u32 index) {
-    rows_[index].resize(bins_);
-    return rows_[index].data();
+  [[gnu::noinline]] std::pair<u64*, u64> first_deposit(float x, i64 bin) {
+    const Bins::Deposit own = bins_.deposit(x);
+    const u32 binade = math::bits(x) >> 23;
+    const auto amount = [&](u32 fraction) {
+      return bins_.deposit(std::bit_cast<float>(binade << 23 | fraction)).amount;
+    };
+    if (math::is_finite(x)) binades_[binade] = {row(own.row), amount(0), amount(1) - amount(0)};
+    return {row(own.row) + bin, own.amount};
+  }
+  u64* make(u32 index) {
+    rows_[index] = std::make_unique_for_overwrite<u64[]>(count_);
+    // With small pages, most terms of a large row would miss in the TLB too.
+    void* start = rows_[index].get();
+    std::size_t bytes = count_ * sizeof(u64);
+    if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+      madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    std::fill_n(rows_[index].get(), count_, 0);
+    return rows_[index].get();
   }
 
-  std::vector<std::vector<u64>> rows_;
-  i64 bins_;
+  Bins bins_;
+  i64 count_;
+  std::vector<std::unique_ptr<u64[]>> rows_;
+  std::array<Binade, 512> binades_{};
 };
 
 /// Adds blocks of terms to a thread's cells. Bins are numbered as the outputs are.
@@ -65,7 +103,7 @@ class Depositor {
                         width};
       const DTypeInfo& type = info(phase.map[value].dtype);
       if (type.kind == Kind::real) {
-        add_floats(terms, bins, cells);
+        add_floats(terms, cells);
       } else {
         add_integers(terms, type, cells.row(0));
       }
@@ -101,21 +139,20 @@ class Depositor {
     }
   };
 
-  static void add_floats(const Terms& terms, Bins bins, Cells& cells) {
-    // The first loop vectorises, and leaves the second little to do between its cache misses.
+  static void add_floats(const Terms& terms, Cells& cells) {
+    // All the cells are found first, so that each can be prefetched.
+    std::array<u64*, kBlock + kPrefetchedTerms> places;
     std::array<u64, kBlock> amounts;
-    std::array<u32, kBlock> rows;
-    u64 used = 0;
-    for (i64 i = 0; i < terms.count; ++i) {
-      const Bins::Deposit deposit = bins.deposit(reinterpret_cast<const float*>(terms.values)[i]);
-      amounts[i] = deposit.amount;
-      rows[i] = deposit.row;
-      used |= u64{1} << deposit.row;
+    i64 count = 0;
+    terms.for_each([&, values = reinterpret_cast<const float*>(terms.values)](i64 i, i64 bin) {
+      std::tie(places[count], amounts[count]) = cells.deposit(values[i], bin);
+      ++count;
+    });
+    std::fill_n(&places[count], kPrefetchedTerms, amounts.data());
+    for (i64 i = 0; i < count; ++i) {
+      __builtin_prefetch(places[i + kPrefetchedTerms], 1);
+      *places[i] += amounts[i];
     }
-    std::array<u64*, 64> starts;
-    for (; used != 0; used &= used - 1)
-      starts[std::countr_zero(used)] = cells.row(std::countr_zero(used));
-    terms.for_each([&](i64 i, i64 bin) { starts[rows[i]][bin] += amounts[i]; });
   }
   static void add_integers(const Terms& terms, const DTypeInfo& type, u64* sums) {
     std::array<u64, kBlock> amounts;
@@ -184,7 +221,9 @@ void run_bins(const SegmentSchedule& s, const Frame& frame, math::Indices keys) 
   const i64 threads =
       threads_for(static_cast<double>((length + s.size) * s.layout.outputs) * sizeof(i64));
   const i64 shares = std::min(threads, length / (kTermsPerBin * s.size + 1) + 1);
-  std::vector all(shares, Cells(bins.count_row() + 1, count));
+  std::vector<Cells> all;
+  all.reserve(shares);
+  while (std::ssize(all) < shares) all.emplace_back(bins, count);
   for_each_task<Depositor>(s, frame, shares, shares, [&](Depositor& depositor, i64 share) {
     const i64 end = length * (share + 1) / shares;
     for (i64 first = length * share / shares; first < end; first += kBlock)

@@ -5,9 +5,22 @@
 namespace tenfold::cpu {
 namespace {
 
-/// How far ahead rows are prefetched as they are gathered, and how much of each.
-constexpr i64 kRowsAhead = 16;
-constexpr i64 kPrefetchedRowBytes = 512;
+/// Rows are prefetched about this far ahead of their copies, and no more than so many rows.
+constexpr i64 kBytesAhead = 4096;
+constexpr i64 kMostRowsAhead = 32;
+/// What is copied between two bursts of prefetches.
+constexpr i64 kCopiedBytes = 512;
+
+/// `later` is a row that will be copied soon.
+void copy_row(char* to, const char* from, const char* later, i64 bytes) {
+  for (i64 done = 0; done < bytes; done += kCopiedBytes) {
+    const i64 burst = std::min(kCopiedBytes, bytes - done);
+    for (i64 byte = 0; byte < burst; byte += 64) __builtin_prefetch(later + done + byte);
+    // A memcpy of a bounded size would become a slow string instruction.
+    burst == 4 ? std::memcpy(to + done, from + done, 4)
+               : std::memmove(to + done, from + done, burst);
+  }
+}
 
 i64 stack_capacity(const SegmentSchedule& s) {
   const i64 levels =
@@ -35,7 +48,29 @@ i64 SegmentFolder::start(i64 column) {
   top_ = {frame_.operands, frame_.first_index};
   top_.move(s_.layout.lines, column / s_.pieces);
   top_.move(&s_.layout.line, position);
-  return width_ = std::min(s_.piece, s_.layout.line.extent - position);
+  width_ = std::min(s_.piece, s_.layout.line.extent - position);
+  const math::SegmentTree tree = s_.trees.last();
+  const bool in_place = s_.code.direct != nullptr && s_.code.dense_bytes != 0 &&
+                        !s_.code.reducer.running && s_.defers_lanes && !s_.gathers &&
+                        !s_.layout.reversed && segments_.table == nullptr;
+  short_length_ = in_place ? i64{tree.lanes} * tree.leaf : 0;
+  if (in_place) {
+    short_leaf_ = {.outer = 1,
+                   .width = tree.lanes,
+                   .count = 0,
+                   .slot_stride = tree.lanes * s_.run.strides[0],
+                   .last_width = 0,
+                   .readable_end = frame_.operands[0] + s_.code.dense_bytes,
+                   .states = states_.channel(0),
+                   .first_state = 0,
+                   .states_pitch = 0,
+                   .index = 0,
+                   .index_per_outer = 0,
+                   .index_per_slot = tree.lanes,
+                   .index_per_lane = s_.lane_indices.data(),
+                   .ahead = kBytesAhead};
+  }
+  return width_;
 }
 
 Cursor SegmentFolder::gather(i64 first, i64 count) {
@@ -50,15 +85,11 @@ Cursor SegmentFolder::gather(i64 first, i64 count) {
       return top_.at[operand] +
              down * static_cast<i64>(std::min<u64>(segments_.order[i], length - 1));
     };
-    const i64 prefetched = along == size ? std::min(width_ * size, kPrefetchedRowBytes) : 1;
+    const i64 ahead = std::min(ceil_div(kBytesAhead, width_ * size), kMostRowsAhead);
     char* to = const_cast<char*>(buffer_.at[operand]);
     for (i64 i = first; i < first + count; ++i, to += s_.run.strides[operand]) {
-      const char* const later = row(std::min(i + kRowsAhead, ordered - 1));
-      for (i64 byte = 0; byte < prefetched; byte += 64) __builtin_prefetch(later + byte);
-      if (width_ == 1 && size == 4) {
-        std::memcpy(to, row(i), 4);
-      } else if (width_ == 1 || along == size) {
-        std::memcpy(to, row(i), width_ * size);
+      if (width_ == 1 || along == size) {
+        copy_row(to, row(i), row(std::min(i + ahead, ordered - 1)), width_ * size);
       } else {
         s_.code.map.copy(to, size, row(i), along, width_, size);
       }
@@ -68,8 +99,8 @@ Cursor SegmentFolder::gather(i64 first, i64 count) {
   return buffer_;
 }
 
-void SegmentFolder::fold(i64 segment, std::array<i64, 2> bounds, i64 skipped, i64 count,
-                         math::SegmentTree tree, i64 state) {
+void SegmentFolder::fold_any(i64 segment, std::array<i64, 2> bounds, i64 skipped, i64 count,
+                             math::SegmentTree tree, i64 state) {
   const bool running = s_.code.reducer.running;
   const i64 row = tree.lanes * width_;
   if (count == 0 || running) states_.clear(state, row);

@@ -24,9 +24,21 @@ class SegmentFolder {
   /// Folds `count` elements of a segment, after `skipped`, into [lane][position] states from
   /// `state` on. Those above them are lost.
   void fold(i64 segment, std::array<i64, 2> bounds, i64 skipped, i64 count, math::SegmentTree tree,
-            i64 state);
+            i64 state) {
+    if (count == 0 || count > short_length_)
+      return fold_any(segment, bounds, skipped, count, tree, state);
+    Leaves& leaf = short_leaf_;
+    leaf.values = top_.at[0] + (bounds[0] + skipped) * s_.run.strides[0];
+    leaf.index = top_.index + bounds[0] + skipped;
+    leaf.count = static_cast<int>((count - 1) >> std::countr_zero(tree.lanes)) + 1;
+    leaf.last_width = ((count - 1) & (tree.lanes - 1)) + 1;
+    leaf.first_state = state;
+    s_.code.direct(leaf, frame_.arguments);
+  }
 
  private:
+  void fold_any(i64 segment, std::array<i64, 2> bounds, i64 skipped, i64 count,
+                math::SegmentTree tree, i64 state);
   /// Copies the rows of some places of the order to the buffer, and points there.
   Cursor gather(i64 first, i64 count);
   void fold_leaves(LeafFolder::Block& block, i64 count, math::SegmentTree tree);
@@ -40,6 +52,9 @@ class SegmentFolder {
   const char* buffer_end_ = nullptr;
   Cursor top_{};
   i64 width_ = 0;
+  /// Stretches up to this long are one leaf that is read in place, which is then all but set up.
+  i64 short_length_ = 0;
+  Leaves short_leaf_{};
 };
 
 }  // namespace tenfold::cpu

@@ -48,8 +48,15 @@ class SegmentWorker {
     const i64 first = shared_.first_in(tile);
     const i64 end = shared_.first_in(tile + 1);
     if (s_.combines) states_.clear(0, held_ = 1);
-    if (first > 0) take(first - 1, tile, tile - shared_.place_of(first - 1) / s_.unit);
-    for (i64 segment = first; segment < end; ++segment) take(segment, tile, 0);
+    const math::Indices offsets = shared_.segments.offsets;
+    i64 begin = offsets[first];
+    if (first > 0)
+      take(first - 1, {offsets[first - 1], begin}, tile,
+           tile - shared_.place_of(first - 1) / s_.unit);
+    for (i64 segment = first; segment < end; ++segment) {
+      const i64 next = offsets[segment + 1];
+      take(segment, {std::exchange(begin, next), next}, tile, 0);
+    }
     flush();
     if (s_.combines) shared_.partials.copy_from(states_, {0}, {shared_.partial(0, tile, false)}, 1);
   }
@@ -89,9 +96,8 @@ class SegmentWorker {
   }
 
   /// One unit of a segment, if it has so many.
-  void take(i64 segment, i64 tile, i64 unit) {
+  [[gnu::always_inline]] void take(i64 segment, std::array<i64, 2> bounds, i64 tile, i64 unit) {
     const Segments& segments = shared_.segments;
-    const std::array bounds{segments.offsets[segment], segments.offsets[segment + 1]};
     const i64 length = bounds[1] - bounds[0];
     const bool skipped =
         (segments.table != nullptr &&

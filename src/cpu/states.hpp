@@ -35,15 +35,16 @@ class States {
   void merge_batches(i64 first, i64 width, i64 rows, i64 batch, Make make) const {
     if (s_.reducer.running) return make(first, 0, rows);
     i64 depth = 0;
-    const auto merge_top = [&] { merge_rows(first + (--depth - 1) * width, 2, width); };
+    const auto merge_top = [&] { merge_rows(first + (depth - 2) * width, 2, width); };
     for (i64 done = 0, batches = 0; done < rows; done += batch) {
       const i64 count = std::min(batch, rows - done);
       make(first + depth * width, done, count);
       merge_rows(first + depth++ * width, count, width);
-      for (int carries = std::countr_one(static_cast<u64>(batches++)); carries > 0; --carries)
+      for (int carries = std::countr_one(static_cast<u64>(batches++)); carries > 0;
+           --carries, --depth)
         merge_top();
     }
-    while (depth > 1) merge_top();
+    for (; depth > 1; --depth) merge_top();
   }
   /// Merges each `group` of neighbours, a power of two, in the first `count`. The results close up.
   void merge_neighbours(i64 count, i64 group) const;

@@ -33,7 +33,8 @@ void Pass::launch(Context& context, const Bindings& bindings, void* fed,
   i64* call = calls.data();
   for (const Part& part : parts_) {
     part.write_call({bindings, part.phase, part.layout, fed}, scratch, call);
-    call += part.call_bytes() / sizeof *call;
+    const std::size_t words = part.call_bytes() / sizeof *call;
+    call += words;
   }
   context.launch(kernel(context), grid_, bindings.launch.stream, calls.data());
 }

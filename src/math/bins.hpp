@@ -17,7 +17,7 @@ class Bins {
   Bins() = default;
   /// Each cell then has room for `terms`, which must be below 2^31.
   explicit Bins(u64 terms)
-      : bits_(lesser(16, 39 - (64 - __builtin_clzl(terms | 1)))),
+      : bits_(lesser(16, 38 - static_cast<int>(exponent_of(static_cast<f64>(terms | 1))))),
         reciprocal_((1 << 16) / bits_ + 1),
         windows_(253 / bits_ + 1) {}
 

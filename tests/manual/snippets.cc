@@ -70,6 +70,21 @@ void norms() {
   assert(results[3][1] == 6 && results[4][0] == -4);
 }
 
+void groups() {
+  const float values[]{1, 3, 2};
+  const int bounds[]{0, 1, 3};
+  const int labels[]{1, 0, 1};
+  float results[2]{};
+  std::vector<int> room(group_words(3, 2));
+  const ConstView x{.data = values, .shape = {3}};
+  const ConstView offsets{.data = bounds, .shape = {3}};
+  const ConstView keys{.data = labels, .shape = {3}};
+  const View words{.data = room.data(), .shape = {std::ssize(room)}};
+  const View y{.data = results, .shape = {2}};
+#include "groups.inc"
+  assert(results[0] == 3 && results[1] == 2);
+}
+
 }  // namespace
 
 int main() {
@@ -77,4 +92,5 @@ int main() {
   forms();
   maps();
   norms();
+  groups();
 }

@@ -114,6 +114,21 @@ def test_a_backward_pass_that_keeps_totals_spills_nothing(architecture):
     assert set(spills) == {"0"}
 
 
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
+def test_the_kernels_of_groups_compile(architecture, tmp_path):
+    x, keys = np.zeros((9000, 8), np.float16), np.zeros(9000, np.int64)
+    for function, arguments, keywords in [
+        ("reduce_segments", (x, keys), {}),
+        ("reduce_by_key", (x[:, 0], keys, "mean"), {"size": 9}),
+        ("reduce_by_key", (x, keys, "argmax"), {"size": 9}),
+    ]:
+        assert _plans.plan(arguments, function, None, architecture, **keywords).compile(CUBIN)
+    _plans.plan([x] * 300, "reduce_many", None, architecture, mode="exact").precompile(tmp_path)
+    assert (
+        sum(path.is_file() for path in tmp_path.rglob("*")) == 4
+    )  # With the table's and the tiles'.
+
+
 @pytest.mark.parametrize(("architecture", "space"), [("sm_90", b"cluster"), ("sm_120", b"cta")])
 def test_bulk_copies_name_the_shared_memory_that_the_card_wants(architecture, space):
     with forced("tiles", streams=True):

@@ -40,6 +40,7 @@ def test_programs_build_against_the_installed_library(tmp_path, monkeypatch):
         ("docs/cpp-and-c.md", "forms"),
         ("docs/fields-and-maps.md", "maps"),
         ("docs/softmax-and-norms.md", "norms"),
+        ("docs/groups.md", "groups"),
     ]:
         code = "".join(re.findall(r"```cpp\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
         Path(f"{check}.inc").write_text(code.replace("Device::cuda()", "Device::cpu()"))
@@ -70,7 +71,12 @@ def test_a_program_with_another_standard_library_abi_does_not_link(tmp_path, fla
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [("bench/tour", "is right"), ("examples/similarity", "cosine")]
+    ("name", "text"),
+    [
+        ("bench/tour", "is right"),
+        ("examples/similarity", "cosine"),
+        ("examples/k_means", "equal bits"),
+    ],
 )
 def test_python_examples(name, text, capsys):
     runpy.run_path(ROOT / f"{name}.py", run_name="__main__")

@@ -145,7 +145,9 @@ Schedule GroupPlan::schedule(const Phase& phase, const GroupLayout& layout, bool
     d.blocks = ceil_div(workers, kThreads / kWarp);
     d.aligned = false;  // A segment starts anywhere.
     d.choose_access(slots_, true);
-    d.reside(d.state > tuning::kSmallState ? tuning::kBlocksPerSm : tuning::kStagingBlocksPerSm);
+    const bool is_large =
+        d.state > tuning::kSmallState || slots_ * d.held() > tree_rules::kRowLeafBytes;
+    d.reside(is_large ? tuning::kBlocksPerSm : tuning::kStagingBlocksPerSm);
   }
   d.stream(Caching::streamed);
   return finish(d, *this, layout);
