@@ -69,6 +69,7 @@ class CpuExecutor final : public Executor {
     if (blocks.count() == 1) return;
     for (const bool last : {false, true}) {
       std::vector<Layout> parts;
+      parts.reserve(phases_.size());
       for (const Phase& phase : phases_)
         parts.push_back(make_layout(request, program, phase, blocks.extents(last)));
       if (!in_blocks_.emplace_back(request, phases_, std::move(parts)).merge_as(whole_)) return;
