@@ -20,8 +20,8 @@ run: build
 test: build-tests
 	build/tests/tenfold_tests --gtest_brief=1
 	$(EMULATED) build/tests/tenfold_tests --gtest_brief=1
-	$(EMULATED) pytest -q -n auto -m "cuda or emulator"
-	pytest -q -n auto
+	$(EMULATED) pytest -q -n auto --dist worksteal -m "cuda or emulator"
+	pytest -q -n auto --dist worksteal
 
 # A short, seeded run of the fuzzer. It shares a build with `sanitize`.
 FUZZ ?= -seed=1 -runs=10000
