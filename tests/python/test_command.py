@@ -121,6 +121,7 @@ def test_a_dash_is_standard_output(x):
 def test_an_interrupt_gets_one_line(x):
     interrupt = (
         "import numpy, signal\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # A background job ignores it.
         "numpy.memmap.__array_finalize__ = lambda *_: signal.raise_signal(signal.SIGINT)"
     )
     done = process("reduce", "x.npy", prelude=interrupt)
