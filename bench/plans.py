@@ -27,6 +27,7 @@ KNOBS = [
     "apply_bytes",
     "unit_bytes",
     "unit_rows",
+    "own_bytes",
 ]
 FAMILIES = ["", "rows", "columns", "tiles", "general"]
 

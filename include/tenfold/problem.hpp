@@ -41,6 +41,9 @@ enum class Mode {
   exact,          ///< The true result rounded once: the same bits everywhere.
 };
 
+/// How a quantile that falls between two elements is found, as NumPy's methods of these names.
+enum class Interpolation { linear, lower, higher, nearest, midpoint };
+
 struct Options {
   Mode mode = Mode::deterministic;
   std::optional<ConstView> where{};  ///< Booleans that broadcast; false elements are left out.
@@ -117,6 +120,20 @@ struct Problem {
     bool combines = false;  ///< The arrays have one result between them.
   };
   std::optional<Grouping> grouping{};
+  /// Gives each index of the kept axes several results. See order.hpp.
+  struct Ordering {
+    enum class Kind { scan, top_k, quantile };
+    Kind kind;
+    bool include_initial = false;
+    bool reverse = false;
+    std::int64_t k = 0;
+    bool largest = false;
+    bool sorted = false;
+    std::vector<double> q{};
+    Interpolation method = Interpolation::linear;
+    bool stacked = false;  ///< The output's first axis is that of `q`.
+  };
+  std::optional<Ordering> ordering{};
   /// @endcond
 };
 

@@ -347,6 +347,28 @@ tenfold_status tenfold_reduce_many(tenfold_op op, const tenfold_view* const* arr
                                    const tenfold_view* out, const tenfold_view* second,
                                    const tenfold_options* options, tenfold_plan** plan);
 
+/* Selection and scans; see order.hpp. A flag is set unless it is 0. */
+typedef int32_t tenfold_interpolation;
+enum { TENFOLD_LINEAR, TENFOLD_LOWER, TENFOLD_HIGHER, TENFOLD_NEAREST, TENFOLD_MIDPOINT };
+
+tenfold_status tenfold_top_k(const tenfold_view* x, int64_t k, int32_t axis, int32_t largest,
+                             int32_t sorted, const tenfold_view* values,
+                             const tenfold_view* indices, const tenfold_options* options,
+                             tenfold_plan** plan);
+tenfold_status tenfold_median(const tenfold_view* x, const int64_t* axes, int32_t axis_count,
+                              const tenfold_view* y, const tenfold_options* options,
+                              tenfold_plan** plan);
+tenfold_status tenfold_quantile(const tenfold_view* x, const double* q, size_t q_count,
+                                const int64_t* axes, int32_t axis_count,
+                                tenfold_interpolation method, const tenfold_view* y,
+                                const tenfold_options* options, tenfold_plan** plan);
+tenfold_status tenfold_cumulative_sum(const tenfold_view* x, int32_t axis, int32_t include_initial,
+                                      int32_t reverse, const tenfold_view* y,
+                                      const tenfold_options* options, tenfold_plan** plan);
+tenfold_status tenfold_cumulative_prod(const tenfold_view* x, int32_t axis, int32_t include_initial,
+                                       int32_t reverse, const tenfold_view* y,
+                                       const tenfold_options* options, tenfold_plan** plan);
+
 /* New addresses for a plan's views. */
 typedef struct tenfold_operands {
   size_t size;

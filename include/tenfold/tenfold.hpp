@@ -5,6 +5,7 @@
 #include "tenfold/expr.hpp"
 #include "tenfold/fused.hpp"
 #include "tenfold/groups.hpp"
+#include "tenfold/order.hpp"
 #include "tenfold/plan.hpp"
 #include "tenfold/problem.hpp"
 #include "tenfold/reduce.hpp"

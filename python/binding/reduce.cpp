@@ -5,6 +5,8 @@
 #include "base/error.hpp"
 #include "bindings.hpp"
 #include "fused.hpp"
+#include "order.hpp"
+#include "plan/order.hpp"
 #include "tenfold/tenfold.hpp"
 #include "torch.hpp"
 
@@ -16,7 +18,8 @@ constexpr i64 kElementsWorthUnlocking = 1 << 15;
 
 /// NumPy has no identity for min and max, so neither has Python's tenfold.
 void check_has_elements(const Problem& problem, const Prepared& prepared) {
-  if (!info(problem.op).lacks_identity() || problem.grouping || problem.options.initial) return;
+  if (!info(problem.op).lacks_identity() || problem.options.initial) return;
+  if (problem.grouping || problem.ordering) return;
   if (prepared.layouts[0].count == 0 || problem.options.where) {
     fail(Code::invalid_argument, problem.op, problem.options.where ? " with where may be" : " is",
          " over no elements, and initial is None; expected a value for initial");
@@ -76,7 +79,7 @@ struct Provider {
     const auto types = [&] {
       std::vector<DType> natural = result_types(problem);
       if (!dtype) return natural;
-      check_result_type(name(problem.op), natural[0], *dtype);
+      check_result_type(name(problem), natural[0], *dtype);
       return with_type(info(problem.op), natural, *dtype);
     };
     for (const View& view : problem.outputs) {
@@ -99,7 +102,9 @@ std::optional<Plan> complete(const Request& request, Problem& problem, std::opti
   const Provider provider{request, problem,
                           dtype ? std::optional(static_cast<DType>(*dtype)) : std::nullopt, results,
                           architecture.has_value()};
-  if (!lower_fused(request, problem, std::cref(provider))) {
+  if (const std::optional<Dims> shape = set_order(request, problem)) {
+    provider.for_reduction(*shape);
+  } else if (!lower_fused(request, problem, std::cref(provider))) {
     request.start(problem);
     provider.for_reduction(request.set_axes(problem));
     request.lower(problem);

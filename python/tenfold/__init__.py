@@ -8,6 +8,7 @@ from tenfold._fuse import fuse
 from tenfold._fused import cross_entropy, layer_norm, log_softmax, rms_norm, softmax
 from tenfold._groups import Groups, reduce_by_key, reduce_many, reduce_segments
 from tenfold._maps import map_reduce, where
+from tenfold._order import cumulative_prod, cumulative_sum, median, quantile, top_k
 from tenfold._plans import explain
 from tenfold._reductions import (
     all,
@@ -43,6 +44,8 @@ __all__ = [
     "as_field",
     "count_nonzero",
     "cross_entropy",
+    "cumulative_prod",
+    "cumulative_sum",
     "distributed",
     "explain",
     "fuse",
@@ -54,10 +57,12 @@ __all__ = [
     "max",
     "max_with_index",
     "mean",
+    "median",
     "min",
     "min_with_index",
     "minmax",
     "prod",
+    "quantile",
     "reduce",
     "reduce_axis",
     "reduce_by_key",
@@ -71,6 +76,7 @@ __all__ = [
     "std",
     "sum",
     "sum_into",
+    "top_k",
     "var",
     "var_mean",
     "vecdot",

@@ -7,7 +7,7 @@ import numpy as np
 
 from tenfold import _core, _eager
 from tenfold._libraries import Torch, is_lazy
-from tenfold._names import OPS, dtype_code
+from tenfold._names import OPS, ORDERED, dtype_code
 from tenfold._request import Fields, Request
 from tenfold._traced import Traced
 
@@ -29,9 +29,10 @@ def call(fields: Fields) -> Any:
             return array._trace.reduce(request)
     if torch is not None and isinstance(x, torch.Tensor):
         if compiling or Torch.is_watching(request.operands):
-            from tenfold import _fused_operator, _operator
+            from tenfold import _fused_operator, _operator, _order_operator
 
-            operator = _operator if request.op in OPS else _fused_operator
+            other = _order_operator if request.op in ORDERED else _fused_operator
+            operator = _operator if request.op in OPS else other
             if operator.serves(request):
                 return operator.reduce(request)
         if compiling:  # It runs outside the graph, or is refused there.

@@ -21,6 +21,9 @@ DOTS = tuple(op for op in OPS if "dot" in _core.TRAITS[op])
 TRAITS = {op: tuple(traits) for op, traits in _core.TRAITS.items()}
 
 FUSED = ("softmax", "log_softmax", "rms_norm", "layer_norm", "cross_entropy")
+#: The requests of `_order`. A median is a quantile's.
+ORDERED = ("top_k", "quantile", "cumulative_sum", "cumulative_prod")
+METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
 
 _OP_ALIASES = {"add": "sum", "mul": "prod"}
 # cuTENSOR's names, where they differ from NumPy's.

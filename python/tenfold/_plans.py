@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-from tenfold import _core, _eager, _fused, _groups
+from tenfold import _core, _eager, _fused, _groups, _order
 from tenfold._forms import dispatch, operands_of
 from tenfold._fuse import Fused
-from tenfold._names import FUSED
+from tenfold._names import FUSED, ORDERED
 from tenfold._request import Axis, Form, Request
 from tenfold._traced import Trace, Traced
 
@@ -29,9 +29,9 @@ def plan(
         result = op._run(form.architecture, arrays, keywords)
     elif op in ("reduce_segments", "reduce_by_key", "reduce_many"):
         result = getattr(_groups, op)(*arrays, **keywords, _architecture=form.architecture)
-    elif op in FUSED:
+    elif op in (*FUSED, *ORDERED, "median"):
         stand_in = Traced(_core.Expr.input(0), _Listener())
-        request = getattr(_fused, op)(stand_in, *arrays[1:], **keywords)
+        request = getattr(_fused if op in FUSED else _order, op)(stand_in, *arrays[1:], **keywords)
         result = _eager.run(request._replace(inputs=(arrays[0], *request.inputs[1:]), form=form))
     else:
         result = dispatch(op, operands_of(x, op), form, keywords)

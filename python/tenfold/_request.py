@@ -61,7 +61,7 @@ class Request(NamedTuple):
     initial: Any = None
     skip_nan: bool = False
     mode: str = "deterministic"
-    #: The correction or the order, whichever the operation takes; or a fused function's Settings.
+    #: The correction or the order, whichever the operation takes; or else Settings or an Order.
     parameter: Any = None
     form: Form | None = None
 
@@ -88,6 +88,18 @@ class Settings(NamedTuple):
     check: bool = False
     #: Which gradients a norm's backward pass gives: those of x, the weight and the bias.
     wanted: tuple[bool, ...] = ()
+
+
+class Order(NamedTuple):
+    """What only selection and scans take. `_core` reads them from any tuple, in this order."""
+
+    #: `largest`, `include_initial`, or whether the result has an axis for `q`.
+    first: bool
+    #: `sorted` or `reverse`.
+    second: bool
+    #: `k`, or the place of the method.
+    number: int = 0
+    q: Sequence[float] = ()
 
 
 Fields = tuple[str, tuple[Any, ...], *tuple[Any, ...]]
@@ -121,6 +133,21 @@ def norm_fields(
     return fused_fields(
         op, inputs, axis, dtype, out, None, (eps, weighted, biased, 0, False, wanted)
     )
+
+
+def order_fields(
+    op: str,
+    x: Any,
+    axis: Axis,
+    order: tuple[Any, ...],
+    out: Any = None,
+    where: Any = None,
+    skip_nan: bool = False,
+    keepdims: bool = False,
+    dtype: Any = None,
+) -> Fields:
+    mode = "deterministic"
+    return op, (x,), axis, bool(keepdims), dtype, out, where, None, bool(skip_nan), mode, order
 
 
 def parameter_of(op: str, correction: Any, ddof: Any, ord: Any = None) -> Any:

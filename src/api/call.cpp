@@ -11,7 +11,9 @@ namespace tenfold {
 namespace {
 
 void check_addresses(const Prepared& prepared, const Operands& operands, const void* addend,
-                     std::size_t alignment) {
+                     const Problem& problem) {
+  const std::size_t alignment = problem.options.alignment;
+  const bool scans = problem.ordering && problem.ordering->kind == Problem::Ordering::Kind::scan;
   if (operands.inputs.size() != prepared.inputs.size() ||
       operands.outputs.size() != prepared.outputs.size()) {
     fail(Code::invalid_argument, "there are ", operands.inputs.size(), " inputs and ",
@@ -24,8 +26,9 @@ void check_addresses(const Prepared& prepared, const Operands& operands, const v
   prepared.where.check(operands.where, {}, 0, "where");
   prepared.addend.check(addend, {}, alignment, "addend");
   prepared.indices.check(operands.indices, {}, 0, "indices");
-  // The phase that applies is the last to read an element, and reads it just before it writes it.
-  const bool may_replace = prepared.outputs.size() == 1 && prepared.program.phases.back().applies;
+  // A phase that applies or scans is the last to read an element, and does so before it writes it.
+  const bool may_replace =
+      prepared.outputs.size() == 1 && (prepared.program.phases.back().applies || scans);
   for (std::size_t i = 0; i < prepared.outputs.size(); ++i) {
     const Footprint& output = prepared.outputs[i];
     const void* const data = operands.outputs[i];
@@ -155,7 +158,7 @@ void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
   bindings.problem = &call.problem;
   bindings.given = operands;
   if (!options.addend && !operands.outputs.empty()) bindings.given.addend = operands.outputs[0];
-  check_addresses(prepared, operands, bindings.given.addend, options.alignment);
+  check_addresses(prepared, operands, bindings.given.addend, call.problem);
 
   bind_scalars(prepared, call, bindings);
   bind_functor(call, bindings);

@@ -10,8 +10,10 @@
 #include "base/standard_floats.hpp"
 #include "cpu/executor.hpp"
 #include "cpu/groups.hpp"
+#include "cpu/order.hpp"
 #include "cuda/executor.hpp"
 #include "cuda/groups.hpp"
+#include "cuda/order.hpp"
 #include "plan/groups.hpp"
 #include "plan/recipe.hpp"
 
@@ -84,10 +86,17 @@ void Key::add_map(const FlatExpr& map) {
 
 void Key::add_problem(const Problem& problem) {
   add(problem.op, problem.inputs.size(), problem.outputs.size(), problem.map.size(),
-      problem.functor.has_value(), problem.atomic, problem.fused, problem.grouping.has_value());
+      problem.functor.has_value(), problem.atomic, problem.fused, problem.grouping.has_value(),
+      problem.ordering.has_value());
   if (const auto& grouping = problem.grouping) {
     add(grouping->kind, grouping->size, grouping->combines);
     add_view(grouping->indices);
+  }
+  if (const auto& ordering = problem.ordering) {
+    add(ordering->kind, ordering->include_initial, ordering->reverse, ordering->k,
+        ordering->largest, ordering->sorted, ordering->method, ordering->stacked,
+        ordering->q.size());
+    for (const double q : ordering->q) add(math::bits(q));
   }
   add_dims(problem.axes);
   for (const ConstView& input : problem.inputs) add_view(input);
@@ -119,13 +128,16 @@ void plan_phases(const Request& request, std::string_view architecture, Prepared
   for (const Phase& phase : program.phases)
     prepared.layouts.push_back(make_layout(request, program, phase, request.shape));
   const bool grouped = request.problem.grouping.has_value();
+  const bool ordered = request.problem.ordering.has_value();
   if (request.device.kind == Device::Kind::cuda) {
-    prepared.executor = grouped ? cuda::make_group_executor(request, program, architecture)
-                                : std::make_unique<cuda::Executor>(request, program,
-                                                                   prepared.layouts, architecture);
+    prepared.executor = grouped   ? cuda::make_group_executor(request, program, architecture)
+                        : ordered ? cuda::make_order_executor(request, program, architecture)
+                                  : std::make_unique<cuda::Executor>(
+                                        request, program, prepared.layouts, architecture);
   } else if (architecture.empty()) {
-    prepared.executor = grouped ? cpu::make_group_executor(request, program)
-                                : cpu::make_executor(request, program, prepared.layouts);
+    prepared.executor = grouped   ? cpu::make_group_executor(request, program)
+                        : ordered ? cpu::make_order_executor(request, program)
+                                  : cpu::make_executor(request, program, prepared.layouts);
   } else {
     fail(Code::invalid_argument, "architecture is ", architecture,
          " for views on the CPU; expected views on a CUDA device");

@@ -2,6 +2,7 @@
 
 #include "api/call.hpp"
 #include "base/error.hpp"
+#include "plan/order.hpp"
 
 namespace tenfold {
 
@@ -87,7 +88,7 @@ std::string Plan::describe() const {
   const Guarantee promise = guarantee();
   const std::vector<Phase>& phases = prepared.program.phases;
   std::string text =
-      join(impl_->problem.fused ? "phases" : name(impl_->problem.op), " on ", prepared.device,
+      join(impl_->problem.fused ? "phases" : name(impl_->problem), " on ", prepared.device,
            !impl_->problem.fused || phases.size() == 1 ? ""
            : prepared.executor->fuses()                ? ", fused"
                                                        : ", one by one");

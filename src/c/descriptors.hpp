@@ -37,7 +37,7 @@ T& required(T* pointer, std::string_view what) {
   return *pointer;
 }
 
-/// Of `reduce_many`. A larger count is taken for a mistake.
+/// Of `reduce_many`, and of quantiles. A larger count is taken for a mistake.
 inline constexpr std::size_t kMostArrays = 1 << 24;
 
 /// The default `most` is above every other limit of the library's own.

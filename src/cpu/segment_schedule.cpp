@@ -70,7 +70,7 @@ SegmentSchedule::SegmentSchedule(const Request& request, const Program& program,
       line(gathers ? dense_axis(phase, piece, 1) : layout.line),
       written(written_layout(layout)),
       code(phase, written,
-           Tree({}, run, {{piece * trees.last().lanes, line.strides}}, trees.last().leaf)),
+           Tree({}, {run}, {{piece * trees.last().lanes, line.strides}}, trees.last().leaf)),
       row(piece * trees.last().lanes),
       defers_lanes(layout.line.extent == 1 && trees.count == 1 && !combines),
       counts_groups(std::ranges::any_of(phase.finish, [](const Instruction& step) {

@@ -17,12 +17,6 @@ constexpr std::size_t kHeaderBytes = offsetof(CallHeader, words);
 constexpr std::size_t kHeaderWords = kHeaderBytes / sizeof(i64);
 static_assert(sizeof(kernels::Call<kCallWords.back()>) <= kMaxParameterBytes);
 
-kernels::Divisor divisor(u64 value) {
-  if (value <= 1 || value > INT32_MAX) return {0, value <= 1 ? 0U : 31U};
-  const auto shift = static_cast<unsigned>(std::bit_width(value - 1));
-  return {static_cast<unsigned>((((u64{1} << shift) - value) << 32) / value + 1), shift};
-}
-
 }  // namespace
 
 Part::Part(const Request& request, const Program& program, const Phase& phase, const Layout& layout,

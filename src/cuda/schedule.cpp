@@ -45,6 +45,12 @@ void plan_lead(Draft& d) {
 
 }  // namespace
 
+kernels::Divisor divisor(u64 value) {
+  if (value <= 1 || value > INT32_MAX) return {0, value <= 1 ? 0U : 31U};
+  const auto shift = static_cast<unsigned>(std::bit_width(value - 1));
+  return {static_cast<unsigned>((((u64{1} << shift) - value) << 32) / value + 1), shift};
+}
+
 void schedule_reduction(Draft& d) {
   d.family = choose_family(d);
   if (d.family == Family::rows) schedule_rows(d);

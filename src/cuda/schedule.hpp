@@ -39,7 +39,16 @@ struct Schedule {
     bool reversed;
     bool folds;  ///< Some of its trees have several lanes.
     int usual_leaf;
-    bool stores_vectors = false;
+  };
+  /// Of a kernel of selection or of a scan. See kernels/lines.hpp.
+  struct Order {
+    bool quantiles;
+    bool largest;
+    bool sorted;
+    bool whole;           ///< Its quantiles are integers.
+    bool across = false;  ///< Its vectors run across the lines.
+    int crew = 1;
+    int each = 1;  ///< Steps that a member of a crew holds, or entries.
   };
 
   Tree tree;
@@ -63,11 +72,13 @@ struct Schedule {
   bool gated = false;     ///< A mask alone leaves elements out, and is constant along the run.
   bool ignores_zeros = false;
   bool wide_indices = false;
-  bool holds_rows = false;  ///< It is a reduce phase of kernels/fused.hpp.
-  u64 fills = 0;            ///< A bit for each operand whose window it fills.
+  bool stores_vectors = false;  ///< For groups and scans, whose kernel then stores the results.
+  bool holds_rows = false;      ///< It is a reduce phase of kernels/fused.hpp.
+  u64 fills = 0;                ///< A bit for each operand whose window it fills.
   std::optional<Apply> apply{};
   std::optional<Groups> groups{};
-  std::size_t argument_bytes = 0;         ///< Of what says where those are.
+  std::optional<Order> order{};
+  std::size_t argument_bytes = 0;         ///< Of what only the kernels of those two are given.
   std::vector<kernels::Access> access{};  ///< Of each operand.
   std::vector<kernels::Caching> caching{};
 
@@ -82,6 +93,8 @@ struct Schedule {
 
   [[nodiscard]] const Phase* totals() const { return apply ? apply->totals : nullptr; }
 };
+
+kernels::Divisor divisor(u64 value);
 
 Schedule make_schedule(const Request& request, const Phase& phase, const Layout& layout,
                        const Card& card, bool aligned);

@@ -92,8 +92,17 @@ class Writer {
       constant("kReversed", groups->reversed);
       constant("kFolds", groups->folds);
       constant("kUsualLeaf", groups->usual_leaf);
-      constant("kStoresVectors", groups->stores_vectors);
     }
+    if (const auto& order = schedule_.order) {
+      constant("kQuantiles", order->quantiles);
+      constant("kLargest", order->largest);
+      constant("kSorted", order->sorted);
+      constant("kWhole", order->whole);
+      constant("kAcross", order->across);
+      constant("kCrew", order->crew);
+      constant("kEach", order->each);
+    }
+    if (schedule_.groups || schedule_.order) constant("kStoresVectors", schedule_.stores_vectors);
   }
 
   /// The map of `phase`, as a function of this phase's operands, which include its own.
@@ -128,7 +137,7 @@ class Writer {
 
   /// For a kernel that stores vectors, it is `finish`, which gives the one target's value.
   void write_store() {
-    const bool returns = schedule_.groups && schedule_.groups->stores_vectors;
+    const bool returns = schedule_.stores_vectors;
     out_ << "\n  TENFOLD_INLINE static " << (returns ? "auto finish" : "void store")
          << "(const Call& call, const auto& at, const auto& results, i64 count) {\n";
     write_code(phase_.finish, true);

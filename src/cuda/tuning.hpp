@@ -28,7 +28,8 @@ enum class Knob {
   fused_bytes,
   apply_bytes,
   unit_bytes,
-  unit_rows
+  unit_rows,
+  own_bytes
 };
 
 namespace tuning {
@@ -136,6 +137,24 @@ inline constexpr long kFewSegmentThreads = 256 << 10;
 inline constexpr long kMostUnitStates = 64 << 20;
 /// Registers for one leaf of a thread's columns.
 inline constexpr int kMostSegmentLeafBytes = 256;
+
+// Selection and scans. These are estimates, not yet measured.
+/// Registers for the keys or states that a thread holds; and the same where the elements are few.
+inline constexpr int kOwnBytes = 128;
+inline constexpr int kSmallOwnBytes = 32;
+inline constexpr long kFewOrderElements = 1 << 20;
+/// Loads that a thread has in flight.
+inline constexpr int kMostStagedBatch = 16;
+/// Contiguous bytes of each row in a scan's tile of columns.
+inline constexpr int kScanPieceBytes = 128;
+/// The entries of top-k that may wait in shared memory, for each result and in all.
+inline constexpr int kWaitingPerResult = 8;
+inline constexpr int kMostWaitingBytes = 32 << 10;
+/// Counts of a digit's values in shared memory, for one rank and for all.
+inline constexpr int kMostBins = 2048;
+inline constexpr int kMostBinsInAll = 8192;
+/// Elements that are worth a block's adding its counts to a line's.
+inline constexpr int kLeastRadixChunk = 32 << 10;
 
 // Outputs whose order differs from the input's.
 /// With fewer bytes of input than this behind each, their stores cost more than their loads, unless

@@ -8,12 +8,14 @@
 #define TENFOLD_LIBM(function) ::function
 #define TENFOLD_UNROLL _Pragma("unroll")
 #define TENFOLD_UNROLL_ANYWHERE _Pragma("unroll")
+#define TENFOLD_UNROLL_BY_4 _Pragma("unroll 4")
 #define TENFOLD_NO_UNROLL _Pragma("unroll 1")
 #define TENFOLD_UNORDERED(a, b) (((a) != (a)) | ((b) != (b)))
 #else
 #define TENFOLD_LIBM(function) __builtin_##function
 #define TENFOLD_UNROLL
 #define TENFOLD_UNROLL_ANYWHERE _Pragma("GCC unroll 16")
+#define TENFOLD_UNROLL_BY_4
 #define TENFOLD_NO_UNROLL
 #define TENFOLD_UNORDERED(a, b) __builtin_isunordered(a, b)
 #endif

@@ -75,7 +75,9 @@ Dims strides_of(const Request& request, const Phase& phase, const Target& target
   const ConstView view = target.role == Target::Role::addend
                              ? request.problem.options.addend.value_or(output)
                              : output;
-  const Dims own = broadcast_strides(view, view.shape);
+  Dims own = broadcast_strides(view, view.shape);
+  if (request.problem.ordering && request.problem.ordering->stacked)
+    own = Dims(std::span(own.begin() + 1, own.end()));
   if (own.size() == request.shape.size()) return own;
   Dims strides;
   for (int axis = 0, next = 0; axis < request.shape.size(); ++axis) {

@@ -6,6 +6,7 @@
 #include "plan/graph.hpp"
 #include "plan/groups.hpp"
 #include "plan/loader.hpp"
+#include "plan/order.hpp"
 #include "plan/reduce_phase.hpp"
 
 namespace tenfold {
@@ -31,7 +32,7 @@ std::vector<DType> natural_types(const Operation& op, std::span<const Value> ele
 /// The types of a request's results, checked against their defaults.
 std::vector<DType> checked_types(const Request& request, std::span<const DType> natural,
                                  std::size_t per_channel) {
-  const Op op = request.problem.op;
+  const std::string_view op = name(request.problem);
   std::vector<DType> dtypes;
   if (request.carry != nullptr)
     dtypes.assign(request.carry->dtypes.begin(), request.carry->dtypes.end());
@@ -41,13 +42,17 @@ std::vector<DType> checked_types(const Request& request, std::span<const DType> 
          natural.size());
   }
   for (std::size_t i = 0; i < dtypes.size(); ++i) {
-    check_result_type(name(op), natural[i], dtypes[i]);
+    check_result_type(op, natural[i], dtypes[i]);
     if (dtypes[i] != dtypes[i % per_channel]) {
       fail(Code::invalid_type, "output ", i, " has type ", dtypes[i], "; expected ",
            dtypes[i % per_channel], ", like the first");
     }
   }
   return dtypes;
+}
+
+bool has_quantiles(const Problem& problem) {
+  return problem.ordering && problem.ordering->kind == Ordering::Kind::quantile;
 }
 
 Program compile_reduction(const Request& request) {
@@ -95,6 +100,10 @@ DType common_type(const Problem& problem) {
 
 std::vector<DType> result_types(const Problem& problem) {
   if (problem.fused) return fused_types(problem);
+  if (has_quantiles(problem)) {
+    const DType element = problem.inputs[0].dtype;
+    return {gives_integers(problem) ? element : result_type(info(Op::mean), element, 0)};
+  }
   const Operation& operation = info(problem.op);
   if (problem.grouping && operation.inputs() != 1)
     fail(Code::invalid_argument, "op is ", problem.op,
@@ -117,7 +126,9 @@ std::span<const Phase> phases_within_rows(const Request& request, const Program&
 }
 
 Program compile_program(const Request& request) {
-  Program program = request.problem.fused ? compile_fused(request) : compile_reduction(request);
+  Program program = request.problem.fused            ? compile_fused(request)
+                    : has_quantiles(request.problem) ? compile_quantiles(request)
+                                                     : compile_reduction(request);
   if (program.scalars.size() > kMaxScalars) {
     fail(Code::limit_exceeded, "map uses ", program.scalars.size(), " scalars; expected at most ",
          kMaxScalars);

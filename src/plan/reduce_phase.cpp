@@ -80,7 +80,7 @@ Recipe add_reducer(const Needs& needs, std::span<const Value> elements,
   const Recipe recipe = operation.recipe(needs);
   phase.reducer = &recipe.find(recipe.reducer);
   if (phase.reducer->indexed && request.count == 0 && request.carry == nullptr &&
-      !problem.grouping) {
+      !problem.grouping && !problem.ordering) {
     fail(Code::invalid_argument, operation.name, " reduces axes ", problem.axes, " of shape ",
          request.shape, ", which hold no element; expected at least one");
   }

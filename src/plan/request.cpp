@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "plan/groups.hpp"
+#include "plan/order.hpp"
 #include "plan/view.hpp"
 
 namespace tenfold {
@@ -116,6 +117,12 @@ Request::Request(const Problem& problem, const Carry* carry)
     check_view(view, what);
     check_device(device, view.device, what);
     if (problem.fused) return;  // Its expression decides its shape.
+    if (problem.ordering) {
+      const Dims wanted = ordered_shape(problem, false);
+      if (view.shape != wanted && view.shape != ordered_shape(problem, true))
+        fail(Code::invalid_argument, what, " has shape ", view.shape, "; expected ", wanted);
+      return;
+    }
     if (problem.grouping && !problem.grouping->combines && view.shape != output_shape())
       fail(Code::invalid_argument, what, " has shape ", view.shape, "; expected ", output_shape());
     const Dims dropped = result_shape(shape, reduced, false);

@@ -35,10 +35,10 @@ struct TreeRules {
 class Tree {
  public:
   Tree(const Layout& layout, const TreeRules& rules);
-  /// The axes and the leaf of a kernel whose groups each have a tree of their own.
-  Tree(Axes lines, const Axis& run, Axes line, int leaf)
+  /// The axes and the leaf of a kernel whose order of merges is its own, as for groups and scans.
+  Tree(Axes lines, Axes steps, Axes line, int leaf)
       : lines_(std::move(lines)),
-        steps_{run},
+        steps_(std::move(steps)),
         line_(std::move(line)),
         leaf_(leaf),
         ordered_(true) {}

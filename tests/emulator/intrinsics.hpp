@@ -82,6 +82,7 @@ using emulator::block_count;
 using emulator::block_index;
 using emulator::cluster_barrier;
 using emulator::shared_memory;
+using emulator::sum_of_warp;
 using emulator::thread_index;
 using emulator::vote;
 using emulator::word_of_lane;
@@ -114,6 +115,16 @@ inline void or_shared(i32* word, i32 value) { *word |= value; }
 inline u32 log2_of(u32 power) { return 31 - __builtin_clz(power); }
 inline u32 low_bits(int bits) { return bits >= 32 ? ~0U : (1U << larger(bits, 0)) - 1; }
 inline u32 load_fresh(const u32* word) { return *word; }
+inline u64 load_fresh(const u64* word) { return *word; }
+inline void post(u64* word, u64 value) {
+  if (*word != 0) std::abort();
+  *word = value;
+}
+/// Blocks run one at a time here, so any that had to wait would do so for ever.
+inline u64 await_post(const u64* word) {
+  if (*word == 0) std::abort();
+  return *word;
+}
 inline u32 funnel(u32 low, u32 high, u32 bits) {
   return static_cast<u32>(((u64{high} << 32) | low) >> (bits % 32));
 }
@@ -164,11 +175,16 @@ inline void finish_bulk_copies(u32 /*round*/) {}
 #include "cuda/kernels/digits.hpp"
 #include "cuda/kernels/fused.hpp"
 #include "cuda/kernels/general.hpp"
+#include "cuda/kernels/held_selection.hpp"
 #include "cuda/kernels/prepare.hpp"
+#include "cuda/kernels/radix_selection.hpp"
 #include "cuda/kernels/rows.hpp"
+#include "cuda/kernels/scan.hpp"
 #include "cuda/kernels/segment_columns.hpp"
 #include "cuda/kernels/segment_digits.hpp"
 #include "cuda/kernels/segment_rows.hpp"
+#include "cuda/kernels/sort_entries.hpp"
+#include "cuda/kernels/streamed_selection.hpp"
 #include "cuda/kernels/tiles.hpp"
 #include "math/atomic.hpp"
 #include "math/reducers.hpp"

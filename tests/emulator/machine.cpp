@@ -182,6 +182,14 @@ unsigned vote(bool yes) {
   return votes;
 }
 
+unsigned sum_of_warp(unsigned word) {
+  word_of_lane(word, 0);
+  unsigned sum = 0;
+  for (const Fiber& lane : machine.fibers.subspan(machine.thread / kWarp * kWarp, kWarp))
+    sum += lane.published;
+  return sum;
+}
+
 void launch(void (*kernel)(const void*), const void* parameter, unsigned blocks, unsigned cluster,
             unsigned shared_bytes) {
   static std::mutex mutex;

@@ -13,6 +13,7 @@ bool barrier_any(bool vote);
 void cluster_barrier();
 unsigned word_of_lane(unsigned word, unsigned lane);
 unsigned vote(bool yes);
+unsigned sum_of_warp(unsigned word);
 
 /// Runs the clusters, their blocks and their warps in shuffled order. Aborts on a deadlock.
 void launch(void (*kernel)(const void*), const void* parameter, unsigned blocks, unsigned cluster,

@@ -17,7 +17,7 @@ SegmentTrees one_tree(int leaf) { return {{{UINT32_MAX, 1, static_cast<math::u16
 void start(Draft& d, const GroupPlan& plan, const GroupLayout& layout, bool keeps_line, int slots) {
   Axes lines = layout.lines;
   if (has_line(layout) && !keeps_line) lines.push_back(layout.line);
-  d.tree = Tree(lines, layout.run, keeps_line ? Axes{layout.line} : Axes{}, slots);
+  d.tree = Tree(lines, {layout.run}, keeps_line ? Axes{layout.line} : Axes{}, slots);
   d.target_axes = {layout.group};
   for (const Axes& axes : {layout.line_targets, layout.position_targets}) {
     for (const Axis& axis : axes) append(d.target_axes, axis);
@@ -120,7 +120,7 @@ Schedule GroupPlan::schedule(const Phase& phase, const GroupLayout& layout, bool
     const Tree whole = d.tree;
     d.tree =
         Tree(whole.lines(),
-             {layout.count / std::max<i64>(layout.group.extent, 1), layout.run.strides}, {}, 1);
+             {{layout.count / std::max<i64>(layout.group.extent, 1), layout.run.strides}}, {}, 1);
     schedule_digits(d);
     d.tree = whole;
     d.kernel = {"segment_digits", "reduce_segments_exactly"};
@@ -135,8 +135,8 @@ Schedule GroupPlan::schedule(const Phase& phase, const GroupLayout& layout, bool
     d.kernel = {"segment_columns", "reduce_segment_columns"};
     d.blocks = ceil_div(workers, kThreads);
     d.choose_access(vector_, false);
-    d.groups->stores_vectors = stores_vectors(d, layout);
-    if (d.groups->stores_vectors)
+    d.stores_vectors = stores_vectors(d, layout);
+    if (d.stores_vectors)
       d.alignments[phase.operands.size()] =
           std::min(vector_ * info(phase.targets[0].dtype).size, kVectorBytes);
     d.reside(d.is_heavy() ? 1 : tuning::kBlocksPerSm);

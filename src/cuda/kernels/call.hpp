@@ -144,7 +144,7 @@ struct Slots {
   int fields;
   int targets;
   int scalars;
-  int functor_words;  ///< Or those of the argument that says where the groups are.
+  int functor_words;  ///< Or those of the argument of a kernel of groups or of order.
   int windows;        ///< None, or one for each operand, then for each target, then for the totals.
 
   [[nodiscard]] constexpr int index_step() const { return 0; }

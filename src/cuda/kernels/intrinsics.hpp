@@ -46,6 +46,13 @@ TENFOLD_INLINE u32 exchange(u32 word, u32 distance) { return __shfl_xor_sync(~0U
 /// These two also need every lane.
 TENFOLD_INLINE u32 word_of_lane(u32 word, u32 lane) { return __shfl_sync(~0U, word, lane); }
 TENFOLD_INLINE u32 vote(bool yes) { return __ballot_sync(~0U, yes); }
+/// So does this, from sm_80 on.
+TENFOLD_INLINE u32 sum_of_warp(u32 word) {
+#if __CUDA_ARCH__ >= 800
+  word = __reduce_add_sync(~0U, word);
+#endif
+  return word;
+}
 TENFOLD_INLINE u32 count_bits(u32 word) { return __popc(word); }
 /// Returns the counter's old value, and wraps it to 0 after `last`.
 TENFOLD_INLINE u32 increment(u32* counter, u32 last) { return atomicInc(counter, last); }
@@ -75,6 +82,18 @@ TENFOLD_INLINE void add_global(u64* word, u64 value) {
 TENFOLD_INLINE void or_shared(i32* word, i32 value) { atomicOr(word, value); }
 /// Reads what another block of this kernel wrote, past this SM's cache.
 TENFOLD_INLINE u32 load_fresh(const u32* word) { return __ldcg(word); }
+TENFOLD_INLINE u64 load_fresh(const u64* word) { return __ldcg(word); }
+/// Sets a word that was 0, for a block that waits for it. It passes on no other write.
+TENFOLD_INLINE void post(u64* word, u64 value) {
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+/// The block that posts it must have started.
+TENFOLD_INLINE u64 await_post(const u64* word) {
+  u64 value = 0;
+  while (value == 0)
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+  return value;
+}
 
 #define TENFOLD_LOAD(instruction)                                                         \
   asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" instruction ", [%4];}" \

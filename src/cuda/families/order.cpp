@@ -1,0 +1,276 @@
+#include "cuda/families/order.hpp"
+
+#include <cmath>
+
+#include "cuda/families/draft.hpp"
+
+namespace tenfold::cuda {
+namespace {
+
+using kernels::kSortedEach;
+
+constexpr i64 kSortedByBlock = i64{kThreads} * kSortedEach;
+/// A chunk's counts have 31 bits.
+constexpr i64 kLongestChunk = 1 << 30;
+
+/// The bits at the low end of an f32 that no value of a narrow float has.
+int zero_bits(DType dtype) {
+  return visit(dtype, []<class T>(T /*tag*/) {
+    if constexpr (math::Small<T>) return T::kShift;
+    return 0;
+  });
+}
+
+kernels::Sweep sweep(i64 inner) {
+  inner = std::max<i64>(inner, 1);
+  return {static_cast<u32>(inner), divisor(inner)};
+}
+
+}  // namespace
+
+OrderPlan::OrderPlan(const Request& request, const Program& program, const OrderLayout& layout,
+                     const Card& card)
+    : request_(request),
+      ordering_(request.problem.ordering.value()),
+      phase_(program.phases[0]),
+      layout_(layout),
+      card_(card),
+      splits_(overrides().splits),
+      wide_(overrides().wide_indices || std::max(layout.outputs, layout.count) >= 1 << 29) {
+  call.lines = layout.outputs;
+  call.steps = layout.count;
+  call.results =
+      has_quantiles() ? std::min<i64>(layout.results, kernels::kMostQuantiles) : layout.results;
+  std::ranges::copy(layout.result_strides, call.result_strides);
+  call.first_result = ordering_.include_initial ? 1 : 0;
+  call.chunks = 1;
+  call.method = static_cast<math::Method>(ordering_.method);
+  shape_ = {.quantiles = has_quantiles(),
+            .largest = ordering_.largest,
+            .sorted = ordering_.sorted,
+            .whole = has_quantiles() && !is_inexact(phase_.targets[0].dtype)};
+  if (ordering_.kind == Ordering::Kind::scan) {
+    plan_scan();
+  } else if (!plan_held()) {
+    const bool waits = 2 * ordering_.k * entry_size() <= tuning::kMostWaitingBytes;
+    waits && !has_quantiles() ? plan_streamed() : plan_radix();
+  }
+}
+
+i64 OrderPlan::leaves() const {
+  const i64 run = layout_.steps.back().extent;
+  return layout_.count / std::max<i64>(run, 1) * ceil_div(run, shape_.across ? 1 : vector_);
+}
+
+i64 OrderPlan::entry_size() const { return wide_ || phase_.reducer->value_size == 8 ? 16 : 8; }
+
+void OrderPlan::count_tiles() {
+  call.tiles = ceil_div(layout_.outputs, kThreads / shape_.crew);
+  call.by_tiles = divisor(call.tiles);
+}
+
+void OrderPlan::choose_vector(int widest) {
+  const Axis& inner = shape_.across ? layout_.lines.back() : layout_.steps.back();
+  vector_ = static_cast<int>(floor_pow2(std::min(kVectorBytes / layout_.element_size, widest)));
+  if (inner.strides[0] != layout_.element_size) vector_ = 1;
+  while (inner.extent % vector_ != 0 &&
+         (shape_.across || inner.extent < i64{tuning::kPeeledVectors} * vector_))
+    vector_ /= 2;
+}
+
+/// The pitches put a warp's members in different banks. Across the lines, they do the same for the
+/// elements that a warp loads.
+void OrderPlan::place_tile(i64 item_size) {
+  const int lines = kThreads / shape_.crew;
+  const int own = shape_.each | 1;
+  if (shape_.across) vector_ = std::min(vector_, lines);
+  call.line_pitch = shape_.crew * own;
+  call.member_pitch = own;
+  if (shape_.across && shape_.crew <= kWarp) {
+    call.line_pitch = own;
+    call.member_pitch = lines * own + ((kWarp / shape_.crew - lines) * own & (kWarp - 1));
+  }
+  shared_bytes_ =
+      ((lines - 1) * call.line_pitch + (shape_.crew - 1) * call.member_pitch + own) * item_size;
+  const i64 steps = i64{shape_.crew} * shape_.each;
+  call.loads = sweep(std::min(leaves(), steps / vector_));
+  call.elements = sweep(std::min(layout_.count, steps));
+  batch_ = static_cast<int>(std::clamp<i64>(
+      tuning::kBytesInFlight / (vector_ * layout_.element_size * std::ssize(phase_.operands)), 1,
+      std::min<i64>(ceil_div(shape_.each, vector_), tuning::kMostStagedBatch)));
+  count_tiles();
+}
+
+void OrderPlan::plan_scan() {
+  way = Way::scan;
+  shape_.across = layout_.across;
+  const int state = phase_.reducer->state_size;
+  const int result = info(phase_.targets[0].dtype).size;
+  const bool is_small = splits_ > 1 || layout_.outputs * layout_.count < tuning::kFewOrderElements;
+  const i64 own_bytes = is_small ? tuning::kSmallOwnBytes : knob(Knob::own_bytes, tuning::kOwnBytes);
+  shape_.each = static_cast<int>(std::min(floor_pow2(own_bytes / state), ceil_pow2(layout_.count)));
+  choose_vector(std::min(2 * kVectorBytes / result, shape_.across ? kWarp : shape_.each));
+  const i64 lines = !shape_.across
+                        ? 1
+                        : std::min({ceil_pow2(layout_.lines.back().extent), i64{2} * kWarp,
+                                    floor_pow2(knob(Knob::piece_bytes, tuning::kScanPieceBytes) /
+                                               layout_.element_size)});
+  shape_.crew =
+      static_cast<int>(std::min(ceil_pow2(ceil_div(layout_.count, shape_.each)), kThreads / lines));
+  place_tile(state);
+  call.chunks = std::max<i64>(ceil_div(layout_.count, i64{shape_.crew} * shape_.each), 1);
+  const int per_tile = kThreads / shape_.crew;
+  shared_bytes_ += (kThreads / kWarp + i64{per_tile} * std::bit_width(call.chunks - 1)) * state;
+  if (state > tuning::kSmallState / 2) blocks_per_sm_ = tuning::kLightBlocksPerSm;
+  if (call.chunks == 1) return;
+  i64 totals = 1;
+  for (i64 last = call.chunks - 1; last != 0; last /= std::min(shape_.crew, kWarp))
+    totals += last + 1;
+  board_bytes = sizeof(u64) + totals * call.tiles * per_tile * state * 2;
+}
+
+bool OrderPlan::plan_held() {
+  way = Way::held;
+  shape_.across = layout_.across;
+  choose_vector(kSortedEach);
+  const int key_size = phase_.reducer->value_size;
+  const int unit = std::max(shape_.across ? 1 : vector_, 4);
+  const i64 steps = std::max<i64>(leaves() * (shape_.across ? 1 : vector_), 1);
+  i64 crew = ceil_pow2(std::max(ceil_div(steps, knob(Knob::own_bytes, tuning::kOwnBytes) / key_size),
+                                ceil_div(ordering_.k, kSortedEach)));
+  if (crew > kThreads || (splits_ > 1 && layout_.count != 0)) return false;
+  // A few lines get more threads, each with fewer keys.
+  while (splits_ == 0 && crew < kThreads && steps / crew * key_size > tuning::kSmallOwnBytes &&
+         layout_.outputs * crew < i64{tuning::kFewTiles} * kThreads)
+    crew *= 2;
+  shape_.crew = static_cast<int>(crew);
+  shape_.each = static_cast<int>(round_up(ceil_div(steps, crew), unit));
+  place_tile(key_size);
+  const i64 entries = kThreads / crew * kernels::padded(round_up(ordering_.k, kSortedEach));
+  shared_bytes_ = std::max(shared_bytes_, entries * entry_size());
+  return true;
+}
+
+void OrderPlan::cut_rounds(i64 most_chunks) {
+  shape_.across = false;
+  shape_.crew = kThreads;
+  vector_ = static_cast<int>(
+      std::min({i64{kVectorBytes} / layout_.element_size, i64{kSortedEach},
+                floor_pow2(layout_.steps.back().extent)}));
+  batch_ = splits_ > 1 ? 1
+                       : std::min(tuning::kOwnBytes / phase_.reducer->value_size / vector_,
+                                  tuning::kMostStagedBatch);
+  count_tiles();
+  const i64 round = i64{batch_} * kThreads;
+  const i64 wanted = splits_ != 0 ? splits_
+                                  : std::min(i64{card_.sm_count} * blocks_per_sm_ /
+                                                 std::max<i64>(layout_.outputs, 1),
+                                             most_chunks);
+  const i64 chunks = layout_.outputs > tuning::kMaxTickets ? 1 : std::max<i64>(wanted, 1);
+  const i64 all = std::max<i64>(leaves(), 1);
+  call.chunk = std::min(round_up(ceil_div(all, chunks), round), kLongestChunk / vector_);
+  call.chunks = ceil_div(all, static_cast<i64>(call.chunk));
+}
+
+void OrderPlan::plan_streamed() {
+  way = Way::streamed;
+  const i64 k = std::max<i64>(ordering_.k, 1);
+  const i64 room = std::clamp<i64>(ceil_pow2(tuning::kWaitingPerResult * k), i64{2} * kThreads,
+                                   tuning::kMostWaitingBytes / entry_size());
+  shape_.each = static_cast<int>(room / kThreads);
+  shared_bytes_ = kernels::padded(room) * entry_size();
+  blocks_per_sm_ = shape_.each > kSortedEach ? tuning::kBlocksPerSm : tuning::kLightBlocksPerSm;
+  // With more, the last block would take longer over their entries than each took over its chunk.
+  cut_rounds(static_cast<i64>(std::sqrt(layout_.count / k)));
+  if (call.chunks > 1) entry_bytes = call.lines * call.chunks * k * entry_size();
+}
+
+void OrderPlan::plan_radix() {
+  way = Way::radix;
+  blocks_per_sm_ = tuning::kLightBlocksPerSm;
+  cut_rounds(layout_.count / tuning::kLeastRadixChunk);
+  const i64 ranks = std::max(call.ranks(has_quantiles()), 1U);
+  const i64 most_bins = std::min<i64>(tuning::kMostBins, tuning::kMostBinsInAll / ceil_pow2(ranks));
+  call.zero_bits = zero_bits(phase_.operands[0].dtype);
+  const int bits = 8 * phase_.reducer->value_size - static_cast<int>(call.zero_bits);
+  call.digits = ceil_div(bits, std::countr_zero(static_cast<u64>(most_bins)));
+  call.digit_bits = std::max<i64>(ceil_div(bits, call.digits), std::countr_zero(u64{kThreads}));
+  shared_bytes_ = (2 + 4 * kernels::kMostQuantiles) * sizeof(u64) + (ranks << call.digit_bits) * 4;
+  if (call.chunks > 1) board_bytes = call.lines * call.board_words(has_quantiles()) * sizeof(u64);
+  entry_bytes = layout_.outputs * ordering_.k * entry_size();
+}
+
+/// A vector of a scan's results is stored at once if it is as contiguous and aligned as its input.
+bool OrderPlan::stores_vectors() const {
+  const DTypeInfo& type = info(phase_.targets[0].dtype);
+  const std::size_t column = phase_.operands.size();
+  const Axis& inner = layout_.lines.back();
+  i64 starts = shape_.across ? layout_.result_strides[0] : inner.strides[column];
+  for (const Axis& axis : std::span(layout_.lines).first(layout_.lines.size() - 1))
+    starts |= axis.strides[column];
+  const bool contiguous = shape_.across
+                              ? inner.strides[column] == type.size
+                              : layout_.result_strides[0] == type.size && layout_.count % vector_ == 0;
+  return way == Way::scan && vector_ > 1 && contiguous && !ordering_.include_initial &&
+         starts % std::min(vector_ * type.size, kVectorBytes) == 0 &&
+         phase_.targets[0].word_stride == type.unit();
+}
+
+Draft OrderPlan::start(bool aligned) const {
+  Draft d(request_, phase_, layout_, card_, aligned);
+  const auto operands = std::ssize(phase_.operands);
+  Axes lines = columns_of(layout_.lines, 0, operands);
+  Axes line;
+  if (shape_.across && vector_ > 1) {
+    line.push_back({vector_, lines.back().strides});
+    lines.back().extent /= vector_;
+    for (i64& stride : lines.back().strides) stride *= vector_;
+  }
+  d.tree = Tree(lines, layout_.steps, line, shape_.across ? 1 : vector_);
+  d.target_axes = columns_of(layout_.lines, operands, std::ssize(phase_.targets));
+  d.family = shape_.across ? Family::columns : Family::rows;
+  d.order = shape_;
+  d.vector = shape_.across ? vector_ : 1;
+  d.batch = batch_;
+  d.may_split = call.chunks > 1;
+  d.argument_bytes = sizeof call + (has_quantiles() ? kernels::kMostQuantiles * sizeof(double) : 0);
+  d.describe_tree();
+  d.geometry.piece = d.vector;
+  d.choose_access(vector_, !shape_.across);
+  d.blocks = i64{call.tiles} * call.chunks;
+  d.shared_bytes = static_cast<int>(kernels::kCrewBytes + shared_bytes_);
+  d.reside(blocks_per_sm_);
+  return d;
+}
+
+Schedule OrderPlan::finish(Draft& d) const {
+  Schedule schedule = complete(d);
+  schedule.wide_indices = wide_;
+  return schedule;
+}
+
+Schedule OrderPlan::schedule(bool aligned) const {
+  Draft d = start(aligned);
+  d.kernel = std::array<Schedule::Kernel, 4>{{{"scan", "scan_lines"},
+                                              {"held_selection", "select_held"},
+                                              {"streamed_selection", "select_streamed"},
+                                              {"radix_selection", "select_by_radix"}}}[static_cast<int>(way)];
+  d.stores_vectors = aligned && stores_vectors();
+  if (d.stores_vectors)
+    d.alignments[phase_.operands.size()] =
+        std::min(vector_ * info(phase_.targets[0].dtype).size, kVectorBytes);
+  if (way != Way::radix) d.stream(Caching::streamed);
+  return finish(d);
+}
+
+Schedule OrderPlan::schedule_sort() const {
+  Draft d = start(false);
+  d.kernel = {"sort_entries", "sort_entries"};
+  d.may_split = true;
+  d.blocks = call.tiles * ceil_div(ordering_.k, kSortedByBlock);
+  d.shared_bytes =
+      static_cast<int>(kernels::kCrewBytes + kernels::padded(kSortedByBlock) * entry_size());
+  return finish(d);
+}
+
+}  // namespace tenfold::cuda
