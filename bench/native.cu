@@ -100,11 +100,28 @@ extern "C" int cub_segment_sum(const float* in, float* out, const int64_t* offse
                                          queue);
 }
 
+extern "C" int cub_scan(const float* in, float* out, int64_t length, int64_t /*k*/, void* scratch,
+                        size_t bytes, cudaStream_t queue) {
+  return cub::DeviceScan::InclusiveSum(scratch, bytes, in, out, static_cast<int>(length), queue);
+}
+
+/// The indices follow the values in `out`.
+extern "C" int cub_top_k(const float* in, float* out, int64_t length, int64_t k, void* scratch,
+                         size_t bytes, cudaStream_t queue) {
+  namespace execution = cuda::execution;
+  const auto unordered = execution::require(execution::determinism::not_guaranteed,
+                                            execution::output_ordering::unsorted);
+  return cub::DeviceTopK::MaxPairs(scratch, bytes, in, out, thrust::counting_iterator<int>(0),
+                                   reinterpret_cast<int*>(out + k), static_cast<int>(length),
+                                   static_cast<int>(k),
+                                   cuda::std::execution::env{cuda::stream_ref{queue}, unordered});
+}
+
 /// CUB's `gpu_to_gpu` sum. Its public entry allocates on every call, which would slow it unfairly.
 extern "C" int cub_reproducible_sum(int size, const void* in, void* out, int length, void* scratch,
                                     size_t bytes, cudaStream_t queue) {
   const auto sum = [&]<class T>(T zero) {
-    return cub::detail::DispatchReduceDeterministic<const T*, T*, int, T>::Dispatch(
+    return cub::detail::rfa::dispatch_t<const T*, T*, int, T>::Dispatch(
         scratch, bytes, static_cast<const T*>(in), static_cast<T*>(out), length, zero, queue);
   };
   return size == 4 ? sum(0.0F) : sum(0.0);

@@ -23,6 +23,8 @@ APART = (
     "lengths",
     "groups",
     "ready groups",
+    "order",
+    "ordered data",
 )
 
 
@@ -207,7 +209,7 @@ def main() -> None:
         for row in filter(lambda row: row["tenfold"], report["rows"]):
             groups.setdefault(row["group"] if row["group"] in APART else "large", []).append(row)
         device = report["device"]
-        for name in groups.keys() & {"large", "fused", "layers", "groups"}:
+        for name in groups.keys() & {"large", "fused", "layers", "groups", "order"}:
             sections[f"{device} {name}"] = f"{report['machine']}:\n\n{large_table(groups[name])}"
         for name, section in (("large", "exact"), ("hostile", "hostile")):
             if rows := [row for row in groups.get(name, []) if "exact" in row]:

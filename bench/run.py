@@ -12,6 +12,7 @@ from typing import Any
 import fused
 import groups
 import layers
+import order
 import torch
 from cases import Case, as_numpy, results, suite, sweep
 from check import is_right
@@ -23,6 +24,16 @@ from timing import Function, ceiling_seconds, graph_seconds, lone_seconds, secon
 import tenfold
 
 Row = dict[str, Any]
+_NOT_IN_MEAN = (
+    "small",
+    "sweep",
+    "fused",
+    "hostile",
+    "decoding",
+    "lengths",
+    "ready groups",
+    "ordered data",
+)
 
 
 def measure(case: Case, device: str, peers: list[str], exact: bool, alone: bool) -> Row:
@@ -107,7 +118,7 @@ def main() -> None:
     parser.add_argument(
         "--parts",
         nargs="*",
-        choices=["suite", "exact", "fused", "sweep", "layers", "lengths", "groups"],
+        choices=["suite", "exact", "fused", "sweep", "layers", "lengths", "groups", "order"],
         default=["suite"],
     )
     parser.add_argument(
@@ -157,7 +168,9 @@ def main() -> None:
     cases = [case for case in cases if re.search(arguments.cases, case.name)]
     chosen = layers.select(arguments.parts, arguments.cases)
     grouped = groups.select(arguments.cases) if "groups" in arguments.parts else []
+    ordered = order.select(arguments.cases) if "order" in arguments.parts else []
     if device == "cuda":
+        order.precompile(ordered)
         layers.precompile(chosen)
         groups.precompile(grouped)
         precompile([*cases, *(case.exactly() for case in cases if exact and case.has_exact_mode)])
@@ -172,14 +185,11 @@ def main() -> None:
         record(layers.measure(layer, device, peers))
     for row in (row for case in grouped for row in groups.measure(case, device, peers)):
         record(row)
+    for each in ordered:
+        record(order.measure(each, device, peers))
     if any(row["tenfold"] is None for row in rows):
         raise SystemExit("some results were wrong")
-    large = [
-        row["ceiling"] / row["tenfold"]
-        for row in rows
-        if row["group"]
-        not in ("small", "sweep", "fused", "hostile", "decoding", "lengths", "ready groups")
-    ]
+    large = [row["ceiling"] / row["tenfold"] for row in rows if row["group"] not in _NOT_IN_MEAN]
     if large:
         print(
             f"{len(large)} large cases: mean {statistics.geometric_mean(large):.1%} of the "

@@ -5,9 +5,11 @@ Each variant is like `block_bytes=262144,family=tiles`; `-` is the table as it i
 
 import argparse
 import re
+from typing import Any
 
 import groups
 import layers
+import order
 from cases import results, suite, sweep
 from check import is_right
 from draw import draw
@@ -15,21 +17,21 @@ from plans import choose, precompile
 from timing import ceiling_seconds, graph_seconds, lone_seconds, seconds
 
 
-def score_layers(names: str, variants: list[str]) -> None:
-    chosen = layers.select(["layers", "lengths"], names)
-    layers.precompile(chosen, variants)
-    for layer in chosen:
+def score_each(part: Any, chosen: list[Any], variants: list[str]) -> None:
+    """`part` is the module of the cases."""
+    part.precompile(chosen, variants)
+    for case in chosen:
         scores = []
         for variant in variants:
             choose(variant)
-            row = layers.measure(layer, "cuda", [])
+            row = part.measure(case, "cuda", [])
             if row["tenfold"] is None:
                 scores.append("WRONG")
             elif "graph" in row:  # Microseconds from Python, and in a graph.
                 scores.append(f"{1e6 * row['tenfold']:.1f}/{1e6 * row['graph']['tenfold']:.2f}")
             else:
                 scores.append(f"{100 * row['ceiling'] / row['tenfold']:3.0f}")
-        print(f"{layer.name:32}", *scores, flush=True)
+        print(f"{case.name:32}", *scores, flush=True)
 
 
 def score_groups(names: str, variants: list[str]) -> None:
@@ -56,10 +58,14 @@ def main() -> None:
     parser.add_argument("--exact", action="store_true", help="adds exact mode's scores")
     parser.add_argument("--layers", action="store_true", help="takes softmax and the norms instead")
     parser.add_argument("--groups", action="store_true", help="takes the groups instead")
+    parser.add_argument("--order", action="store_true", help="takes selection and scans instead")
     arguments = parser.parse_args()
     print(*(f"{i}: {variant}" for i, variant in enumerate(arguments.variants)), sep="\n")
     if arguments.layers:
-        return score_layers(arguments.cases, arguments.variants)
+        chosen = layers.select(["layers", "lengths"], arguments.cases)
+        return score_each(layers, chosen, arguments.variants)
+    if arguments.order:
+        return score_each(order, order.select(arguments.cases), arguments.variants)
     if arguments.groups:
         return score_groups(arguments.cases, arguments.variants)
     cases = [

@@ -13,7 +13,8 @@ import numpy as np
 
 import tenfold
 from tenfold import _core, _files, _plans
-from tenfold._names import DOTS, FIRST_FIELD
+from tenfold._file_quantiles import quantile_of_file
+from tenfold._names import DOTS, FIRST_FIELD, METHODS
 
 _PTX = 1
 
@@ -31,13 +32,27 @@ def integers(text: str) -> tuple[int, ...]:
     return tuple(int(part) for part in text.split(",") if part)
 
 
+def numbers(text: str) -> float | list[float]:
+    return [float(part) for part in text.split(",") if part] if "," in text else float(text)
+
+
+def _results(x: Any, arguments: argparse.Namespace) -> tuple[Any, ...]:
+    op, axis, q, method = arguments.op, arguments.axis, arguments.q, arguments.method
+    if op == "quantile" and q is None:
+        raise ValueError("--q is missing for quantile; expected a number from 0 to 1, or several")
+    if op != "quantile" and (q is not None or method is not None):
+        raise ValueError(f"--q or --method is given for {op}; expected --op quantile")
+    if op not in ("median", "quantile"):
+        return _files.reduce_file(x, op, axis, mode=arguments.mode, skip_nan=arguments.skip_nan)
+    q, method = 0.5 if q is None else q, method or "linear"
+    return (quantile_of_file(x, q, axis, method=method, skip_nan=arguments.skip_nan),)
+
+
 def _reduce(arguments: argparse.Namespace) -> None:
     x, output = _files.open_array(arguments.file), arguments.output
     if output not in (None, "-") and os.path.exists(output) and arguments.file.samefile(output):
         raise ValueError(f"-o is {output}, the input; expected another file")
-    results = _files.reduce_file(
-        x, arguments.op, arguments.axis, mode=arguments.mode, skip_nan=arguments.skip_nan
-    )
+    results = _results(x, arguments)
     if output is not None:
         return _files.save(output, results)
     with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
@@ -100,6 +115,8 @@ def _parser() -> argparse.ArgumentParser:
         "--output",
         help="a .npy file (.npz for two results), or - for standard output; else it is printed",
     )
+    reduce.add_argument("--q", type=numbers, help="for quantile, such as 0.9 or 0.25,0.75")
+    reduce.add_argument("--method", choices=METHODS, help="for quantile; linear by default")
     explain.set_defaults(run=lambda arguments: print(_plan(arguments).describe()))
     build.set_defaults(run=_compile)
     for command in (explain, build):
@@ -113,6 +130,7 @@ def _parser() -> argparse.ArgumentParser:
         )
     for command in (reduce, explain, build):
         ops = [op for op in _core.OPS if op not in DOTS or command is not reduce]
+        ops += ["median", "quantile"] if command is reduce else []
         command.add_argument("--op", default="sum", choices=ops, metavar="OP", help=", ".join(ops))
         command.add_argument("--axis", type=integers, help="such as 0,2; all by default")
         command.add_argument(

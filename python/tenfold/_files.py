@@ -1,5 +1,6 @@
 """Reducing a .npy file in bounded memory, and writing results without risk to an older file."""
 
+import contextlib
 import itertools
 import math
 import mmap
@@ -7,7 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -33,9 +34,12 @@ def open_array(path: Path) -> Any:
         raise ValueError(f"{path} is not a .npy file of numbers: {error}") from error
 
 
-def _chunk_shape(x: Any, axes: Sequence[int]) -> list[int]:
-    """As much as fits, from the axis that is innermost in the file outward."""
-    shape, elements, outputs = [1] * x.ndim, CHUNK_BYTES // x.itemsize, _CHUNK_OUTPUTS
+def chunk_shape(x: Any, axes: Sequence[int], elements: int, outputs: int = 1) -> list[int]:
+    """As much as fits, from the axis that is innermost in the file outward.
+
+    It has at most so many `elements`, and at most so many `outputs` along the other axes.
+    """
+    shape = [1] * x.ndim
     for axis in sorted(range(x.ndim), key=lambda a: x.strides[a]):
         shape[axis] = max(1, min(x.shape[axis], elements, elements if axis in axes else outputs))
         elements //= shape[axis]
@@ -43,7 +47,7 @@ def _chunk_shape(x: Any, axes: Sequence[int]) -> list[int]:
     return shape
 
 
-def _cuts(x: Any, chunk: Sequence[int], axes: Sequence[int]) -> Iterator[tuple[slice, ...]]:
+def cuts(x: Any, chunk: Sequence[int], axes: Sequence[int]) -> Iterator[tuple[slice, ...]]:
     """Indices that cut `axes` into chunks, and leave the other axes whole."""
     return itertools.product(
         *(
@@ -53,27 +57,35 @@ def _cuts(x: Any, chunk: Sequence[int], axes: Sequence[int]) -> Iterator[tuple[s
     )
 
 
+@contextlib.contextmanager
+def progress(x: Any, total: int | None) -> Iterator[Callable[[Any], None]]:
+    """Gives a function to call with each part that has been read, which lets go of its pages."""
+    with tqdm(total=total, unit="B", unit_scale=True, delay=1, disable=None, leave=False) as bar:
+
+        def drop(part: Any) -> None:
+            x.base.madvise(mmap.MADV_DONTNEED)
+            bar.update(part.nbytes)
+
+        yield drop
+
+
 def reduce_file(x: Any, op: str, axis: tuple[int, ...] | None, **keywords: Any) -> tuple[Any, ...]:
     """Goes through a memory map a chunk at a time. Returns each of the operation's results."""
     axes = sorted_axes(axis, x.ndim)
     if x.nbytes <= CHUNK_BYTES:
         return _each(reduce(x, op, axes, **keywords))
     kept = [a for a in range(x.ndim) if a not in axes]
-    chunk, extents = _chunk_shape(x, axes), [x.shape[a] for a in axes]
+    chunk = chunk_shape(x, axes, CHUNK_BYTES // x.itemsize, _CHUNK_OUTPUTS)
+    extents = [x.shape[a] for a in axes]
     results: list[Any] = []
-    with tqdm(total=x.nbytes, unit="B", unit_scale=True, delay=1, disable=None, leave=False) as bar:
-
-        def drop(part: Any) -> None:
-            x.base.madvise(mmap.MADV_DONTNEED)
-            bar.update(part.nbytes)
-
-        for outer in _cuts(x, chunk, kept):
+    with progress(x, x.nbytes) as drop:
+        for outer in cuts(x, chunk, kept):
             if math.prod(chunk[a] for a in axes) == math.prod(extents):
                 parts = _each(reduce(x[outer], op, axes, **keywords))
                 drop(x[outer])
             else:
                 total = Accumulator(op, axes, extents=extents, **keywords)
-                for inner in _cuts(x, chunk, axes):
+                for inner in cuts(x, chunk, axes):
                     total.update(x[outer][inner], [inner[a].start for a in axes])
                     drop(x[outer][inner])
                 parts = _each(total.result())

@@ -32,8 +32,8 @@ class LineExecutor : public Executor {
   const Phase& phase_;
   OrderLayout layout_;
   Ordering ordering_;
-  bool across_;     ///< Blocks are [step][line], and otherwise [line][step].
-  i64 piece_ = 1;   ///< Lines in a tile.
+  bool across_;    ///< Blocks are [step][line], and otherwise [line][step].
+  i64 piece_ = 1;  ///< Lines in a tile.
   int splits_;
 
  private:

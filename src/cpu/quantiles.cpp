@@ -26,9 +26,9 @@ class QuantileExecutor final : public LineExecutor {
  public:
   QuantileExecutor(const Request& request, const Program& program)
       : LineExecutor(request, program), loops_(key_loops<Key>(value_type(), false)) {
-    const i64 most = splits_ > 1              ? layout_.count / splits_
+    const i64 most = splits_ > 1                   ? layout_.count / splits_
                      : layout_.outputs < kFewLines ? kMostHeldAlone
-                                              : kMostHeld;
+                                                   : kMostHeld;
     holds_ = layout_.count <= most || ordering_.q.size() > kMostBucketQuantiles;
     across_ &= holds_;
     if (holds_) piece_ = lines_for_keys(layout_, across_, std::max(layout_.count, layout_.results));

@@ -37,8 +37,9 @@ struct Search {
     const auto low = std::ranges::lower_bound(ranks, before + rest) - ranks.begin();
     std::fill(found + high, found + low, pivot);
     const auto side = [&](i64 first, i64 size, Key from, Key to) {
-      return Search{loops, spare + first, keys + first, size, before + first,
-                    from,  to,            !bisects && size > count - count / 4};
+      return Search{
+          loops,          spare + first, keys + first, size,
+          before + first, from,          to,           !bisects && size > count - count / 4};
     };
     side(0, above, pivot + 1, most).find(ranks.first(high), found);
     side(rest, below, least, pivot - 1).find(ranks.subspan(low), found + low);

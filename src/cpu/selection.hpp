@@ -30,8 +30,9 @@ class KeyTile : public LineTile {
   std::unique_ptr<Key[]> block_;
 };
 
-/// Sets `found[i]` to the key that has `ranks[i]` others before it, from the largest down. The ranks
-/// never fall. It overwrites `keys` and as many of `spare`, in time that is linear whatever they are.
+/// Sets `found[i]` to the key that has `ranks[i]` others before it, from the largest down. The
+/// ranks never fall. It overwrites `keys` and as many of `spare`, in time that is linear whatever
+/// they are.
 template <class Key>
 void find_ranks(const KeyLoops<Key>& loops, Key* keys, Key* spare, i64 count,
                 std::span<const i64> ranks, Key* found);

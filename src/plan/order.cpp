@@ -21,8 +21,7 @@ void check_takes_options(const Problem& problem) {
   const Options& options = problem.options;
   const auto refuse_if = [&](bool given, std::string_view option) {
     if (given)
-      fail(Code::invalid_argument, option, " is given for ", name(problem),
-           "; expected none");
+      fail(Code::invalid_argument, option, " is given for ", name(problem), "; expected none");
   };
   refuse_if(options.initial.has_value(), "initial");
   refuse_if(!is_one(options.alpha) || !is_zero(options.beta), "alpha or beta");

@@ -1,6 +1,5 @@
 // Groups from C++ and from C. Python's tests have their arithmetic and their layouts.
 #include "support.hpp"
-#include "tenfold/tenfold.h"
 
 namespace support {
 namespace {
@@ -49,17 +48,6 @@ TEST(GroupsOnCpu, WordsThatWereChangedStillKeepToTheInput) {
   EXPECT_EQ(y, (Floats{4, 4}));
   words[2] = 5;
   EXPECT_REFUSED(invalid_argument, "is 5; expected 1 to 4", reduce());
-}
-
-template <class T>
-tenfold_view vector_of(T& items, tenfold_dtype dtype, const std::int64_t& count) {
-  tenfold_view view{};
-  view.size = sizeof view;
-  view.data = items.data();
-  view.dtype = dtype;
-  view.rank = 1;
-  view.shape = &count;
-  return view;
 }
 
 TEST(GroupsOnCpu, EachFunctionOfC) {

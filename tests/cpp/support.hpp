@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "tenfold/tenfold.h"
 #include "tenfold/tenfold.hpp"
 
 namespace support {
@@ -77,6 +78,17 @@ class OnDevice : public testing::TestWithParam<Device::Kind> {
 #define TENFOLD_ON_EACH_DEVICE(suite)                                                       \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(Device::Kind::cpu, Device::Kind::cuda), \
                            [](const auto& each) { return each.index == 0 ? "cpu" : "cuda"; })
+
+template <class T>
+tenfold_view vector_of(T& items, tenfold_dtype dtype, const std::int64_t& count) {
+  tenfold_view view{};
+  view.size = sizeof view;
+  view.data = items.data();
+  view.dtype = dtype;
+  view.rank = 1;
+  view.shape = &count;
+  return view;
+}
 
 template <class Call>
 testing::AssertionResult refuses(Code code, std::string_view text, Call call) {

@@ -10,6 +10,7 @@ import torch
 sys.path.append(str(Path(__file__).parents[2] / "bench"))
 import groups
 import layers
+import order
 from cases import results
 from check import is_right
 from draw import TYPES, draw
@@ -66,3 +67,15 @@ def test_a_groups_result_passes_the_check_and_a_spoiled_one_fails(case):
     result = case.ours()(operands)
     assert groups.is_right(case, operands, result)
     assert not groups.is_right(case, operands, spoiled(result))
+
+
+@pytest.mark.parametrize("case", order.select(""), ids=lambda case: case.name)
+def test_an_ordered_result_passes_the_check_and_a_spoiled_one_fails(case):
+    torch.manual_seed(0)
+    shape = [min(extent, 91) for extent in case.shape]
+    case = dataclasses.replace(case, shape=shape, k=min(case.k, 20))
+    x = case.operand("cpu")
+    parts = results(case.ours()(x))
+    assert order.is_right(case, x, parts)
+    for i, part in enumerate(parts):
+        assert not order.is_right(case, x, (*parts[:i], spoiled(part), *parts[i + 1 :]))

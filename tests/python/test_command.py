@@ -41,6 +41,25 @@ def test_a_file_is_streamed_in_chunks(tmp_path, monkeypatch, order, axis):
         assert same_bits(np.load(tmp_path / "y.npy"), tenfold.reduce(x, op, axis, mode="exact"))
 
 
+@pytest.mark.parametrize("dtype", [">f4", "float64", "float16", "int8", "uint64", "int32", "bool"])
+@pytest.mark.parametrize("axis", [(0,), (0, 2), (0, 1, 2)], ids=str)
+def test_quantiles_of_a_file_are_those_in_memory(tmp_path, monkeypatch, dtype, axis):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(3)
+    x = np.asarray(draw(rng, (30, 3, 40), dtype), order=rng.choice(["C", "F"]) if axis[1:] else "F")
+    if x.dtype.kind == "f":
+        x[::7, 0, ::2], x[5, 1, 5], x[6, 1:] = np.nan, np.inf, -0.0
+    np.save("x.npy", x)
+    monkeypatch.setattr(_files, "CHUNK_BYTES", 1000 * x.itemsize)
+    common = ["reduce", "x.npy", "--axis", ",".join(map(str, axis)), "-o", "y.npy", "--op"]
+    run(*common, "median")
+    assert same_bits(np.load("y.npy"), np.asarray(tenfold.median(x, axis)))
+    for method in ("linear", "nearest"):
+        run(*common, "quantile", "--q", "1,0.5,0.013", "--method", method, "--skip-nan")
+        want = tenfold.quantile(x, [1, 0.5, 0.013], axis, method=method, skip_nan=True)
+        assert same_bits(np.load("y.npy"), want)
+
+
 def test_printing_commands(tmp_path, capsys):
     np.save(tmp_path / "x.npy", np.arange(5))
     for words, text in [
@@ -65,7 +84,10 @@ def test_printing_commands(tmp_path, capsys):
         "reduce text.npy",
         "reduce cut.npy",
         "reduce x.npy --axis 3",
-        "reduce x.npy --op median",
+        "reduce x.npy --op mode",
+        "reduce x.npy --op quantile",
+        "reduce x.npy --op quantile --q 2",
+        "reduce x.npy --op median --q 0.5",
         "reduce x.npy -o x.npy",
         "reduce x.npy --op var --exact",
         "explain 3,x",
@@ -138,12 +160,20 @@ def test_any_damage_to_a_header_gets_one_line(x):
             assert stop.code.startswith("tenfold: ") and "\n" not in stop.code
 
 
-def test_an_exact_sum_with_many_outputs_takes_bounded_memory(x):
+@pytest.mark.parametrize(
+    ("flags", "shape"),
+    [
+        ("--axis 0 --exact", (2_000_000,)),
+        ("--axis 0 --op median", (2_000_000,)),
+        ("--op median", ()),
+    ],
+)
+def test_a_large_file_takes_bounded_memory(x, flags, shape):
     np.lib.format.open_memmap("wide.npy", "w+", np.float64, (20, 2_000_000))
     report = (
         "import atexit\n"
         "atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1]))"
     )
-    done = process("reduce", "wide.npy", "--axis", "0", "--exact", "-o", "y.npy", prelude=report)
+    done = process("reduce", "wide.npy", *flags.split(), "-o", "y.npy", prelude=report)
     assert done.returncode == 0 and int(done.stdout.split()[0]) < 300_000
-    assert np.load("y.npy").shape == (2_000_000,)
+    assert np.load("y.npy").shape == shape

@@ -76,6 +76,7 @@ def test_a_program_with_another_standard_library_abi_does_not_link(tmp_path, fla
         ("bench/tour", "is right"),
         ("examples/similarity", "cosine"),
         ("examples/k_means", "equal bits"),
+        ("examples/sampling", "the same 64 tokens"),
     ],
 )
 def test_python_examples(name, text, capsys):

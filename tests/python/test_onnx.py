@@ -1,4 +1,4 @@
-"""ONNX's own node tests for the reductions and the fused functions."""
+"""ONNX's own node tests for the reductions, the fused functions, top-k and scans."""
 
 import warnings
 
@@ -56,20 +56,34 @@ def loss(logits, labels, weights=None, ignore_index=-100, reduction=b"mean"):
     return losses.astype(logits.dtype)
 
 
-FUSED = {
+def top_k(x, k, axis=-1, largest=1, sorted=1):
+    return tenfold.top_k(x, k.item(), axis, largest=largest, sorted=sorted)
+
+
+def scan(x, axis, exclusive=0, reverse=0):
+    axis = axis.item()
+    sums = tenfold.cumulative_sum(
+        x, axis, dtype=x.dtype, include_initial=exclusive, reverse=reverse
+    )
+    return np.delete(sums, 0 if reverse else -1, axis) if exclusive else sums
+
+
+OTHERS = {
     "Softmax": tenfold.softmax,
     "LogSoftmax": tenfold.log_softmax,
     "LayerNormalization": norm(tenfold.layer_norm),
     "RMSNormalization": norm(tenfold.rms_norm),
     "SoftmaxCrossEntropyLoss": loss,
+    "TopK": top_k,
+    "CumSum": scan,
 }
 
 
 def evaluate(node, inputs):
-    """The node's first output."""
+    """The node's first output, or a tuple of all."""
     attributes = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}
-    if node.op_type in FUSED:
-        return FUSED[node.op_type](*inputs, **attributes)
+    if node.op_type in OTHERS:
+        return OTHERS[node.op_type](*inputs, **attributes)
     x, axes, *_ = *inputs, ()
     function, keepdims = NODES[node.op_type], attributes.get("keepdims", 1)
     if node.op_type.startswith("Arg"):
@@ -88,16 +102,13 @@ def test_node_cases():
     with warnings.catch_warnings(action="ignore"):
         for case in collect_testcases():
             node, *others = case.model.graph.node
-            if others or node.op_type not in NODES | FUSED:
+            if others or node.op_type not in NODES | OTHERS:
                 continue
             seen.add(node.op_type)
-            for inputs, (want, *_) in case.data_sets:
-                np.testing.assert_allclose(
-                    evaluate(node, inputs),
-                    want,
-                    case.rtol,
-                    case.atol,
-                    err_msg=case.name,
-                    strict=True,
-                )
-    assert seen == NODES.keys() | FUSED.keys()
+            for inputs, outputs in case.data_sets:
+                got = evaluate(node, inputs)
+                for part, want in zip(got if type(got) is tuple else [got], outputs, strict=False):
+                    np.testing.assert_allclose(
+                        part, want, case.rtol, case.atol, err_msg=case.name, strict=True
+                    )
+    assert seen == NODES.keys() | OTHERS.keys()

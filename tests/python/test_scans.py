@@ -31,7 +31,9 @@ def check_scan(device, op, x, axis, **options):
 
     def scan(values):
         initial = options.get("include_initial", False)
-        return flip(getattr(np, f"cumulative_{op}")(flip(values), axis=axis, include_initial=initial))
+        return flip(
+            getattr(np, f"cumulative_{op}")(flip(values), axis=axis, include_initial=initial)
+        )
 
     if whole:
         return np.testing.assert_array_equal(got, scan(terms), label, strict=True)
@@ -137,7 +139,9 @@ def test_a_product_that_overflows_spoils_no_other(device):
 def test_nan_and_infinity_reach_only_later_results(device):
     x = np.ones(70_001, np.float32)
     x[[5000, 60_000]] = np.inf, -np.inf
-    assert same_bits(device.cumulative_sum(x), np.r_[1:5001, [np.inf] * 55_000, [np.nan] * 10_001].astype("f4"))
+    assert same_bits(
+        device.cumulative_sum(x), np.r_[1:5001, [np.inf] * 55_000, [np.nan] * 10_001].astype("f4")
+    )
 
 
 def test_fields(device):

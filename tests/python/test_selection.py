@@ -93,7 +93,9 @@ def check_quantile(device, x, q, axes, method="linear", **options):
             ends = [abs(float(exact_quantile(row, share, end))) for end in ("lower", "higher")]
             slack = 0 if not np.isfinite(ends).all() else max(ends) * 2.0**-51
             slack += float(limits.smallest_subnormal)
-            np.testing.assert_allclose(value, float(truth), float(limits.eps) / 2, slack, True, label)
+            np.testing.assert_allclose(
+                value, float(truth), float(limits.eps) / 2, slack, True, label
+            )
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["pitfall"])
@@ -184,7 +186,7 @@ def test_long_lines(hardware, law):
         check_top_k(hardware, x, k)
     numbers = np.nan_to_num(x, nan=1, posinf=2, neginf=-2).clip(-9, 9)
     for count in (3, 150):
-        q = np.linspace(0, 1, count)
+        q = np.linspace(0, 1, count).tolist()
         want = np.quantile(numbers.astype(float), q, 1)
         np.testing.assert_allclose(hardware.quantile(numbers, q, 1), want, 1e-7, 1e-40)
 
@@ -213,7 +215,7 @@ def test_the_methods_are_numpys(method):
 
 def test_shapes_and_empty_results(device):
     x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
-    for q, keepdims in [(0.5, True), (np.array([0.5]), True), (np.float32(0.5), False), ([], False)]:
+    for q, keepdims in [(0.5, True), ([0.5], True), (np.float32(0.5), False), ([], False)]:
         got, want = (f(x, q, 1, keepdims=keepdims) for f in (device.quantile, np.quantile))
         np.testing.assert_array_equal(got, want.astype(np.float32), strict=True)
     assert np.isnan(device.median(x[:, :0], 1)).sum() == 8

@@ -102,7 +102,8 @@ class Scanner {
       return sums;
     };
     i64 i = 0;
-    for (; i + lanes <= count; i += lanes) hn::StoreU(scanned(hn::LoadU(tag, row + i)), tag, row + i);
+    for (; i + lanes <= count; i += lanes)
+      hn::StoreU(scanned(hn::LoadU(tag, row + i)), tag, row + i);
     if (i < count) hn::StoreN(scanned(hn::LoadN(tag, row + i, count - i)), tag, row + i, count - i);
     return lanes;
   }

@@ -107,7 +107,8 @@ void OrderPlan::plan_scan() {
   const int state = phase_.reducer->state_size;
   const int result = info(phase_.targets[0].dtype).size;
   const bool is_small = splits_ > 1 || layout_.outputs * layout_.count < tuning::kFewOrderElements;
-  const i64 own_bytes = is_small ? tuning::kSmallOwnBytes : knob(Knob::own_bytes, tuning::kOwnBytes);
+  const i64 own_bytes =
+      is_small ? tuning::kSmallOwnBytes : knob(Knob::own_bytes, tuning::kOwnBytes);
   shape_.each = static_cast<int>(std::min(floor_pow2(own_bytes / state), ceil_pow2(layout_.count)));
   choose_vector(std::min(2 * kVectorBytes / result, shape_.across ? kWarp : shape_.each));
   const i64 lines = !shape_.across
@@ -136,8 +137,9 @@ bool OrderPlan::plan_held() {
   const int key_size = phase_.reducer->value_size;
   const int unit = std::max(shape_.across ? 1 : vector_, 4);
   const i64 steps = std::max<i64>(leaves() * (shape_.across ? 1 : vector_), 1);
-  i64 crew = ceil_pow2(std::max(ceil_div(steps, knob(Knob::own_bytes, tuning::kOwnBytes) / key_size),
-                                ceil_div(ordering_.k, kSortedEach)));
+  i64 crew =
+      ceil_pow2(std::max(ceil_div(steps, knob(Knob::own_bytes, tuning::kOwnBytes) / key_size),
+                         ceil_div(ordering_.k, kSortedEach)));
   if (crew > kThreads || (splits_ > 1 && layout_.count != 0)) return false;
   // A few lines get more threads, each with fewer keys.
   while (splits_ == 0 && crew < kThreads && steps / crew * key_size > tuning::kSmallOwnBytes &&
@@ -154,18 +156,18 @@ bool OrderPlan::plan_held() {
 void OrderPlan::cut_rounds(i64 most_chunks) {
   shape_.across = false;
   shape_.crew = kThreads;
-  vector_ = static_cast<int>(
-      std::min({i64{kVectorBytes} / layout_.element_size, i64{kSortedEach},
-                floor_pow2(layout_.steps.back().extent)}));
+  vector_ = static_cast<int>(std::min({i64{kVectorBytes} / layout_.element_size, i64{kSortedEach},
+                                       floor_pow2(layout_.steps.back().extent)}));
   batch_ = splits_ > 1 ? 1
                        : std::min(tuning::kOwnBytes / phase_.reducer->value_size / vector_,
                                   tuning::kMostStagedBatch);
   count_tiles();
   const i64 round = i64{batch_} * kThreads;
-  const i64 wanted = splits_ != 0 ? splits_
-                                  : std::min(i64{card_.sm_count} * blocks_per_sm_ /
-                                                 std::max<i64>(layout_.outputs, 1),
-                                             most_chunks);
+  const i64 wanted =
+      splits_ != 0
+          ? splits_
+          : std::min(i64{card_.sm_count} * blocks_per_sm_ / std::max<i64>(layout_.outputs, 1),
+                     most_chunks);
   const i64 chunks = layout_.outputs > tuning::kMaxTickets ? 1 : std::max<i64>(wanted, 1);
   const i64 all = std::max<i64>(leaves(), 1);
   call.chunk = std::min(round_up(ceil_div(all, chunks), round), kLongestChunk / vector_);
@@ -208,9 +210,9 @@ bool OrderPlan::stores_vectors() const {
   i64 starts = shape_.across ? layout_.result_strides[0] : inner.strides[column];
   for (const Axis& axis : std::span(layout_.lines).first(layout_.lines.size() - 1))
     starts |= axis.strides[column];
-  const bool contiguous = shape_.across
-                              ? inner.strides[column] == type.size
-                              : layout_.result_strides[0] == type.size && layout_.count % vector_ == 0;
+  const bool contiguous =
+      shape_.across ? inner.strides[column] == type.size
+                    : layout_.result_strides[0] == type.size && layout_.count % vector_ == 0;
   return way == Way::scan && vector_ > 1 && contiguous && !ordering_.include_initial &&
          starts % std::min(vector_ * type.size, kVectorBytes) == 0 &&
          phase_.targets[0].word_stride == type.unit();
@@ -251,10 +253,11 @@ Schedule OrderPlan::finish(Draft& d) const {
 
 Schedule OrderPlan::schedule(bool aligned) const {
   Draft d = start(aligned);
-  d.kernel = std::array<Schedule::Kernel, 4>{{{"scan", "scan_lines"},
-                                              {"held_selection", "select_held"},
-                                              {"streamed_selection", "select_streamed"},
-                                              {"radix_selection", "select_by_radix"}}}[static_cast<int>(way)];
+  d.kernel = std::array<Schedule::Kernel, 4>{
+      {{"scan", "scan_lines"},
+       {"held_selection", "select_held"},
+       {"streamed_selection", "select_streamed"},
+       {"radix_selection", "select_by_radix"}}}[static_cast<int>(way)];
   d.stores_vectors = aligned && stores_vectors();
   if (d.stores_vectors)
     d.alignments[phase_.operands.size()] =

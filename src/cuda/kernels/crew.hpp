@@ -62,8 +62,8 @@ class Crew {
     return sum(count);
   }
 
-  /// A cut with at least `rank` keys. It has at most `enough`, unless its `least` is the key of that
-  /// rank. Each round settles one bit, and skips those that no key has.
+  /// A cut with at least `rank` keys. It has at most `enough`, unless its `least` is the key of
+  /// that rank. Each round settles one bit, and skips those that no key has.
   template <int kCount, class KeyOf>
   TENFOLD_INLINE auto cut(KeyOf key, u32 rank, u32 enough) {
     using Key = decltype(key(0));

@@ -56,7 +56,8 @@ class HeldSelector {
   TENFOLD_INLINE void find_top() {
     const auto k = static_cast<u32>(lines_.g.results);
     const Key least = crew_.template cut<kEach>(keys(), k, k).least;
-    u32 counts = 0;  // Of the keys above the least, and in the upper half of those that tie with it.
+    u32 counts =
+        0;  // Of the keys above the least, and in the upper half of those that tie with it.
     TENFOLD_UNROLL
     for (const Key key : keys_) counts += key > least ? 1 : key == least ? 1 << 16 : 0;
     const auto [before, all] = crew_.scan(counts);
@@ -65,8 +66,9 @@ class HeldSelector {
     u32 ties_left = ties - lesser(before >> 16, ties);
 
     barrier();  // The entries take the tile's place.
-    auto* const entries = crew_memory<typename Order::Entry>() +
-                          Lines<P>::own() * padded((k + kSortedEach - 1) / kSortedEach * kSortedEach);
+    auto* const entries =
+        crew_memory<typename Order::Entry>() +
+        Lines<P>::own() * padded((k + kSortedEach - 1) / kSortedEach * kSortedEach);
     TENFOLD_UNROLL
     for (int i = 0; i < kEach; ++i) {
       const bool ties_in = (keys_[i] == least) & (ties_left != 0);

@@ -23,7 +23,7 @@ struct Ordered {
   u32 tiles;
   Divisor by_tiles;
   u32 chunks;
-  u64 chunk;  ///< In leaves.
+  u64 chunk;   ///< In leaves.
   u64* board;  ///< What the blocks of a line tell one another. All 0 at the start of a run.
   void* entries;
   void* merged_entries;

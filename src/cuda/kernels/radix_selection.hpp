@@ -37,8 +37,7 @@ class RadixSelector {
 
   TENFOLD_INLINE void run() {
     const u32 own = thread_index();
-    if (own < progress_words())
-      words()[own] = P::kSplits && g_.first_pass != 0 ? board_[own] : 0;
+    if (own < progress_words()) words()[own] = P::kSplits && g_.first_pass != 0 ? board_[own] : 0;
     TENFOLD_NO_UNROLL
     for (u32 pass = g_.first_pass; pass < lesser(g_.end_pass, g_.digits); ++pass) {
       count_digits(pass);
@@ -188,7 +187,8 @@ class RadixSelector {
                               TENFOLD_LAMBDA { own += tally(keys); });
     const u64 all = crew_.scan(own).second;
     if (thread_index() < 2)
-      board_counts()[2 * lines_.chunk + thread_index()] = static_cast<u32>(all >> 32 * thread_index());
+      board_counts()[2 * lines_.chunk + thread_index()] =
+          static_cast<u32>(all >> 32 * thread_index());
   }
 
   /// They become entries, in the order of their indices.

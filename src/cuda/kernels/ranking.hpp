@@ -19,8 +19,8 @@ struct Ranking : Keys<typename P::Reducer::Value, P::kLargest> {
     return P::kSorted && a.key != b.key ? a.key > b.key : a.index < b.index;
   }
 
-  /// Where `count` entries are sorted in runs of `run`, these are the ones from `first` on once each
-  /// pair of runs has merged.
+  /// Where `count` entries are sorted in runs of `run`, these are the ones from `first` on once
+  /// each pair of runs has merged.
   template <class Place, class At>
   TENFOLD_INLINE static Eight merged(At at, Place count, Place run, Place first) {
     const Place start = first & ~(2 * run - 1);
@@ -76,7 +76,8 @@ struct Ranking : Keys<typename P::Reducer::Value, P::kLargest> {
     if (Real<Value> && value == 0) {
       Cursor<P> cursor = lines.start(line);
       cursor.move_along_run(lines.call, entry.index);
-      value = Packs<P, P::kVector * P::kLeaf, Slots::kRunStride>::map_at(lines.call, cursor).values[0];
+      value =
+          Packs<P, P::kVector * P::kLeaf, Slots::kRunStride>::map_at(lines.call, cursor).values[0];
     }
     lines.store(line, place, Pair<Value, i64>{value, static_cast<i64>(entry.index)});
   }
@@ -91,7 +92,8 @@ struct Ranking : Keys<typename P::Reducer::Value, P::kLargest> {
   /// The keys are those at the quantile's place and after it.
   TENFOLD_INLINE static void store_quantile(const Lines<P>& lines, u32 line, u32 quantile,
                                             Pair<Key> keys, f64 weight, bool defined) {
-    lines.store(line, quantile, quantile_of<If<P::kWhole, Value, f64>, Value>(keys, weight, defined));
+    lines.store(line, quantile,
+                quantile_of<If<P::kWhole, Value, f64>, Value>(keys, weight, defined));
   }
 
  private:

@@ -155,7 +155,8 @@ TENFOLD_INLINE void scan_lines(const typename P::Call& call) {
   await_turn();
   u32 block = block_index();
   if constexpr (P::kSplits) {
-    // Blocks take their chunks in the order in which they start, so none waits for one that has not.
+    // Blocks take their chunks in the order in which they start, so none waits for one that has
+    // not.
     u32* const ticket = shared<u32>(shared_address());
     if (thread_index() == 0)
       *ticket = increment(reinterpret_cast<u32*>(Lines<P>::given(call).board), ~0U);

@@ -119,8 +119,9 @@ class StagedLines {
     }
   }
   [[nodiscard]] TENFOLD_INLINE Item* at(Spot spot) const {
-    return crew_memory<Item>() + (spot.line * lines_.g.line_pitch +
-                                  spot.step / P::kEach * lines_.g.member_pitch + spot.step % P::kEach);
+    return crew_memory<Item>() +
+           (spot.line * lines_.g.line_pitch + spot.step / P::kEach * lines_.g.member_pitch +
+            spot.step % P::kEach);
   }
   /// From an item to that of the next element in its vector.
   [[nodiscard]] TENFOLD_INLINE u32 neighbour() const {
