@@ -47,6 +47,7 @@ struct Schedule {
     bool sorted;
     bool whole;           ///< Its quantiles are integers.
     bool across = false;  ///< Its vectors run across the lines.
+    bool runs = false;    ///< Its steps have several axes.
     int crew = 1;
     int each = 1;  ///< Steps that a member of a crew holds, or entries.
   };

@@ -99,6 +99,7 @@ class Writer {
       constant("kSorted", order->sorted);
       constant("kWhole", order->whole);
       constant("kAcross", order->across);
+      constant("kRuns", order->runs);
       constant("kCrew", order->crew);
       constant("kEach", order->each);
     }

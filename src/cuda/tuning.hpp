@@ -143,8 +143,8 @@ inline constexpr int kMostSegmentLeafBytes = 256;
 inline constexpr int kOwnBytes = 128;
 inline constexpr int kSmallOwnBytes = 32;
 inline constexpr long kFewOrderElements = 1 << 20;
-/// Loads that a thread has in flight.
-inline constexpr int kMostStagedBatch = 16;
+/// Loads that a thread has in flight in a round over a long line.
+inline constexpr int kMostRoundLeaves = 16;
 /// Contiguous bytes of each row in a scan's tile of columns.
 inline constexpr int kScanPieceBytes = 128;
 /// The entries of top-k that may wait in shared memory, for each result and in all.

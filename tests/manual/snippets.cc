@@ -85,6 +85,19 @@ void groups() {
   assert(results[0] == 3 && results[1] == 2);
 }
 
+void order() {
+  const float given[]{4, 1, 2};
+  float results[3][3]{};
+  std::int64_t places[2]{};
+  const ConstView x{.data = given, .shape = {3}};
+  const View values{.data = results[0], .shape = {2}};
+  const View indices{.data = places, .shape = {2}};
+  const View quartiles{.data = results[1], .shape = {2}};
+  const View sums{.data = results[2], .shape = {3}};
+#include "order.inc"
+  assert(places[1] == 2 && results[1][1] == 3 && results[2][0] == 7);
+}
+
 }  // namespace
 
 int main() {
@@ -93,4 +106,5 @@ int main() {
   maps();
   norms();
   groups();
+  order();
 }

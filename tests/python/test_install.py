@@ -41,6 +41,7 @@ def test_programs_build_against_the_installed_library(tmp_path, monkeypatch):
         ("docs/fields-and-maps.md", "maps"),
         ("docs/softmax-and-norms.md", "norms"),
         ("docs/groups.md", "groups"),
+        ("docs/order.md", "order"),
     ]:
         code = "".join(re.findall(r"```cpp\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
         Path(f"{check}.inc").write_text(code.replace("Device::cuda()", "Device::cpu()"))

@@ -24,6 +24,8 @@ def check_scan(device, op, x, axis, **options):
     got = getattr(device, f"cumulative_{op}")(x, axis, **options)
     label = f"{op} of {x.dtype}{x.shape} {x.strides} {axis} {options.keys()}"
     assert got.dtype == getattr(tenfold, op)(x.flat[:1]).dtype, label
+    if device.name != "cpu":
+        assert same_bits(got, getattr(tenfold, f"cumulative_{op}")(x, axis, **options)), label
     keep = options.get("where", True) & ((x == x) | (not options.get("skip_nan")))
     whole = got.dtype.kind in "iu"
     terms = np.where(keep, x.astype(got.dtype) if whole else widen(x), int(op == "prod"))

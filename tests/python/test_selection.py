@@ -78,6 +78,8 @@ def check_quantile(device, x, q, axes, method="linear", **options):
     label = f"{x.dtype}{x.shape} {x.strides} {axes} {q} {method} {list(options)}"
     whole = not is_float(x.dtype) and method in METHODS[1:4] and "where" not in options
     assert got.dtype == (x.dtype if whole else tenfold.mean(x.flat[:1]).dtype), label
+    if device.name != "cpu":
+        assert same_bits(got, tenfold.quantile(x, q, axes, method=method, **options)), label
     keep = np.broadcast_to(options.get("where", True), x.shape)
     keep = rows_of(keep & (x == x) if options.get("skip_nan") else keep, axes)
     rows = rows_of(x.astype(float) if is_float(x.dtype) else x, axes)

@@ -21,11 +21,6 @@ int zero_bits(DType dtype) {
   });
 }
 
-kernels::Sweep sweep(i64 inner) {
-  inner = std::max<i64>(inner, 1);
-  return {static_cast<u32>(inner), divisor(inner)};
-}
-
 }  // namespace
 
 OrderPlan::OrderPlan(const Request& request, const Program& program, const OrderLayout& layout,
@@ -57,11 +52,6 @@ OrderPlan::OrderPlan(const Request& request, const Program& program, const Order
   }
 }
 
-i64 OrderPlan::leaves() const {
-  const i64 run = layout_.steps.back().extent;
-  return layout_.count / std::max<i64>(run, 1) * ceil_div(run, shape_.across ? 1 : vector_);
-}
-
 i64 OrderPlan::entry_size() const { return wide_ || phase_.reducer->value_size == 8 ? 16 : 8; }
 
 void OrderPlan::count_tiles() {
@@ -70,34 +60,24 @@ void OrderPlan::count_tiles() {
 }
 
 void OrderPlan::choose_vector(int widest) {
-  const Axis& inner = shape_.across ? layout_.lines.back() : layout_.steps.back();
+  Axes others = layout_.lines;
+  others.insert(shape_.across ? others.begin() : others.end(), layout_.steps.begin(),
+                layout_.steps.end());
+  const Axis inner = others.back();
+  others.pop_back();
+  i64 starts = inner.extent * layout_.element_size;
+  for (const Axis& axis : others) starts |= axis.strides[0];
   vector_ = static_cast<int>(floor_pow2(std::min(kVectorBytes / layout_.element_size, widest)));
-  if (inner.strides[0] != layout_.element_size) vector_ = 1;
-  while (inner.extent % vector_ != 0 &&
-         (shape_.across || inner.extent < i64{tuning::kPeeledVectors} * vector_))
+  while (vector_ > 1 && (inner.strides[0] != layout_.element_size ||
+                         starts % (i64{vector_} * layout_.element_size) != 0))
     vector_ /= 2;
 }
 
-/// The pitches put a warp's members in different banks. Across the lines, they do the same for the
-/// elements that a warp loads.
 void OrderPlan::place_tile(i64 item_size) {
-  const int lines = kThreads / shape_.crew;
-  const int own = shape_.each | 1;
-  if (shape_.across) vector_ = std::min(vector_, lines);
-  call.line_pitch = shape_.crew * own;
-  call.member_pitch = own;
-  if (shape_.across && shape_.crew <= kWarp) {
-    call.line_pitch = own;
-    call.member_pitch = lines * own + ((kWarp / shape_.crew - lines) * own & (kWarp - 1));
-  }
-  shared_bytes_ =
-      ((lines - 1) * call.line_pitch + (shape_.crew - 1) * call.member_pitch + own) * item_size;
-  const i64 steps = i64{shape_.crew} * shape_.each;
-  call.loads = sweep(std::min(leaves(), steps / vector_));
-  call.elements = sweep(std::min(layout_.count, steps));
-  batch_ = static_cast<int>(std::clamp<i64>(
-      tuning::kBytesInFlight / (vector_ * layout_.element_size * std::ssize(phase_.operands)), 1,
-      std::min<i64>(ceil_div(shape_.each, vector_), tuning::kMostStagedBatch)));
+  if (shape_.across) vector_ = std::min(vector_, kThreads / shape_.crew);
+  const kernels::LineTile tile{static_cast<u32>(shape_.crew), static_cast<u32>(shape_.each),
+                               shape_.across};
+  shared_bytes_ = tile.items() * item_size;
   count_tiles();
 }
 
@@ -136,7 +116,7 @@ bool OrderPlan::plan_held() {
   choose_vector(kSortedEach);
   const int key_size = phase_.reducer->value_size;
   const int unit = std::max(shape_.across ? 1 : vector_, 4);
-  const i64 steps = std::max<i64>(leaves() * (shape_.across ? 1 : vector_), 1);
+  const i64 steps = std::max<i64>(layout_.count, 1);
   i64 crew =
       ceil_pow2(std::max(ceil_div(steps, knob(Knob::own_bytes, tuning::kOwnBytes) / key_size),
                          ceil_div(ordering_.k, kSortedEach)));
@@ -160,7 +140,7 @@ void OrderPlan::cut_rounds(i64 most_chunks) {
                                        floor_pow2(layout_.steps.back().extent)}));
   batch_ = splits_ > 1 ? 1
                        : std::min(tuning::kOwnBytes / phase_.reducer->value_size / vector_,
-                                  tuning::kMostStagedBatch);
+                                  tuning::kMostRoundLeaves);
   count_tiles();
   const i64 round = i64{batch_} * kThreads;
   const i64 wanted =
@@ -169,7 +149,8 @@ void OrderPlan::cut_rounds(i64 most_chunks) {
           : std::min(i64{card_.sm_count} * blocks_per_sm_ / std::max<i64>(layout_.outputs, 1),
                      most_chunks);
   const i64 chunks = layout_.outputs > tuning::kMaxTickets ? 1 : std::max<i64>(wanted, 1);
-  const i64 all = std::max<i64>(leaves(), 1);
+  const i64 run = std::max<i64>(layout_.steps.back().extent, 1);
+  const i64 all = std::max<i64>(layout_.count / run * ceil_div(run, vector_), 1);
   call.chunk = std::min(round_up(ceil_div(all, chunks), round), kLongestChunk / vector_);
   call.chunks = ceil_div(all, static_cast<i64>(call.chunk));
 }
@@ -223,22 +204,29 @@ Draft OrderPlan::start(bool aligned) const {
   const auto operands = std::ssize(phase_.operands);
   Axes lines = columns_of(layout_.lines, 0, operands);
   Axes line;
-  if (shape_.across && vector_ > 1) {
-    line.push_back({vector_, lines.back().strides});
-    lines.back().extent /= vector_;
-    for (i64& stride : lines.back().strides) stride *= vector_;
+  const bool stages = way == Way::scan || way == Way::held;
+  const int vector = stages && !aligned ? 1 : vector_;
+  if (shape_.across && vector > 1) {
+    line.push_back({vector, lines.back().strides});
+    lines.back().extent /= vector;
+    for (i64& stride : lines.back().strides) stride *= vector;
   }
-  d.tree = Tree(lines, layout_.steps, line, shape_.across ? 1 : vector_);
+  d.tree = Tree(lines, layout_.steps, line, shape_.across ? 1 : vector);
   d.target_axes = columns_of(layout_.lines, operands, std::ssize(phase_.targets));
   d.family = shape_.across ? Family::columns : Family::rows;
   d.order = shape_;
-  d.vector = shape_.across ? vector_ : 1;
-  d.batch = batch_;
+  d.order->runs = layout_.steps.size() > 1;
+  d.vector = shape_.across ? vector : 1;
+  i64 held = 0;
+  for (const Operand& operand : phase_.operands)
+    held += round_up(i64{vector} * info(operand.dtype).size, 4);
+  d.batch = stages ? static_cast<int>(std::max<i64>(tuning::kBytesInFlight / held, 1)) : batch_;
   d.may_split = call.chunks > 1;
   d.argument_bytes = sizeof call + (has_quantiles() ? kernels::kMostQuantiles * sizeof(double) : 0);
   d.describe_tree();
   d.geometry.piece = d.vector;
-  d.choose_access(vector_, !shape_.across);
+  d.choose_access(vector, !shape_.across);
+  if (stages) std::ranges::replace(d.access, Access::shifted, Access::strided);
   d.blocks = i64{call.tiles} * call.chunks;
   d.shared_bytes = static_cast<int>(kernels::kCrewBytes + shared_bytes_);
   d.reside(blocks_per_sm_);

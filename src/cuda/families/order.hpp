@@ -34,7 +34,6 @@ class OrderPlan {
 
  private:
   [[nodiscard]] bool has_quantiles() const { return ordering_.kind == Ordering::Kind::quantile; }
-  [[nodiscard]] i64 leaves() const;
   [[nodiscard]] i64 entry_size() const;
   [[nodiscard]] bool stores_vectors() const;
 
@@ -44,7 +43,7 @@ class OrderPlan {
   void plan_streamed();
   void plan_radix();
 
-  /// Of a tile in shared memory.
+  /// Of a tile in shared memory. Its vectors are aligned wherever its pointers are.
   void choose_vector(int widest);
   void place_tile(i64 item_size);
   /// Of a long line, which is cut into at most so many chunks.
@@ -63,7 +62,7 @@ class OrderPlan {
   bool wide_;
   Schedule::Order shape_{};
   int vector_ = 1;  ///< Elements in a load, along a line or across the lines.
-  int batch_ = 1;
+  int batch_ = 1;  ///< Leaves in a round.
   int blocks_per_sm_ = tuning::kStagingBlocksPerSm;
   i64 shared_bytes_ = 0;  ///< Past the crews' words.
 };

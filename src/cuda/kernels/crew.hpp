@@ -56,10 +56,12 @@ class Crew {
   /// Of the keys `key(0)` to `key(kCount - 1)` of every member.
   template <int kCount, class Key, class KeyOf>
   TENFOLD_INLINE u32 count_from(Key least, KeyOf key) {
-    u32 count = 0;
+    f32 count = 0x1p23F;  // The comparisons alone keep the integer units busy.
     TENFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) count += key(i) >= least ? 1 : 0;
-    return sum(count);
+    for (int i = 0; i < kCount; ++i) {
+      if (key(i) >= least) count += 1;
+    }
+    return sum(bits(count) - bits(0x1p23F));
   }
 
   /// A cut with at least `rank` keys. It has at most `enough`, unless its `least` is the key of

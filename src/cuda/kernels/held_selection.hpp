@@ -19,7 +19,7 @@ class HeldSelector {
     const StagedLines<P, Key> tile(lines);
     tile.fill([](Value x, bool keep) TENFOLD_LAMBDA { return keep ? Order::of(x) : Key{0}; });
     barrier();
-    const auto steps = static_cast<int>(lines.call.geometry.leaves) * P::kLeaf;
+    const auto steps = static_cast<int>(lines.g.steps);
     const int count = lines.has(Lines<P>::own()) ? steps - static_cast<int>(first_step()) : 0;
     TENFOLD_UNROLL
     for (int i = 0; i < kEach; ++i) keys_[i] = i < count ? tile.own()[i] : 0;

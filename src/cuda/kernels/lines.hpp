@@ -49,16 +49,43 @@ struct Lines {
     if constexpr (P::kVector > 1) cursor.move_along_line(call, line % P::kVector);
     return cursor;
   }
-  [[nodiscard]] TENFOLD_INLINE auto targets(u32 line, i64 result) const {
+  /// From there, the first step of a leaf; and then the steps that the leaf has.
+  [[nodiscard]] TENFOLD_INLINE Cursor<P> leaf(Cursor<P> cursor, Index leaf) const {
+    if constexpr (P::kRuns) {
+      cursor.move_to_leaf(call, leaf);
+    } else {
+      move(cursor, leaf * P::kLeaf, typename P::Operands{});
+    }
+    return cursor;
+  }
+  [[nodiscard]] TENFOLD_INLINE int steps_of(Index leaf) const {
+    if constexpr (P::kRuns) return Cursor<P>{}.move_to_leaf(call, leaf).count;
+    const auto steps = static_cast<Index>(g.steps);
+    return static_cast<int>(lesser<Index>(steps - lesser(leaf * P::kLeaf, steps), P::kLeaf));
+  }
+
+  [[nodiscard]] TENFOLD_INLINE auto targets(u32 line, Index result) const {
     auto at = locate_targets<P>(call, first + line);
     TENFOLD_UNROLL
-    for (int i = 0; i < P::kSlots.targets; ++i)
-      at[i] += (g.first_result + result) * g.result_strides[i];
+    for (int i = 0; i < P::kSlots.targets; ++i) {
+      at[i] += g.first_result * g.result_strides[i];
+      at[i] += static_cast<i64>(result) * g.result_strides[i];
+    }
     return at;
   }
   template <class Result>
-  TENFOLD_INLINE void store(u32 line, i64 result, const Result& value) const {
+  TENFOLD_INLINE void store(u32 line, Index result, const Result& value) const {
     P::store(call, targets(line, result), Array<Result, 1>{{value}}, 0);
+  }
+
+ private:
+  /// With the strides that the compiler can know.
+  template <class... O>
+  TENFOLD_INLINE void move(Cursor<P>& cursor, i64 steps, List<O...> /*operands*/) const {
+    ((cursor.at[O::kIndex] += steps * (!P::kAcross && O::kAccess <= Access::shifted
+                                           ? i64{sizeof(typename O::Type)}
+                                           : Cursor<P>::field(call, O::kIndex, Slots::kRunStride))),
+     ...);
   }
 };
 
@@ -79,30 +106,41 @@ struct Round {
   u32 kept = 0;  ///< A bit for each value that exists and is not left out.
 
   TENFOLD_INLINE Round(const Lines<P>& lines, typename P::Index first, u32 stride) {
-    const Cursor<P> start = lines.start(0);
-    RunLeaf<P> leaves[P::kBatch];
+    const auto& call = lines.call;
+    const auto cursor = [&](int leaf) TENFOLD_LAMBDA {
+      return lines.leaf(lines.start(0), first + leaf * stride);
+    };
+    const auto steps = [&](int leaf) TENFOLD_LAMBDA { return lines.steps_of(first + leaf * stride); };
+    bool is_ragged = false;
     TENFOLD_UNROLL
-    for (int i = 0; i < P::kBatch; ++i) {
-      leaves[i].locate(lines.call, start, first + i * stride, true);
-      leaves[i].fetch(lines.call);
-    }
-    TENFOLD_UNROLL
-    for (int i = 0; i < P::kBatch; ++i) {
-      leaves[i].packs.settle(lines.call, leaves[i].cursor, leaves[i].clipped);
-      u32 keeps = low_bits(leaves[i].count);
+    for (int leaf = 0; leaf < P::kBatch; ++leaf)
+      is_ragged |= (steps(leaf) < P::kLeaf) | Leaf::reaches_out(call, cursor(leaf));
+
+    if (any_lane(is_ragged)) {  // Only at the ends of a run, so its steps are loaded one by one.
       TENFOLD_UNROLL
-      for (int slot = 0; slot < P::kLeaf; ++slot) {
-        const auto mapped = leaves[i].packs.map(lines.call, slot);
-        values[i * P::kLeaf + slot] = mapped.values[0];
-        keeps &= mapped.keep[0] ? ~0U : ~(1U << slot);
+      for (int i = 0; i < kCount; ++i) {
+        Cursor<P> step = cursor(i / P::kLeaf);
+        step.move_along_run(call, i % P::kLeaf);
+        const bool exists = i % P::kLeaf < steps(i / P::kLeaf);
+        set(i, exists ? Leaf::map_at(call, step) : Mapped<Value, 1>{});
       }
-      kept |= keeps << (i * P::kLeaf);
+      return;
+    }
+    Leaf leaves[P::kBatch];
+    TENFOLD_UNROLL
+    for (int leaf = 0; leaf < P::kBatch; ++leaf)
+      leaves[leaf].fetch(call, cursor(leaf), P::kLeaf, true, false);
+    TENFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (i % P::kLeaf == 0) leaves[i / P::kLeaf].settle(call, cursor(i / P::kLeaf), false);
+      set(i, leaves[i / P::kLeaf].map(call, i % P::kLeaf));
     }
   }
   template <class Keys>
   TENFOLD_INLINE void make_keys(typename Keys::Key (&keys)[kCount]) const {
     TENFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) keys[i] = (kept >> i & 1) != 0 ? Keys::of(values[i]) : 0;
+    for (int i = 0; i < kCount; ++i)
+      keys[i] = Keys::of(values[i]) & (0 - typename Keys::Key{kept >> i & 1});
   }
 
   /// Calls `use(first)` with the first leaf of each round of the block's chunk.
@@ -114,6 +152,14 @@ struct Round {
     const Index end = lesser<Index>(begin + static_cast<Index>(lines.g.chunk), leaves);
     TENFOLD_NO_UNROLL
     for (Index first = begin; first < end; first += kLeaves) use(first);
+  }
+
+ private:
+  using Leaf = Packs<P, P::kLeaf, Slots::kRunStride>;
+
+  TENFOLD_INLINE void set(int i, Mapped<Value, 1> mapped) {
+    values[i] = mapped.values[0];
+    kept |= u32{mapped.keep[0]} << i;
   }
 };
 

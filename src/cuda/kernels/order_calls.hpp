@@ -6,10 +6,29 @@
 
 namespace tenfold::kernels {
 
-/// How the threads of a block go through a tile's vectors, in the order of memory.
-struct Sweep {
-  u32 inner;  ///< Vectors along the axis that is innermost in memory.
-  Divisor by_inner;
+/// The shape of a tile of lines in shared memory, in items.
+struct LineTile {
+  u32 crew;
+  u32 each;  ///< Consecutive steps that a member of a crew holds.
+  bool across;
+
+  /// The pitches put a warp's members in different banks. Across the lines, they do the same for
+  /// the elements that a warp loads.
+  [[nodiscard]] constexpr u32 line_pitch() const { return (each | 1) * (is_skewed() ? 1 : crew); }
+  [[nodiscard]] constexpr u32 member_pitch() const {
+    const u32 lines = kThreads / crew;
+    return is_skewed() ? lines * (each | 1) + (kWarp / crew - lines) * (each | 1) % kWarp : each | 1;
+  }
+  [[nodiscard]] constexpr u32 items() const {
+    return (kThreads / crew - 1) * line_pitch() + (crew - 1) * member_pitch() + each;
+  }
+  /// The threads that load so many vectors side by side.
+  [[nodiscard]] constexpr u32 lanes(u32 vectors) const {
+    u32 lanes = 1;
+    while (lanes < lesser<u32>(vectors, across ? kThreads : larger<u32>(crew, kWarp))) lanes *= 2;
+    return lanes;
+  }
+  [[nodiscard]] constexpr bool is_skewed() const { return across && crew <= kWarp; }
 };
 
 /// A *line* is one index of the kept axes, and its elements are its *steps*. A *crew* of threads
@@ -27,12 +46,6 @@ struct Ordered {
   u64* board;  ///< What the blocks of a line tell one another. All 0 at the start of a run.
   void* entries;
   void* merged_entries;
-
-  // A tile in shared memory.
-  Sweep loads;
-  Sweep elements;  ///< The same, with vectors of one.
-  u32 line_pitch;
-  u32 member_pitch;
 
   // Passes over a long line. Each of the first `digits` finds `digit_bits` more bits of a key.
   u32 first_pass;

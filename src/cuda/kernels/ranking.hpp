@@ -71,7 +71,7 @@ struct Ranking : Keys<typename P::Reducer::Value, P::kLargest> {
   }
 
   /// A zero is read again for its sign.
-  TENFOLD_INLINE static void store(const Lines<P>& lines, u32 line, i64 place, Entry entry) {
+  TENFOLD_INLINE static void store(const Lines<P>& lines, u32 line, Index place, Entry entry) {
     Value value = Ranking::value(entry.key);
     if (Real<Value> && value == 0) {
       Cursor<P> cursor = lines.start(line);

@@ -38,8 +38,10 @@ class Scanner {
     if constexpr (!P::kStoresVectors) {
       const u32 line = thread_index();
       if (lines_.g.first_result != 0 && lines_.chunk == 0 && line < Lines<P>::kPerTile &&
-          lines_.has(line))
-        lines_.store(line, -1, finish(R::identity()));
+          lines_.has(line)) {
+        const Array<decltype(finish(total)), 1> initial{{finish(R::identity())}};
+        P::store(lines_.call, locate_targets<P>(lines_.call, lines_.first + line), initial, 0);
+      }
     }
   }
 
@@ -92,7 +94,7 @@ class Scanner {
 
   /// What follows the tile in shared memory: a total for each warp, then the subtrees before the
   /// chunk, level by level for each line.
-  [[nodiscard]] TENFOLD_INLINE State* totals() const { return static_cast<State*>(tile_.end()); }
+  [[nodiscard]] TENFOLD_INLINE State* totals() const { return tile_.end(); }
   [[nodiscard]] TENFOLD_INLINE State& subtree(u32 number) const {
     return totals()[kThreads / kWarp + number * Lines<P>::kPerTile + Lines<P>::own()];
   }

@@ -9,58 +9,45 @@ namespace tenfold::kernels {
 template <class P, class Item>
 class StagedLines {
   using Index = typename P::Index;
+  static constexpr LineTile kTile{P::kCrew, P::kEach, P::kAcross};
+  static constexpr u32 kLines = Lines<P>::kPerTile;
   static constexpr u32 kSteps = P::kCrew * P::kEach;
-  /// Elements in a vector, which runs across the lines or along one.
+  /// Elements in a vector, which runs across the lines or along one. None is ever cut short.
   static constexpr int kLoaded = P::kVector * P::kLeaf;
+  static constexpr u32 kNeighbour = P::kAcross ? kTile.line_pitch() : 1;
   using Elements = Packs<P, kLoaded, P::kAcross ? Slots::kPositionStride : Slots::kRunStride>;
 
  public:
   TENFOLD_INLINE explicit StagedLines(const Lines<P>& lines)
-      : lines_(lines), first_step_(Index{lines.chunk} * kSteps) {}
+      : lines_(lines),
+        first_step_(Index{lines.chunk} * kSteps),
+        steps_(lesser<Index>(static_cast<Index>(lines.g.steps) - first_step_, kSteps)) {}
 
   /// This thread's steps. Those that the tile lacks are arbitrary.
-  [[nodiscard]] TENFOLD_INLINE Item* own() const {
-    return at({Lines<P>::own(), Lines<P>::member() * P::kEach});
-  }
-  [[nodiscard]] TENFOLD_INLINE void* end() const {
-    return at({Lines<P>::kPerTile - 1, kSteps - 1}) + 1;
-  }
+  TENFOLD_INLINE static Item* own() { return at({Lines<P>::own(), Lines<P>::member() * P::kEach}); }
+  TENFOLD_INLINE static Item* end() { return at({kLines - 1, kSteps - 1}) + 1; }
 
-  /// `make(value, keep)` gives each element's item. The end of a short leaf is not kept.
+  /// `make(value, keep)` gives each element's item.
   template <class Make>
   TENFOLD_INLINE void fill(Make make) const {
-    const auto& call = lines_.call;
-    const Sweep sweep = lines_.g.loads;
-    const u32 vectors = count<kLoaded>(sweep, static_cast<Index>(call.geometry.leaves) * P::kLeaf);
-    TENFOLD_NO_UNROLL
-    for (u32 first = thread_index(); first < vectors; first += P::kBatch * kThreads) {
-      struct {
-        Elements packs;
-        Cursor<P> cursor;
-        Item* to;
-        int count;
-        bool clipped;
-      } batch[P::kBatch];
+    using Vectors = Sweep<kLoaded>;
+    constexpr int kBatch = lesser(P::kBatch, Vectors::kTurns);
+    TENFOLD_UNROLL
+    for (int first = 0; first < Vectors::kTurns; first += kBatch) {
+      Elements packs[kBatch];
       TENFOLD_UNROLL
-      for (u32 i = 0; i < P::kBatch; ++i) {
-        auto& [packs, cursor, to, count, clipped] = batch[i];
-        const Spot spot = locate<kLoaded>(sweep, first + i * kThreads);
-        cursor = lines_.start(spot.line);
-        const int steps = cursor.move_to_leaf(call, (first_step_ + spot.step) / P::kLeaf).count;
-        const bool exists = (first + i * kThreads < vectors) & lines_.has(spot.line);
-        count = exists ? steps * P::kVector : 0;
-        to = at(spot);
-        clipped = (count > 0) & Elements::reaches_out(call, cursor);
-        packs.fetch(call, cursor, count, count > 0, clipped);
+      for (int i = 0; i < lesser(kBatch, Vectors::kTurns - first); ++i) {
+        const Spot spot = Vectors::spot(first + i);
+        const auto cursor = lines_.leaf(lines_.start(spot.line), (first_step_ + spot.step) / P::kLeaf);
+        packs[i].fetch(lines_.call, cursor, kLoaded, exists(spot), false);
       }
       TENFOLD_UNROLL
-      for (auto& [packs, cursor, to, count, clipped] : batch) {
-        if (count == 0) continue;
-        packs.settle(call, cursor, clipped);
+      for (int i = 0; i < lesser(kBatch, Vectors::kTurns - first); ++i) {
+        const Spot spot = Vectors::spot(first + i);
         TENFOLD_UNROLL
-        for (int i = 0; i < kLoaded; ++i) {
-          const auto mapped = packs.map(call, i);
-          to[i * neighbour()] = make(mapped.values[0], mapped.keep[0] & (P::kAcross || i < count));
+        for (int j = 0; j < kLoaded && Vectors::is_inside(spot); ++j) {
+          const auto mapped = packs[i].map(lines_.call, j);
+          at(spot)[j * kNeighbour] = make(mapped.values[0], mapped.keep[0]);
         }
       }
     }
@@ -70,27 +57,22 @@ class StagedLines {
   template <class Finish>
   TENFOLD_INLINE void empty(Finish finish) const {
     constexpr int kStored = P::kStoresVectors ? kLoaded : 1;
-    const Sweep sweep = P::kStoresVectors ? lines_.g.loads : lines_.g.elements;
-    const auto steps = static_cast<Index>(lines_.g.steps);
-    const u32 vectors = count<kStored>(sweep, steps);
-    TENFOLD_UNROLL_BY_4
-    for (u32 vector = thread_index(); vector < vectors; vector += kThreads) {
-      const Spot spot = locate<kStored>(sweep, vector);
-      const Index step = first_step_ + spot.step;
-      if (!lines_.has(spot.line) | (step >= steps)) continue;
-      const Item* const from = at(spot);
+    TENFOLD_UNROLL
+    for (int turn = 0; turn < Sweep<kStored>::kTurns; ++turn) {
+      const Spot spot = Sweep<kStored>::spot(turn);
+      const auto targets = lines_.targets(spot.line, first_step_ + spot.step);
+      const auto results = [&](int i) TENFOLD_LAMBDA {
+        return Array<decltype(finish(Item{})), 1>{{finish(at(spot)[i * kNeighbour])}};
+      };
       if constexpr (P::kStoresVectors) {
-        const auto targets = lines_.targets(spot.line, step);
-        const auto value = [&](int i) TENFOLD_LAMBDA {
-          const decltype(finish(*from)) results[]{finish(from[i * neighbour()])};
-          return canonical(P::finish(lines_.call, targets, results, 0));
-        };
-        Aligned<decltype(value(0)), kStored> values;
+        if (!Sweep<kStored>::is_inside(spot)) continue;
+        Aligned<decltype(P::finish(lines_.call, targets, results(0), 0)), kStored> values;
         TENFOLD_UNROLL
-        for (int i = 0; i < kStored; ++i) values.items[i] = value(i);
-        *global<decltype(values)>(targets[0]) = values;
-      } else {
-        lines_.store(spot.line, step, finish(*from));
+        for (int i = 0; i < kStored; ++i)
+          values.items[i] = canonical(P::finish(lines_.call, targets, results(i), 0));
+        if (exists(spot)) *global<decltype(values)>(targets[0]) = values;
+      } else if (exists(spot)) {
+        P::store(lines_.call, targets, results(0), 0);
       }
     }
   }
@@ -102,34 +84,40 @@ class StagedLines {
     u32 step;
   };
 
-  /// The vectors of a sweep over the tile, where a line has so many steps in all.
-  template <int kCount>
-  [[nodiscard]] TENFOLD_INLINE u32 count(Sweep sweep, Index steps) const {
-    if constexpr (!P::kAcross) return sweep.inner * Lines<P>::kPerTile;
-    return Lines<P>::kPerTile / kCount * lesser<Index>(kSteps, steps - first_step_);
-  }
-  template <int kCount>
-  TENFOLD_INLINE static Spot locate(Sweep sweep, u32 vector) {
-    if constexpr (P::kAcross) {
-      constexpr u32 kInner = Lines<P>::kPerTile / kCount;
-      return {vector % kInner * kCount, vector / kInner};
-    } else {
-      const u32 line = Lines<P>::kPerTile == 1 ? 0 : divide(vector, sweep.by_inner);
-      return {line, (vector - line * sweep.inner) * kCount};
+  /// How the block goes through the tile's vectors of `kCount`. A thread's spots are constants
+  /// apart, so that most of its addresses follow from a few.
+  template <u32 kCount>
+  struct Sweep {
+    static constexpr u32 kInner = (P::kAcross ? kLines : kSteps) / kCount;
+    static constexpr u32 kOuter = P::kAcross ? kSteps : kLines;
+    static constexpr u32 kLanes = kTile.lanes(kInner);
+    static constexpr u32 kInnerTurns = (kInner + kLanes - 1) / kLanes;
+    static constexpr u32 kOuterTurns = (kOuter * kLanes + kThreads - 1) / kThreads;
+    static constexpr int kTurns = kInnerTurns * kOuterTurns;
+
+    TENFOLD_INLINE static Spot spot(u32 turn) {
+      const u32 inner = (thread_index() % kLanes + turn % kInnerTurns * kLanes) * kCount;
+      const u32 outer = thread_index() % kThreads / kLanes + turn / kInnerTurns * (kThreads / kLanes);
+      return P::kAcross ? Spot{inner, outer} : Spot{outer, inner};
     }
+    TENFOLD_INLINE static bool is_inside(Spot spot) {
+      return kTurns * kCount == P::kEach || spot.step < kSteps;
+    }
+  };
+
+  [[nodiscard]] TENFOLD_INLINE bool exists(Spot spot) const {
+    return lines_.has(spot.line) & (spot.step < steps_);
   }
-  [[nodiscard]] TENFOLD_INLINE Item* at(Spot spot) const {
+  TENFOLD_INLINE static Item* at(Spot spot) {
+    constexpr u32 kLinePitch = kTile.line_pitch();
+    constexpr u32 kMemberPitch = kTile.member_pitch();
     return crew_memory<Item>() +
-           (spot.line * lines_.g.line_pitch + spot.step / P::kEach * lines_.g.member_pitch +
-            spot.step % P::kEach);
-  }
-  /// From an item to that of the next element in its vector.
-  [[nodiscard]] TENFOLD_INLINE u32 neighbour() const {
-    return P::kAcross ? lines_.g.line_pitch : 1;
+           (spot.line * kLinePitch + spot.step / P::kEach * kMemberPitch + spot.step % P::kEach);
   }
 
   const Lines<P>& lines_;
   Index first_step_;
+  u32 steps_;  ///< In the tile.
 };
 
 }  // namespace tenfold::kernels

@@ -16,10 +16,11 @@ class StreamedSelector {
   using Entry = typename Order::Entry;
   /// Entries that can wait. Half of them are room enough for k.
   static constexpr u32 kRoom = P::kEach * kThreads;
+  static constexpr int kRead = Round<P>::kCount;
 
  public:
   TENFOLD_INLINE explicit StreamedSelector(const Lines<P>& lines)
-      : lines_(lines), k_(static_cast<u32>(lines.g.results)), bar_{0, steps()} {}
+      : lines_(lines), k_(static_cast<u32>(lines.g.results)), bar_{0, steps() - 1} {}
 
   TENFOLD_INLINE void run() {
     Round<P>::for_each_round(lines_, [&](Index first) TENFOLD_LAMBDA { read(first); });
@@ -37,34 +38,38 @@ class StreamedSelector {
  private:
   TENFOLD_INLINE static Entry* waiting() { return crew_memory<Entry>(); }
   [[nodiscard]] TENFOLD_INLINE Index steps() const { return static_cast<Index>(lines_.g.steps); }
+  /// A cut need not be exact until the last.
+  [[nodiscard]] TENFOLD_INLINE u32 enough() const { return lesser(k_ + k_ / 2, kRoom / 2); }
   [[nodiscard]] TENFOLD_INLINE bool admits(Entry entry) const {
     return entry.key != bar_.key ? entry.key > bar_.key : entry.index <= bar_.index;
   }
 
+  /// A round that finds no room is read again, from the cache, so as not to hold its registers
+  /// while the waiting entries are cut back.
+  TENFOLD_INLINE void read(Index first) {
+    if (!crowded_ && append_passing(first)) return;
+    cut_back(enough(), kRoom / 2);
+    Key keys[kRead];
+    Round<P>(lines_, first + thread_index(), kThreads).template make_keys<Order>(keys);
+    crowded_ = squeeze_in<kRead>([&](int i) TENFOLD_LAMBDA { return Entry{keys[i], step(first, i)}; });
+  }
+  /// Of this thread's value number `i` in a round.
+  TENFOLD_INLINE static Index step(Index first, int i) {
+    return (first + kept(thread_index()) + i / P::kLeaf * kThreads) * P::kLeaf + i % P::kLeaf;
+  }
+
   /// Most values are turned away as they are. One that ties with the bar comes too late to win.
-  TENFOLD_INLINE void read(Index first_leaf) {
-    constexpr int kCount = Round<P>::kCount;
-    const Round<P> round(lines_, first_leaf + thread_index(), kThreads);
-    const Index first = (first_leaf + thread_index()) * P::kLeaf;
-    const auto index = [&](int i) TENFOLD_LAMBDA {
-      return first + (i / P::kLeaf * P::kLeaf * kThreads + i % P::kLeaf);
-    };
+  TENFOLD_INLINE bool append_passing(Index first) {
+    const Round<P> round(lines_, first + thread_index(), kThreads);
     const Value bound = Order::value(bar_.key);
     u32 passed = bar_.key == 0 || bound != bound ? ~0U : 0;
     TENFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) {
+    for (int i = 0; i < kRead; ++i) {
       const Value x = round.values[i];
       if (P::kLargest ? !(x <= bound) : x < bound) passed |= 1U << i;
     }
-    if (append<kCount>(passed & round.kept, [&](int i) TENFOLD_LAMBDA {
-          return Entry{Order::of(round.values[i]), index(i)};
-        }))
-      return;
-    Key keys[kCount];
-    round.template make_keys<Order>(keys);
-    const u32 kept = round.kept;
-    squeeze_in<kCount>([&](int i) TENFOLD_LAMBDA {
-      return Entry{keys[i], (kept >> i & 1) != 0 ? index(i) : Order::none().index};
+    return append<kRead>(passed & round.kept, [&](int i) TENFOLD_LAMBDA {
+      return Entry{Order::of(round.values[i]), step(first, i)};
     });
   }
 
@@ -93,12 +98,12 @@ class StreamedSelector {
     return append<kCount>(chosen, entry);
   }
 
-  /// Adds what is admitted. For room it cuts back the entries that wait, and then the new ones.
+  /// Adds what is admitted, where half of the room is free. Returns whether the bar had to rise.
   template <int kCount, class EntryOf>
-  TENFOLD_INLINE void squeeze_in(EntryOf entry) {
-    const u32 enough = lesser(k_ + k_ / 2, kRoom / 2);
-    cut_back(enough, kRoom / 2);
-    while (!append_admitted<kCount>(entry)) raise_bar<kCount>(entry, enough, kRoom / 2);
+  TENFOLD_INLINE bool squeeze_in(EntryOf entry) {
+    bool rose = false;
+    for (; !append_admitted<kCount>(entry); rose = true) raise_bar<kCount>(entry, enough(), kRoom / 2);
+    return rose;
   }
 
   /// Leaves at most `enough` entries waiting, or where they tie at most `most`.
@@ -123,14 +128,14 @@ class StreamedSelector {
   TENFOLD_INLINE void raise_bar(EntryOf entry, u32 enough, u32 most) {
     const auto key = [&](int i) TENFOLD_LAMBDA { return entry(i).key; };
     const Cut<Key> cut = crew_.template cut<kCount>(key, k_, enough);
-    Entry bar{cut.least, steps()};
+    Entry bar{cut.least, steps() - 1};
     if (cut.count > most) {  // The ties are cut in the same way, by their distance from the end.
       const u32 above =
           cut.least == ~Key{0} ? 0 : crew_.template count_from<kCount>(cut.least + 1, key);
       const auto lead = [&](int i) TENFOLD_LAMBDA {
         return key(i) == cut.least ? steps() - lesser(entry(i).index, steps()) : Index{0};
       };
-      bar.index -= crew_.template cut<kCount>(lead, k_ - above, most - above).least;
+      bar.index = steps() - crew_.template cut<kCount>(lead, k_ - above, most - above).least;
     }
     if (admits(bar)) bar_ = bar;
   }
@@ -160,14 +165,14 @@ class StreamedSelector {
     count_ = 0;
     TENFOLD_NO_UNROLL
     for (u32 first = 0; first < all; first += kCount * kThreads) {
+      if (count_ > kRoom / 2) cut_back(enough(), kRoom / 2);
       Entry entries[kCount];
       TENFOLD_UNROLL
       for (u32 i = 0; i < kCount; ++i) {
         const u32 place = first + i * kThreads + thread_index();
         entries[i] = place < all ? load_entry(entries_of_chunks() + place) : Order::none();
       }
-      const auto entry = [&](int i) TENFOLD_LAMBDA { return entries[i]; };
-      if (!append_admitted<kCount>(entry)) squeeze_in<kCount>(entry);
+      squeeze_in<kCount>([&](int i) TENFOLD_LAMBDA { return entries[i]; });
     }
   }
 
@@ -175,6 +180,7 @@ class StreamedSelector {
   Crew<kThreads> crew_;
   u32 k_;
   u32 count_ = 0;
+  bool crowded_ = true;  ///< The next round is unlikely to find room as it is.
   Entry bar_;  ///< The last entry that is admitted. The line has at least k that are.
 };
 

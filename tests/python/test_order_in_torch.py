@@ -1,4 +1,4 @@
-"""Selection and scans under PyTorch's autograd, transforms and compiler."""
+"""Selection and scans under PyTorch's autograd, transforms, compiler and CUDA graphs."""
 
 import functools
 
@@ -92,3 +92,23 @@ def test_the_operator_keeps_pytorchs_contract(arguments):
 def test_q_has_no_gradient():
     with pytest.raises(ValueError, match="q requires grad"):
         tenfold.quantile(sample(), torch.tensor(0.5, requires_grad=True))
+
+
+@pytest.mark.gpu
+def test_selection_and_scans_in_a_cuda_graph():
+    x = torch.randn(3, 1_000_001, device="cuda")
+
+    def calls():
+        return [
+            *tenfold.top_k(x, 50),
+            *tenfold.top_k(x, 5000),
+            tenfold.quantile(x, [0.1, 0.5], 1),
+            tenfold.cumulative_sum(x, 1),
+        ]
+
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        replayed = calls()
+    for _ in range(3):
+        x.normal_()
+        graph.replay()
+        assert all(map(torch.equal, replayed, calls()))
