@@ -38,11 +38,11 @@ def quantile_of_file(x: Any, q: Any, axis: tuple[int, ...] | None, **keywords: A
                 drop(part[place])
 
         for outer in _files.cuts(x, block, kept):
-            place = (..., *(outer[a] for a in kept))
+            place: Any = (..., *(outer[a] for a in kept))
             if lines:
                 result[place] = quantile(_gathered(x[outer], read), q, axes, **keywords)
             else:
-                found = _narrowed(x[outer], np.ravel(q), read, **keywords)
+                found = _narrowed(x[outer], np.ravel(q).tolist(), read, **keywords)
                 result[place] = np.reshape(found, like.shape + (1,) * len(kept))
     return result[()]
 

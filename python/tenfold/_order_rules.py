@@ -31,7 +31,7 @@ class Rule:
 
 class Scan(Rule):
     def _factors(self) -> Iterator[tuple[Any, Any]]:
-        """Pairs whose product is the slope of a result in an earlier element, summed over the pairs.
+        """Pairs whose products add up to the slope of a result in an earlier element.
 
         A product's is the result over the element. A zero has the product of the others instead;
         past the second zero, neither a gradient nor a Hessian has any.

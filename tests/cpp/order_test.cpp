@@ -37,9 +37,10 @@ TEST_P(OrderFunctions, TopKKeepsToItsWorkspace) {
   for (const int k : {3, 5000}) {
     Buffer<float> values(device(), Floats(k));
     Buffer<std::int64_t> indices(device(), Indices(k));
-    run_in_workspace(lower::top_k(x.view(DType::float32, {kLength}), k, 0, {.largest = false},
-                                  values.view(DType::float32, {k}), indices.view(DType::int64, {k})),
-                     std::array<void*, 2>{values.data(), indices.data()});
+    run_in_workspace(
+        lower::top_k(x.view(DType::float32, {kLength}), k, 0, {.largest = false},
+                     values.view(DType::float32, {k}), indices.view(DType::int64, {k})),
+        std::array<void*, 2>{values.data(), indices.data()});
     Floats want(k);
     std::iota(want.begin(), want.end(), 0.0F);
     EXPECT_EQ(values.read(), want);

@@ -2,7 +2,7 @@
 
 import ml_dtypes
 import numpy as np
-from reference import draw, widen
+from reference import draw, parts, widen
 
 from tenfold import _eager
 from tenfold._call import call
@@ -51,7 +51,7 @@ class Call:
     def backward(self, device, y):
         """The gradients of x, and of any weight and bias, as autograd would ask for them."""
         results = device.get(call(self._backward_fields(device, y)))
-        return results if isinstance(results, tuple) else (results,)
+        return parts(results)
 
     def backward_plan(self, device, architecture=""):
         request = Request(*self._backward_fields(device, self.x))

@@ -25,12 +25,18 @@ OPS = [
     "vecdot",
     *ORDERING,
 ]
+ONE_INPUT = [op for op in OPS if op != "vecdot"]
+INDEXED = [op for op in ORDERING if "arg" in op or "index" in op]
 PARTS = {
     "minmax": ("min", "max"),
     "var_mean": ("var", "mean"),
     "min_with_index": ("min", "argmin"),
     "max_with_index": ("max", "argmax"),
 }
+
+
+def parts(result):
+    return result if isinstance(result, tuple) else (result,)
 
 
 def draw(rng, shape, dtype, op="sum"):

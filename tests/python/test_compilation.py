@@ -107,11 +107,15 @@ def test_fused_kernels_spill_nothing_and_take_clusters_from_sm_90(
 def test_selection_and_scans_compile_and_their_tiles_spill_nothing(architecture, tmp_path):
     x = np.empty((4096, 4096), np.float32)
     for op, axis in [("cumulative_sum", 0), ("cumulative_sum", 1), ("median", 0)]:
-        source = _plans.plan(x[:365] if op == "median" else x, op, axis, architecture).compile(SOURCE)
+        source = _plans.plan(x[:365] if op == "median" else x, op, axis, architecture).compile(
+            SOURCE
+        )
         assert set(re.findall(r"(\d+) bytes spill", ptxas_report(source, architecture))) == {"0"}
     assert _plans.plan((x.ravel(), 50), "top_k", 0, architecture).compile(CUBIN)
     _plans.plan((x.ravel(), 5000), "top_k", 0, architecture).precompile(tmp_path)
-    assert len(list(tmp_path.iterdir())) == 3  # Passes for aligned pointers and others, and the sort.
+    assert (
+        len(list(tmp_path.iterdir())) == 3
+    )  # Passes for aligned pointers and others, and the sort.
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "sm_120"])

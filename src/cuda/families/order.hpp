@@ -62,7 +62,7 @@ class OrderPlan {
   bool wide_;
   Schedule::Order shape_{};
   int vector_ = 1;  ///< Elements in a load, along a line or across the lines.
-  int batch_ = 1;  ///< Leaves in a round.
+  int batch_ = 1;   ///< Leaves in a round.
   int blocks_per_sm_ = tuning::kStagingBlocksPerSm;
   i64 shared_bytes_ = 0;  ///< Past the crews' words.
 };

@@ -110,7 +110,8 @@ struct Round {
     const auto cursor = [&](int leaf) TENFOLD_LAMBDA {
       return lines.leaf(lines.start(0), first + leaf * stride);
     };
-    const auto steps = [&](int leaf) TENFOLD_LAMBDA { return lines.steps_of(first + leaf * stride); };
+    const auto steps = [&](int leaf)
+                           TENFOLD_LAMBDA { return lines.steps_of(first + leaf * stride); };
     bool is_ragged = false;
     TENFOLD_UNROLL
     for (int leaf = 0; leaf < P::kBatch; ++leaf)

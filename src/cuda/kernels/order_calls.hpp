@@ -17,7 +17,8 @@ struct LineTile {
   [[nodiscard]] constexpr u32 line_pitch() const { return (each | 1) * (is_skewed() ? 1 : crew); }
   [[nodiscard]] constexpr u32 member_pitch() const {
     const u32 lines = kThreads / crew;
-    return is_skewed() ? lines * (each | 1) + (kWarp / crew - lines) * (each | 1) % kWarp : each | 1;
+    return is_skewed() ? lines * (each | 1) + (kWarp / crew - lines) * (each | 1) % kWarp
+                       : each | 1;
   }
   [[nodiscard]] constexpr u32 items() const {
     return (kThreads / crew - 1) * line_pitch() + (crew - 1) * member_pitch() + each;

@@ -38,7 +38,8 @@ class StagedLines {
       TENFOLD_UNROLL
       for (int i = 0; i < lesser(kBatch, Vectors::kTurns - first); ++i) {
         const Spot spot = Vectors::spot(first + i);
-        const auto cursor = lines_.leaf(lines_.start(spot.line), (first_step_ + spot.step) / P::kLeaf);
+        const auto cursor =
+            lines_.leaf(lines_.start(spot.line), (first_step_ + spot.step) / P::kLeaf);
         packs[i].fetch(lines_.call, cursor, kLoaded, exists(spot), false);
       }
       TENFOLD_UNROLL
@@ -97,7 +98,8 @@ class StagedLines {
 
     TENFOLD_INLINE static Spot spot(u32 turn) {
       const u32 inner = (thread_index() % kLanes + turn % kInnerTurns * kLanes) * kCount;
-      const u32 outer = thread_index() % kThreads / kLanes + turn / kInnerTurns * (kThreads / kLanes);
+      const u32 outer =
+          thread_index() % kThreads / kLanes + turn / kInnerTurns * (kThreads / kLanes);
       return P::kAcross ? Spot{inner, outer} : Spot{outer, inner};
     }
     TENFOLD_INLINE static bool is_inside(Spot spot) {

@@ -51,7 +51,8 @@ class StreamedSelector {
     cut_back(enough(), kRoom / 2);
     Key keys[kRead];
     Round<P>(lines_, first + thread_index(), kThreads).template make_keys<Order>(keys);
-    crowded_ = squeeze_in<kRead>([&](int i) TENFOLD_LAMBDA { return Entry{keys[i], step(first, i)}; });
+    crowded_ =
+        squeeze_in<kRead>([&](int i) TENFOLD_LAMBDA { return Entry{keys[i], step(first, i)}; });
   }
   /// Of this thread's value number `i` in a round.
   TENFOLD_INLINE static Index step(Index first, int i) {
@@ -102,7 +103,8 @@ class StreamedSelector {
   template <int kCount, class EntryOf>
   TENFOLD_INLINE bool squeeze_in(EntryOf entry) {
     bool rose = false;
-    for (; !append_admitted<kCount>(entry); rose = true) raise_bar<kCount>(entry, enough(), kRoom / 2);
+    for (; !append_admitted<kCount>(entry); rose = true)
+      raise_bar<kCount>(entry, enough(), kRoom / 2);
     return rose;
   }
 
@@ -181,7 +183,7 @@ class StreamedSelector {
   u32 k_;
   u32 count_ = 0;
   bool crowded_ = true;  ///< The next round is unlikely to find room as it is.
-  Entry bar_;  ///< The last entry that is admitted. The line has at least k that are.
+  Entry bar_;            ///< The last entry that is admitted. The line has at least k that are.
 };
 
 template <class P>
