@@ -83,8 +83,8 @@ class Case:
     def _data(self, device: str) -> Any:
         """Random, and such that the result still depends on it."""
         dtype, span = getattr(torch, self.dtype), self.offset + self._span(self.strides)
-        if self.op == "any":
-            data = random_mask(0.5 / self.length, span, device).to(dtype)
+        if self.op == "any":  # NumPy would stop at the first true, so a CPU's data has none.
+            data = random_mask((device != "cpu") * 0.5 / self.length, span, device).to(dtype)
         else:
             data = random_data(dtype, span, device)
         if self.op == "prod":

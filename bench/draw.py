@@ -54,13 +54,13 @@ def _option(rng: random.Random, op: str, dtype: str) -> str:
     return rng.choice(options)
 
 
-def draw(seed: int, count: int, mib: int) -> Iterator[Case]:
+def draw(seed: int, count: int, mib: float) -> Iterator[Case]:
     """Each case's input holds about `mib` MiB."""
     rng = random.Random(seed)
     for number in range(count):
         op = rng.choice(OPS)
         dtype = rng.choice(TYPES[op])
-        layout = _row_major(rng, (mib << 20) // getattr(torch, dtype).itemsize)
+        layout = _row_major(rng, int(mib * 2**20) // getattr(torch, dtype).itemsize)
         rank, view, offset = len(layout), rng.choice(VIEWS), 0
         if view == "permuted":
             layout = rng.sample(layout, rank)

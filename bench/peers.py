@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from cases import Case, Operands, as_numpy
-from check import is_right
+from check import PAIRS, is_right
 from timing import Function, native, pointer, stream
 
 Contender = tuple[Function, Sequence[Any]] | None
@@ -51,14 +51,41 @@ def _in_torch(case: Case) -> Function | None:
     return lambda o: function(o.x, dim)
 
 
-def _in_numpy(case: Case, xp: Any, x: Any) -> Any:
-    """The suite's operations, for NumPy, CuPy and jax.numpy."""
-    if case.op == "vector_norm":
-        return xp.linalg.norm(x, axis=case.axes[0])
-    if case.op == "logsumexp":
-        top = x.max(case.axes, keepdims=True)
-        return xp.log(xp.exp(x - top).sum(case.axes)) + top.squeeze(case.axes)
-    return getattr(xp, case.op)(x, axis=case.axes[0] if case.op == "argmax" else case.axes)
+def _in_numpy(case: Case, xp: Any) -> Function | None:
+    """The plain call of NumPy, CuPy or jax.numpy, where one does the case's work."""
+    op, axes, axis = case.op, case.axes, case.axes[0]
+    masks = op in ("sum", "mean", "prod", "min", "max", "minmax", "any", "var", "std", "var_mean")
+    if case.option == "exact" or (case.mask_strides and not masks):
+        return None
+    prefix = "nan" if case.option == "skip_nan" else ""
+    if prefix and op in ("vector_norm", "logsumexp", "vecdot", "any", "count_nonzero"):
+        return None
+    match op:
+        case "vecdot":  # Of int8 it would wrap at 8 bits.
+            return None if case.dtype == "int8" else lambda o: xp.vecdot(o.x, o.y, axis=axis)
+        case "vector_norm" if len(axes) == 1:
+            return lambda o: xp.linalg.norm(o.x, case.ord, axis)
+        case "vector_norm":
+            return lambda o: xp.linalg.vector_norm(o.x, ord=case.ord, axis=axes)
+        case "logsumexp":
+
+            def logsumexp(o: Operands) -> Any:
+                top = o.x.max(axes, keepdims=True)
+                return xp.log(xp.exp(o.x - top).sum(axes)) + top.squeeze(axes)
+
+            return logsumexp
+
+    def part(name: str) -> Function:
+        function, dim = getattr(xp, prefix + name), axis if name == "argmax" else axes
+        if not case.mask_strides:
+            return lambda o: function(o.x, dim)
+        initial = {} if case.initial is None else {"initial": case.initial}
+        return lambda o: function(o.x, dim, where=o.where, **initial)
+
+    if op not in PAIRS:
+        return part(op)
+    first, second = map(part, PAIRS[op])
+    return lambda o: (first(o), second(o))
 
 
 def eager(case: Case, inputs: Sequence[Operands]) -> Contender:
@@ -72,13 +99,15 @@ def compiled(case: Case, inputs: Sequence[Operands]) -> Contender:
 
 
 def numpy(case: Case, inputs: Sequence[Operands]) -> Contender:
-    return (lambda x: _in_numpy(case, np, x)), [as_numpy(o).x for o in inputs]
+    function = _in_numpy(case, np)
+    return (function, [as_numpy(o) for o in inputs]) if function else None
 
 
 def cupy(case: Case, inputs: Sequence[Operands]) -> Contender:
     import cupy as cp
 
-    return (lambda x: _in_numpy(case, cp, x)), [cp.from_dlpack(o.x) for o in inputs]
+    function = _in_numpy(case, cp)
+    return (function, [Operands(cp.from_dlpack(o.x)) for o in inputs]) if function else None
 
 
 def jax(case: Case, inputs: Sequence[Operands]) -> Contender:
@@ -88,14 +117,10 @@ def jax(case: Case, inputs: Sequence[Operands]) -> Contender:
         return None
     jax.config.update("jax_enable_x64", True)
 
-    def function(x: Any) -> Any:
-        return (
-            jax.nn.logsumexp(x, case.axes)
-            if case.op == "logsumexp"
-            else _in_numpy(case, jax.numpy, x)
-        )
-
-    return jax.jit(function), [jax.numpy.from_dlpack(o.x) for o in inputs]
+    function = _in_numpy(case, jax.numpy)
+    if case.op == "logsumexp":
+        function = lambda o: jax.nn.logsumexp(o.x, case.axes)  # noqa: E731
+    return jax.jit(function), [Operands(jax.numpy.from_dlpack(o.x)) for o in inputs]
 
 
 def cub(case: Case, inputs: Sequence[Operands]) -> Contender:
@@ -165,5 +190,5 @@ CAPTURABLE = ("PyTorch", "torch.compile", "CUB")
 
 
 def serves(peer: str, case: Case) -> bool:
-    """The suite has every peer, a draw has PyTorch, and the sweep has none."""
-    return peer == "PyTorch" if case.group == "drawn" else case.group != "sweep"
+    """The suite has every peer, a draw has NumPy and PyTorch, and the sweep has none."""
+    return peer in ("NumPy", "PyTorch") if case.group == "drawn" else case.group != "sweep"

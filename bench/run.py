@@ -122,7 +122,7 @@ def main() -> None:
         default=["suite"],
     )
     parser.add_argument(
-        "--draw", nargs=3, type=int, metavar=("SEED", "COUNT", "MIB"), help="in the suite's place"
+        "--draw", nargs=3, type=json.loads, metavar=("SEED", "COUNT", "MIB"), help="in the suite's place"
     )
     parser.add_argument("--alone", action="store_true", help="times each call on a cold cache")
     parser.add_argument("--peers", nargs="*", help="by default, all that the device has")
@@ -194,6 +194,12 @@ def main() -> None:
         print(
             f"{len(large)} large cases: mean {statistics.geometric_mean(large):.1%} of the "
             f"ceiling, worst {min(large):.1%}, {sum(score < 0.8 for score in large)} under 80%"
+        )
+    gains = [min(row["peers"].values()) / row["tenfold"] for row in rows if row["peers"]]
+    if gains:
+        print(
+            f"{len(gains)} cases with a peer: mean {statistics.geometric_mean(gains):.2f} times "
+            f"the best one's speed, worst {min(gains):.2f}"
         )
 
 
