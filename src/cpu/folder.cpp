@@ -11,7 +11,7 @@ using Span = LeafFolder::Span;
 i64 stack_capacity(const Schedule& s) {
   const i64 levels =
       s.reducer.running ? 0 : s.batch + std::bit_width(static_cast<u64>(s.tree.leaves() / s.batch));
-  return s.tile_states() + levels * s.together * s.piece;
+  return s.tile_states() + levels * s.together * s.piece + s.loops.lanes - 1;
 }
 
 }  // namespace
@@ -81,54 +81,38 @@ void Folder::fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 st
         nullptr,
         0,
         0,
-        s_.dense_bytes != 0 ? frame_.operands[0] + s_.dense_bytes : nullptr};
+        s_.readable_bytes != 0 ? frame_.operands[0] + s_.readable_bytes : nullptr};
     block.next_run = move_to_run(block.cursor, (first_leaf + done) / per_run);
     block.cursor.move(&tree.run(), leaf * tree.leaf());
     const bool ragged = tree.ragged() != 0 && leaf + 1 == per_run;
     const i64 longer =
         ragged ? std::clamp<i64>(tree.ragged() - tile.position, 0, tile.width) : tile.width;
-    if (s_.direct != nullptr && !s_.across) {
-      block.missing = tile.width - longer;
-      fold_positions(block, tile, lines, 0, tile.width);
-    } else {
-      fold_positions(block, tile, lines, 0, longer);
-      --block.slots.count;
-      fold_positions(block, tile, lines, longer, tile.width);
-    }
+    block.missing = tile.width - longer;
+    fold_positions(block, tile, lines);
     done += count;
   }
 }
 
-/// Turns positions [first, end) of some lines into blocks whose lanes suit SIMD.
-void Folder::fold_positions(Block block, const Tile& tile, i64 lines, i64 first, i64 end) {
-  if (first == end) return;
-  const Axis* const position = s_.tree.line().empty() ? nullptr : &s_.tree.line().back();
+/// Gives a block the lanes that suit SIMD: the positions of some lines, or those lines.
+void Folder::fold_positions(Block block, const Tile& tile, i64 lines) {
+  const Span position{tile.width, s_.tree.line().empty() ? nullptr : &s_.tree.line().back(), 1};
   const Span line{lines, s_.tree.lines().empty() ? nullptr : &s_.tree.lines().back(), 1};
   const i64 index = block.cursor.index;
-  block.cursor.move(position, tile.position + first);
+  block.cursor.move(position.axis, tile.position);
   block.cursor.index = index;
-  if (!s_.across) {
-    if (lines > 1) {
-      block.outer = line;
-      block.pitch = tile.width;
-    }
-    block.lanes = {end - first, position, 1};
-    block.state += first;
-    block.index_per_lane =
-        s_.reducer.indexed ? s_.position_indices.data() + first : kNoIndices.data();
-    return leaves_.fold(block);
+  block.index_per_lane = s_.reducer.indexed ? s_.position_indices.data() : kNoIndices.data();
+  if (s_.across) {
+    block.outer = position;
+    block.lanes = line;
+    block.pitch = lines;
+    return leaves_.fold_across(block);
   }
-  block.lanes = line;
-  block.state += first * lines;
-  block.index_per_lane = kNoIndices.data();
-  block.pitch = lines;
-  const i64 at_once = s_.reducer.indexed ? 1 : end - first;
-  block.outer = {at_once, position, 1};
-  for (; first < end; first += at_once, block.state += lines) {
-    if (s_.reducer.indexed) block.cursor.index = index + s_.position_indices[first];
-    leaves_.fold(block);
-    if (first + at_once < end) block.cursor.move(position, 1);
+  if (lines > 1) {
+    block.outer = line;
+    block.pitch = tile.width;
   }
+  block.lanes = position;
+  leaves_.fold(block);
 }
 
 }  // namespace tenfold::cpu

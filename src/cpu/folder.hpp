@@ -18,7 +18,7 @@ class Folder {
   i64 move_to_run(Cursor& cursor, i64 run);
   void fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf,
                   i64 leaves);
-  void fold_positions(LeafFolder::Block block, const Tile& tile, i64 lines, i64 first, i64 end);
+  void fold_positions(LeafFolder::Block block, const Tile& tile, i64 lines);
 
   const Schedule& s_;
   const Frame& frame_;

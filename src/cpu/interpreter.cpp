@@ -5,9 +5,6 @@ namespace {
 
 using Step = Instruction::Kind;
 
-/// Rows shorter than this are copied a column at a time.
-constexpr i64 kNarrowRow = 8;
-
 }  // namespace
 
 Interpreter::Interpreter(const Script& script, const Bindings& bindings, Carver& carver)
@@ -40,20 +37,14 @@ const char* Interpreter::value(int id) {
   return room(id);
 }
 
-void Interpreter::copy(Strided to, Strided from, int size) const {
-  i64 lines = height_;
-  i64 count = width_;
-  if (to.down == count * to.along && from.down == count * from.along) {
-    count *= std::exchange(lines, 1);
-  } else if (count < kNarrowRow && lines > count) {
-    std::swap(lines, count);
-    std::swap(to.down, to.along);
-    std::swap(from.down, from.along);
-  }
-  for (i64 i = 0; i < lines; ++i) {
-    script_.copy(const_cast<char*>(to.first) + i * to.down, to.along, from.first + i * from.down,
-                 from.along, count, size);
-  }
+Strided Interpreter::rows(int id) {
+  const bool in_place = values_[id].along == script_.sizes[id] && width_ >= kLongRow;
+  return in_place ? values_[id] : dense(id, value(id));
+}
+
+Strided Interpreter::padded_rows(int id) {
+  if (!owns(value(id))) copy(dense(id, room(id)), values_[id], script_.code[id].size());
+  return dense(id, owns(values_[id].first) ? values_[id].first : room(id));
 }
 
 void Interpreter::run_chain(std::span<const Link> chain) {

@@ -30,8 +30,16 @@ class Interpreter {
   }
   /// With its elements end to end.
   const char* value(int id);
+  /// With the elements of each row end to end.
+  Strided rows(int id);
+  /// The same in its own memory, which may be read up to `end`.
+  Strided padded_rows(int id);
+  [[nodiscard]] const char* end() const { return memory_ + script_.bytes; }
+  [[nodiscard]] bool owns(const char* value) const { return value >= memory_ && value < end(); }
   /// Copies the block's elements of `size` bytes.
-  void copy(Strided to, Strided from, int size) const;
+  void copy(Strided to, Strided from, int size) const {
+    script_.copy_block(to, from, height_, width_, size);
+  }
   [[nodiscard]] Strided dense(int id, const char* first) const {
     const i64 size = script_.sizes[id];
     return {first, width_ * size, size};

@@ -8,8 +8,11 @@
 
 namespace tenfold::cpu {
 
-/// The most lanes that a loop takes at once, and so reads past the end of `index_per_lane`.
+/// The most lanes that a loop takes at once. It reads so far past the end of `index_per_lane` and of
+/// a row of `keep`, and overwrites so many states after those that it is asked for.
 inline constexpr int kMaxLanesAtOnce = 64;
+/// The most bytes of values in those lanes.
+inline constexpr int kMaxBytesAtOnce = 128;
 
 /// Room for `capacity` states. The array of each Member starts at `capacity` times its offset.
 struct StateArray {
@@ -26,10 +29,12 @@ struct Leaves {
   int count;
   i64 slot_stride = 0;
   i64 last_width;  ///< Lanes that have a value in the last slot.
-  const char* readable_end =
-      nullptr;  ///< Up to here, the bytes after any value may be read. Or null.
-  const math::u8* keep =
-      nullptr;  ///< If not null, [outer][count][width], and 0 where a value is left out.
+  /// Up to here, the bytes after any value may be read. Or null.
+  const char* readable_end = nullptr;
+  /// If not null, 0 where a value is left out. Its strides are the next two.
+  const math::u8* keep = nullptr;
+  i64 keep_outer_stride = 0;
+  i64 keep_slot_stride = 0;
   StateArray states;
   i64 first_state;
   i64 states_pitch;  ///< States from one `outer` to the next.
@@ -74,6 +79,9 @@ struct Strided {
   i64 along;
 };
 
+/// Copies `height` by `width` elements of `size` bytes.
+using BlockCopyLoop = void (*)(Strided to, Strided from, i64 height, i64 width, int size);
+
 /// One step of a chain, which takes some vectors of f32 through many steps in registers. Each step
 /// replaces them by a function of themselves and of `value`, whose `along` is its size or 0.
 struct Link {
@@ -87,7 +95,8 @@ struct Link {
     divide_into,
     keep_if,      ///< Where the boolean `condition` is false, `value` is taken.
     keep_unless,  ///< The opposite.
-    exp,          ///< This and the next have no `value`.
+    exp,          ///< This and the next two have no `value`.
+    absolute,
     canonical,
     store,  ///< Leaves the vectors as they are.
   };
@@ -99,11 +108,10 @@ struct Link {
 using ChainLoop = void (*)(std::span<const Link> chain, const Strided* values, i64 height,
                            i64 width);
 
-/// Each is empty where the other list of the catalogue has the reducer.
-ReducerLoops vector_loops(const ReducerInfo& reducer);
-ReducerLoops plain_loops(const ReducerInfo& reducer);
+ReducerLoops loops_of(const ReducerInfo& reducer);
 ElementLoop element_loop(const Instructions& code, const Instruction& step);
 CopyLoop copy_loop();
+BlockCopyLoop block_copy_loop();
 CountLoop count_loop();
 ChainLoop chain_loop();
 

@@ -12,6 +12,8 @@ constexpr i64 kRowPrefetchBytes = 512;
 /// While a run this short is folded, the whole of the next is fetched.
 constexpr i64 kShortRunBytes = 64 << 10;
 
+constexpr LeafFolder::Span kOne{1, nullptr, 1};
+
 }  // namespace
 
 LeafFolder::LeafFolder(const Schedule& schedule, const Frame& frame, const States& states,
@@ -29,35 +31,56 @@ LeafFolder::LeafFolder(const Schedule& schedule, const Frame& frame, const State
     std::ranges::copy(frame.run.given.functor_arguments, functor_arguments_);
 }
 
-void LeafFolder::fold(Block block) {
-  if (block.slots.count == 0) {
-    for (i64 i = 0; !s_.reducer.running && i < block.outer.count; ++i)
-      states_.clear(block.state + i * block.pitch, block.lanes.count);
-    return;
+bool LeafFolder::continues(Span outer, Span inner) const {
+  for (int i = 0; outer.count > 1 && i < std::ssize(s_.phase.operands); ++i) {
+    if (outer.stride(i) != inner.count * inner.stride(i)) return false;
   }
-  bool joins = !s_.reducer.indexed && block.missing == 0 && block.pitch == block.lanes.count &&
-               block.lanes.axis != nullptr;
-  for (int i = 0; joins && i < std::ssize(s_.phase.operands); ++i) {
-    joins = block.outer.stride(i) == block.lanes.count * block.lanes.stride(i);
-  }
-  if (joins) block.lanes.count *= std::exchange(block.outer.count, 1);
+  return true;
+}
 
+void LeafFolder::fold(Block block) {
+  if (!s_.reducer.indexed && block.missing == 0 && block.pitch == block.lanes.count &&
+      block.lanes.axis != nullptr && continues(block.outer, block.lanes))
+    block.lanes.count *= std::exchange(block.outer.count, 1);
   if (s_.direct != nullptr) return fold_in_place(block);
-  const i64 most =
-      s_.block / static_cast<i64>(std::bit_ceil(static_cast<unsigned>(block.slots.count)));
+
+  const i64 most = s_.block >> std::bit_width(static_cast<u64>(block.slots.count - 1));
+  if (block.missing != 0 && (block.lanes.count > most || !continues(block.slots, block.lanes)))
+    return fold_ragged(block);
   const i64 lanes = std::min(block.lanes.count, most);
-  const i64 outer = most / lanes;
-  for (i64 i = 0; i < block.outer.count; i += outer) {
+  const i64 outer = s_.block / (lanes * block.slots.count);
+  for (i64 i = 0, rows = lanes < block.lanes.count ? 1 : outer; i < block.outer.count; i += rows) {
     for (i64 lane = 0; lane < block.lanes.count; lane += lanes) {
-      Block part = block;
-      part.outer.count = std::min(outer, block.outer.count - i);
+      Block part = part_of(block, i, lane);
+      part.outer.count = std::min(rows, block.outer.count - i);
       part.lanes.count = std::min(lanes, block.lanes.count - lane);
-      part.cursor.move(block.lanes.axis, lane);
-      part.cursor.index = block.cursor.index;
-      part.cursor.move(block.outer.axis, i * block.outer.scale);
-      part.state += i * block.pitch + lane;
-      if (s_.reducer.indexed) part.index_per_lane += lane;
       fold_mapped(part);
+    }
+  }
+}
+
+LeafFolder::Block LeafFolder::part_of(Block block, i64 outer, i64 lane) const {
+  const i64 index = block.cursor.index;
+  block.cursor.move(block.lanes.axis, lane);
+  block.cursor.index = index;
+  block.cursor.move(block.outer.axis, outer * block.outer.scale);
+  block.state += outer * block.pitch + lane;
+  if (s_.reducer.indexed) block.index_per_lane += lane;
+  return block;
+}
+
+/// As two blocks for each row of leaves, where its elements are not one stretch to the map.
+void LeafFolder::fold_ragged(const Block& block) {
+  const i64 longer = block.lanes.count - block.missing;
+  for (i64 i = 0; i < block.outer.count; ++i) {
+    for (const bool shorter : {false, true}) {
+      Block part = part_of(block, i, shorter ? longer : 0);
+      part.outer.count = 1;
+      part.lanes.count = shorter ? block.missing : longer;
+      part.slots.count -= shorter ? 1 : 0;
+      part.missing = 0;
+      if (part.slots.count == 0 && !s_.reducer.running) states_.clear(part.state, part.lanes.count);
+      if (part.slots.count != 0 && part.lanes.count != 0) fold(part);
     }
   }
 }
@@ -104,83 +127,135 @@ i64 LeafFolder::prefetch_distance(const Block& block) const {
   return s_.tree.lines().empty() ? bytes : s_.tree.lines().back().strides[0];
 }
 
-/// Maps a block into [outer][slot][lane] arrays, and folds each channel from there.
 void LeafFolder::fold_mapped(const Block& block) {
+  // The map's rows are whole leaves if every operand's slots follow on, or else slots.
+  const bool by_leaf = continues(block.slots, block.lanes);
   const i64 lanes = block.lanes.count;
-  const i64 count = block.outer.count * block.slots.count * lanes;
-  // The interpreter's rows are whole leaves if every operand's slots follow on, or else slots.
-  bool by_leaf = true;
-  for (int i = 0; block.slots.count > 1 && i < std::ssize(s_.phase.operands); ++i)
-    by_leaf &= block.slots.stride(i) == lanes * block.lanes.stride(i);
-  const i64 width = by_leaf ? block.slots.count * lanes : lanes;
-  map_.run(count / width, width, [&](const Instruction& step, char* room) {
-    if (step.kind == Instruction::Kind::operand) return load(block, step.a, width, room);
-    call_functor(step, count, room);
-    return Strided{room, width * step.size(), step.size()};
-  });
+  const i64 slots = block.slots.count;
+  if (by_leaf) {
+    map(block.cursor, {block.outer, kOne, block.outer.count,
+                       {slots * lanes - block.missing, block.lanes.axis, 1}});
+  } else if (lanes == 1) {
+    map(block.cursor, {block.outer, kOne, block.outer.count, block.slots});
+  } else {
+    map(block.cursor, {block.outer, block.slots, block.outer.count * slots, block.lanes});
+  }
+  const auto strides = [&](Strided rows) {
+    return by_leaf || lanes == 1 ? std::pair{rows.down, lanes * rows.along}
+                                 : std::pair{slots * rows.down, rows.down};
+  };
   for (int i = 0; i < s_.phase.width(); ++i) {
-    const Channel& channel = s_.phase.channels[i];
-    const i64 row = lanes * s_.reducer.value_size;
+    const Channel& channel = s_.channels[i];
     Leaves leaves = leaves_of(block, i);
-    leaves.values = map_.value(channel.value);
-    leaves.outer_stride = block.slots.count * row;
-    leaves.slot_stride = row;
-    leaves.readable_end = leaves.values + count * s_.reducer.value_size;
-    if (channel.keep >= 0)
-      leaves.keep = reinterpret_cast<const math::u8*>(map_.value(channel.keep));
-    s_.loops.fold(leaves, frame_.arguments);
+    const Strided values = map_.rows(channel.value);
+    leaves.values = values.first;
+    std::tie(leaves.outer_stride, leaves.slot_stride) = strides(values);
+    leaves.readable_end = map_.owns(values.first)            ? map_.end()
+                          : values.first == block.cursor.at[0] ? block.readable_end
+                                                               : nullptr;
+    if (channel.keep >= 0) {
+      const bool whole = block.missing == 0 && lanes % s_.loops.lanes == 0;
+      const Strided keep = whole ? map_.rows(channel.keep) : map_.padded_rows(channel.keep);
+      leaves.keep = reinterpret_cast<const math::u8*>(keep.first);
+      std::tie(leaves.keep_outer_stride, leaves.keep_slot_stride) = strides(keep);
+    }
+    s_.mapped(leaves, frame_.arguments);
   }
 }
 
-Strided LeafFolder::load(const Block& block, int operand, i64 width, char* room) const {
+void LeafFolder::fold_across(const Block& block) {
+  const i64 positions = block.outer.count;
+  const i64 height = block.slots.count * positions - block.missing;
+  map(block.cursor, {block.slots, block.outer, height, block.lanes});
+  for (int i = 0; i < s_.phase.width(); ++i) {
+    const Channel& channel = s_.channels[i];
+    const Strided values = map_.padded_rows(channel.value);
+    const Strided keep = channel.keep >= 0 ? map_.padded_rows(channel.keep) : Strided{};
+    Leaves leaves = leaves_of(block, i);
+    leaves.last_width = leaves.width;
+    leaves.outer_stride = values.down;
+    leaves.slot_stride = positions * values.down;
+    leaves.readable_end = map_.end();
+    leaves.keep_outer_stride = keep.down;
+    leaves.keep_slot_stride = positions * keep.down;
+    leaves.index_per_lane = kNoIndices.data();
+    const i64 longer = positions - block.missing;
+    for (i64 first = 0; first < positions; first += leaves.outer) {
+      leaves.outer = s_.reducer.indexed ? 1 : first < longer ? longer : block.missing;
+      leaves.count = static_cast<int>(block.slots.count) - (first < longer ? 0 : 1);
+      leaves.values = values.first + first * values.down;
+      leaves.keep = reinterpret_cast<const math::u8*>(keep.first + first * keep.down);
+      leaves.first_state = block.state + first * block.pitch;
+      leaves.index = block.cursor.index + block.index_per_lane[first];
+      s_.mapped(leaves, frame_.arguments);
+    }
+  }
+}
+
+void LeafFolder::map(const Cursor& cursor, const Sheet& sheet) {
+  const i64 width = sheet.columns.count;
+  map_.run(sheet.height, width, [&](const Instruction& step, char* room) {
+    if (step.kind == Instruction::Kind::operand)
+      return load(cursor.at[step.a], sheet, step.a, room);
+    call_functor(step, sheet.height * width, room);
+    return Strided{room, width * step.size(), step.size()};
+  });
+}
+
+/// Leaves an operand where it is if its rows are a stride apart, and otherwise copies it.
+Strided LeafFolder::load(const char* first, const Sheet& sheet, int operand, char* room) const {
   const Operand& source = s_.phase.operands[operand];
   const int size = info(source.dtype).size;
-  std::array counts{block.outer.count, block.slots.count, block.lanes.count};
-  std::array strides{block.outer.stride(operand), block.slots.stride(operand),
-                     block.lanes.stride(operand)};
-  const bool by_slot = width == counts[2] && counts[1] > 1;
-  const bool has_rows = !by_slot || counts[0] == 1 || strides[0] == counts[1] * strides[1];
-  const bool in_place = !source.is_index() && has_rows && width >= kLongRow &&
-                        (strides[2] == size || strides[2] == 0);
-  const Strided rows{block.cursor.at[operand], strides[by_slot ? 1 : 0], strides[2]};
-  for (int inner = 2, outer = 1; outer >= 0; --outer) {
-    if (counts[inner] == 1) strides[inner] = strides[outer];
-    if (counts[outer] == 1 || strides[outer] == counts[inner] * strides[inner]) {
-      counts[inner] *= std::exchange(counts[outer], 1);
-    } else {
-      inner = outer;
+  const i64 width = sheet.columns.count;
+  const i64 major = sheet.major.stride(operand);
+  const i64 minor = sheet.minor.stride(operand);
+  const i64 along = width == 1 ? size : sheet.columns.stride(operand);
+  const i64 minors = sheet.minor.count;
+  const Strided dense{room, width * size, size};
+  if (source.is_index()) {
+    for (i64 row = 0; row < sheet.height; ++row) {
+      s_.map.count(reinterpret_cast<i64*>(room) + row * width,
+                   reinterpret_cast<i64>(first) + row / minors * major + row % minors * minor,
+                   along, width);
     }
+    return dense;
   }
-  const char* const first = block.cursor.at[operand];
-  const bool contiguous = !source.is_index() && strides[2] == size;
-  const auto prefetch = [&](const char* from, i64 ahead) {
-    for (i64 byte = 0; contiguous && byte < counts[2] * size; byte += 64)
-      __builtin_prefetch(from + ahead + byte, 0, 2);
-  };
-  if (contiguous && counts[0] * counts[1] == 1) {
-    prefetch(first, std::max(kPrefetchBytes, counts[2] * size));
-    return {first, width * size, size};
+  if (minors == 1 || sheet.major.count == 1 || major == minors * minor) {
+    const Strided rows{first, minors == 1 ? major : minor, along};
+    prefetch(rows, sheet.height, width, size);
+    return rows;
   }
-  if (in_place && (rows.along == 0 || rows.down == 0)) return rows;
-  // Where slots lie far apart, it is the next leaf that is wanted, or else the next piece.
-  const i64 ahead = std::abs(strides[1]) <= kWideBytes ? kPrefetchBytes
-                    : s_.tree.run().extent > block.slots.count
-                        ? block.slots.count * block.slots.stride(operand)
-                        : counts[2] * size;
-  char* to = room;
-  for (i64 i = 0; i < counts[0]; ++i) {
-    for (i64 j = 0; j < counts[1]; ++j, to += counts[2] * size) {
-      const char* const from = first + i * strides[0] + j * strides[1];
-      if (source.is_index()) {
-        s_.map.count(reinterpret_cast<i64*>(to), reinterpret_cast<i64>(from), strides[2],
-                     counts[2]);
-      } else {
-        prefetch(from, ahead);
-        if (!in_place) s_.map.copy(to, size, from, strides[2], counts[2], size);
-      }
-    }
+  // A copy for each step of one of the two spans. A transposition needs the other contiguous.
+  const bool by_minor = major == size && along != size;
+  for (i64 i = 0; i < (by_minor ? minors : sheet.major.count); ++i) {
+    const Strided from{first + i * (by_minor ? minor : major), by_minor ? major : minor, along};
+    const i64 row = by_minor ? i : i * minors;
+    const i64 height =
+        by_minor ? ceil_div(sheet.height - i, minors) : std::min(minors, sheet.height - row);
+    prefetch(from, height, width, size);
+    s_.map.copy_block({room + row * dense.down, dense.down * (by_minor ? minors : 1), size}, from,
+                      height, width, size);
   }
-  return in_place ? rows : Strided{room, width * size, size};
+  return dense;
+}
+
+/// Fetches what a later block will want: as many rows again, or else the next piece of these.
+void LeafFolder::prefetch(Strided rows, i64 height, i64 width, int size) const {
+  if (rows.along != size && rows.down == size) {
+    std::swap(rows.down, rows.along);
+    std::swap(height, width);
+  }
+  if (rows.along != size) return;
+  i64 bytes = width * size;
+  if (rows.down == 0 || height == 1) height = 1;
+  else if (rows.down >= 0 && rows.down <= bytes + 64) bytes += (std::exchange(height, 1) - 1) * rows.down;
+  const bool sideways = std::abs(rows.down) > kWideBytes && s_.tree.leaves_per_run() == 1 && s_.pieces > 1;
+  const i64 ahead = height == 1 || sideways ? std::max(sideways ? 0 : kPrefetchBytes, bytes)
+                                            : std::max(kPrefetchBytes, height * rows.down);
+  for (i64 row = 0; row < height; ++row) {
+    for (i64 byte = 0; byte < bytes; byte += 64)
+      __builtin_prefetch(rows.first + row * rows.down + ahead + byte, 0, 2);
+  }
 }
 
 void LeafFolder::call_functor(const Instruction& step, i64 count, char* room) {

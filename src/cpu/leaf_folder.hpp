@@ -51,23 +51,39 @@ class LeafFolder {
     i64 state;
     i64 pitch;
     const i64* index_per_lane;
-    i64 missing;   ///< Lanes at the end that lack the last slot.
+    i64 missing;   ///< Positions at the end that lack the last slot.
     i64 next_run;  ///< Bytes from the first operand's run to the one that follows it, or 0.
-    const char* readable_end;  ///< Of the first operand, if it has no gaps; else null.
+    const char* readable_end;  ///< Of the first operand, as `Leaves` has it.
   };
 
   LeafFolder(const Schedule& schedule, const Frame& frame, const States& states, Carver& carver);
 
+  /// Its lanes are positions. It may overwrite the states after its own.
   void fold(Block block);
+  /// Its lanes are lines, and `outer` is their positions, to which `index_per_lane` belongs.
+  void fold_across(const Block& block);
 
  private:
+  /// A block as the map sees it: the first `height` of `major` by `minor` rows.
+  struct Sheet {
+    Span major;
+    Span minor;
+    i64 height;
+    Span columns;
+  };
+
   /// Less where their values are.
   [[nodiscard]] Leaves leaves_of(const Block& block, int channel) const;
+  /// Whether a step of `outer` is all of `inner`, for every operand.
+  [[nodiscard]] bool continues(Span outer, Span inner) const;
   void fold_in_place(const Block& block) const;
   [[nodiscard]] i64 prefetch_distance(const Block& block) const;
+  [[nodiscard]] Block part_of(Block block, i64 outer, i64 lane) const;
+  void fold_ragged(const Block& block);
   void fold_mapped(const Block& block);
-  /// As rows of `width` elements.
-  Strided load(const Block& block, int operand, i64 width, char* room) const;
+  void map(const Cursor& cursor, const Sheet& sheet);
+  Strided load(const char* first, const Sheet& sheet, int operand, char* room) const;
+  void prefetch(Strided rows, i64 height, i64 width, int size) const;
   void call_functor(const Instruction& step, i64 count, char* room);
 
   const Schedule& s_;

@@ -23,8 +23,15 @@ constexpr i64 kBurstBytes = 16 << 10;
 constexpr int kStreams = 8;
 /// Where order is free, rows up to this long take no more lanes than a loop does at once.
 constexpr i64 kShortRow = 512;
-/// Rows with fewer elements, or lines with fewer positions, take a lane each.
-constexpr i64 kTinyRow = 8;
+/// A lane of a short row is worth its state, and the merging of that, for so many elements.
+constexpr int kStepsPerLane = 16;
+/// With fewer lines side by side, most lanes across them would be idle.
+constexpr i64 kFewestAcross = 8;
+/// The most elements in one leaf of all the lines that a loop takes across at once.
+constexpr i64 kMostAcross = 4 * kBlock;
+constexpr i64 kPage = 4096;
+
+i64 K(const char* name, i64 usual) { const char* v = std::getenv(name); return v ? std::atol(v) : usual; }
 
 /// Whether the map does no more than make a 16-bit float an f32.
 bool only_widens(const Phase& phase) {
@@ -35,16 +42,20 @@ bool only_widens(const Phase& phase) {
                              (map[0].dtype == DType::float16 || map[0].dtype == DType::bfloat16));
 }
 
-ReducerLoops loops_of(const ReducerInfo& reducer) {
-  ReducerLoops loops = vector_loops(reducer);
-  return loops.fold != nullptr ? loops : plain_loops(reducer);
-}
-
 /// Kept elements inside the innermost reduced axis.
 i64 inner_elements(const Layout& layout) {
   const auto run =
       std::ranges::find(layout.axes.rbegin(), layout.axes.rend(), true, &Axis::reduced);
   return volume({run.base(), layout.axes.end()});
+}
+
+/// Whether order is free, and lines are so short and so many that each should be one lane's: to
+/// transpose their elements costs less than to merge the states of a whole group of lanes.
+bool suits_one_lane(const Layout& layout, const ReducerInfo& reducer, const ReducerLoops& loops) {
+  const Axes& axes = layout.axes;
+  const auto first = std::ranges::find(axes, true, &Axis::reduced);
+  if (reducer.ordered || first == axes.begin() || first[-1].extent < kFewestAcross) return false;
+  return volume({first, axes.end()}) * layout.element_size * 2 <= K("KU", 3) * loops.lanes * reducer.state_size;
 }
 
 /// The map has no say here: only the reducer and the layout may shape the tree.
@@ -55,21 +66,58 @@ TreeRules rules_for(const Layout& layout, const ReducerInfo& reducer, const Redu
   const bool long_leaves = reducer.long_leaves && !layout.axes.empty() &&
                            layout.axes.back().strides[0] == layout.element_size;
   const bool one_stream = inner_elements(layout) <= kWideBytes / layout.element_size;
-  const bool narrow = !reducer.ordered && layout.count <= kShortRow;
+  const bool dear_merges = reducer.scans || reducer.state_size >= 4 * reducer.value_size;
+  int line_bytes = kLineBytes;
+  if (suits_one_lane(layout, reducer, loops)) {
+    line_bytes = reducer.value_size;
+  } else if (!reducer.ordered && layout.count <= kShortRow) {
+    line_bytes = loops.lanes * reducer.value_size;
+  } else if (reducer.ordered && !reducer.pads) {
+    const u64 worth = std::bit_floor(static_cast<u64>(std::max<i64>(layout.count / K("KS", kStepsPerLane), 1)));
+    if (inner_elements(layout) == 1)
+      line_bytes = static_cast<int>(std::min<u64>(worth, kLineBytes / reducer.value_size)) * reducer.value_size;
+  }
+  const bool one_lane = line_bytes == reducer.value_size;
   return {.element_size = reducer.value_size,
           .ordered = reducer.ordered,
           .row_leaf = long_leaves ? math::kLongLeaf : math::kMaxLeaf,
-          .column_leaf = long_leaves && one_stream ? math::kMaxLeaf : kStreams,
+          .column_leaf = static_cast<int>(one_stream ? (long_leaves && dear_merges ? K("KL", math::kMaxLeaf) : reducer.pads ? K("KP", 8) : math::kMaxLeaf) : dear_merges ? K("KW", math::kMaxLeaf) : kStreams),
           .stretched_leaf = 0,
-          .line_bytes = narrow ? loops.lanes * reducer.value_size : kLineBytes,
-          .line_alignment = 16,
+          .line_bytes = line_bytes,
+          .line_alignment = one_lane ? 1 : 16,
           .long_run = lanes ? 2 * kLineBytes : 0,
           .short_run = kLineBytes,
-          .min_steps = 4,
+          .min_steps = dear_merges ? static_cast<int>(K("KM", kStepsPerLane)) : 4,
           .max_fold = lanes ? static_cast<int>(kMaxLanes / 2) : 1,
           .max_group = lanes ? static_cast<int>(kMaxLanes / 2) : 1,
-          .folds_rows = lanes && (reducer.ordered || layout.count >= kTinyRow),
+          .folds_rows = lanes,
           .repeats = false};
+}
+
+/// The elements of one leaf at every position of a line.
+i64 leaf_elements(const Tree& tree) {
+  return std::min<i64>(tree.leaf(), tree.run().extent) * tree.width();
+}
+
+bool suits_across(const Tree& tree, const ReducerInfo& reducer, const ReducerLoops& loops) {
+  if (reducer.running || tree.lines().empty() || tree.lines().back().extent < kFewestAcross ||
+      leaf_elements(tree) * loops.lanes > kMostAcross)
+    return false;
+  const i64 width = tree.width();
+  // Neighbouring positions merge quickly only in powers of two.
+  const bool awkward = tree.group() > 1 && volume(tree.steps()) <= 2 &&
+                       (tree.ragged() != 0 || !std::has_single_bit(static_cast<u64>(width)));
+  // Lines of one step each are one flat stretch of lanes.
+  const bool flat = volume(tree.steps()) == 1 && !reducer.indexed && K("KF", 1);
+  return awkward || (!flat && width * K("KA", 2) <= loops.lanes);
+}
+
+/// Narrow elements take longer blocks, and the lanes of one leaf always fit.
+i64 block_of(const Phase& phase, const Tree& tree, i64 across) {
+  int widest = 1;
+  for (const Instruction& step : phase.map) widest = std::max(widest, step.size());
+  const i64 usual = K("KB", kBlock) * (tree.leaf() > math::kMaxLeaf ? 2 : 1) * std::max(4 / widest, 1);
+  return std::max<i64>(usual, std::bit_ceil(static_cast<u64>(across * leaf_elements(tree))));
 }
 
 /// Every offset of some axes of a line, in positions or in indices, in row-major order.
@@ -86,11 +134,11 @@ std::vector<i64> enumerate(std::span<const Axis> axes, bool indices) {
   return offsets;
 }
 
-Script map_script(const Phase& phase, i64 block) {
+Script map_script(const Phase& phase, std::span<const Channel> channels, i64 block) {
   std::vector<int> results;
-  for (const Channel& channel : phase.channels)
-    results.insert(results.end(), {channel.value, channel.keep});
-  return {phase.map, results, block};
+  for (const Channel& channel : channels) results.insert(results.end(), {channel.value, channel.keep});
+  const bool is_bare = results == std::vector{0, -1};
+  return {is_bare ? Instructions{phase.map[0]} : phase.map, results, block};
 }
 
 /// Sets `stored` to the value of each target.
@@ -110,10 +158,11 @@ FoldLoop direct_loop(const Phase& phase, const ReducerLoops& loops) {
   return phase.map[0].dtype == DType::float16 ? loops.fold_f16 : loops.fold_bf16;
 }
 
-i64 bytes_if_dense(const Layout& layout, i64 size) {
+/// A gap of less than a page lies in the pages of its neighbours.
+i64 bytes_if_readable(const Layout& layout, i64 size) {
   for (auto axis = layout.axes.rbegin(); axis != layout.axes.rend(); ++axis) {
-    if (axis->strides[0] != size) return 0;
-    size *= axis->extent;
+    if (axis->strides[0] < 0 || axis->strides[0] >= size + kPage) return 0;
+    size += (axis->extent - 1) * axis->strides[0];
   }
   return size;
 }
@@ -123,9 +172,10 @@ i64 bytes_if_dense(const Layout& layout, i64 size) {
 Tree make_tree(const Phase& phase, const Layout& layout) {
   const Tree tree(layout, rules_for(layout, *phase.reducer, loops_of(*phase.reducer)));
   // A map's blocks take more lanes at once where leaves are shorter.
-  const bool shortens =
-      !phase.reducer->ordered && phase.reducer->long_leaves && !only_widens(phase);
-  return shortens ? tree.with_leaf(std::max(tree.leaf() / 4, kStreams)) : tree;
+  const ReducerInfo& reducer = *phase.reducer;
+  const bool shortens = !reducer.ordered && reducer.value_size >= 4 && !only_widens(phase) &&
+                        tree.leaf() > math::kMaxLeaf && tree.width() > 1 && K("KH", 1);
+  return shortens ? tree.with_leaf(math::kMaxLeaf) : tree;
 }
 
 Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
@@ -134,15 +184,17 @@ Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
       reducer(*phase.reducer),
       loops(loops_of(reducer)),
       tree(std::move(given)),
-      block(tree.leaf() > math::kMaxLeaf ? 2 * kBlock : kBlock),
-      map(map_script(phase, block)),
+      across(suits_across(tree, reducer, loops)),
+      block(block_of(phase, tree, across ? loops.lanes : 0)),
+      channels(direct_loop(phase, loops) != nullptr ? std::vector<Channel>{{0, -1}} : phase.channels),
+      map(map_script(phase, channels, block)),
       finish(finish_script(phase, std::min(kBlock, layout.outputs), stored)) {
   const i64 width = tree.width();
   const i64 group = tree.group();
   const i64 leaves = std::max<i64>(tree.leaves(), 1);
   const i64 lanes =
       std::clamp(kTileStateBytes / reducer.state_size, std::max<i64>(group, 64), kMaxLanes);
-  pieces = ceil_div(width, lanes / group * group);
+  pieces = across ? 1 : ceil_div(width, lanes / group * group);
   const i64 unit = group == 1 ? 16 : group;
   piece = pieces == 1
               ? width
@@ -153,13 +205,7 @@ Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
   const i64 per_position = volume(tree.steps());
   const int stored = info(phase.operands[0].dtype).size;
   const FoldLoop in_place = direct_loop(phase, loops);
-  // One flat pass over whole lines, or one masked load for each, beats gathering across them.
-  const bool flat = in_place != nullptr && tree.position_stride(0) == stored &&
-                    (per_position == 1 || width >= kTinyRow);
-  const bool awkward = group > 1 && per_position * width <= 64 &&
-                       (tree.ragged() != 0 || !std::has_single_bit(static_cast<u64>(width)));
-  across = !reducer.running && !flat && line_run >= 16 && per_position <= 64 &&
-           (width < kTinyRow || awkward);
+  mapped = in_place != nullptr ? in_place : loops.fold;
   // Short runs of neighbouring lines are read together, so that no page is visited twice.
   const i64 run_bytes = std::max<i64>(1, tree.run().extent * width * stored);
   const bool adjacent = !tree.lines().empty() && tree.lines().back().strides[0] <= 2 * run_bytes;
@@ -170,11 +216,11 @@ Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
       std::max(tile_elements / piece / std::max<i64>(per_position, 1),
                adjacent && tree.leaves_per_run() == 1 ? kStretchBytes / run_bytes : 0);
   lines_per_tile = pieces > 1 ? 1 : std::clamp<i64>(std::min(lanes / piece, fitting), 1, line_run);
-  if (across)
-    lines_per_tile = std::min(
-        line_run,
-        std::max<i64>(
-            16, std::min(lines_per_tile, kBlock / 2 / std::max<i64>(per_position, 1)) / 16 * 16));
+  if (across) {
+    // All of a tile's lines are one block, so that their states are written in order.
+    const i64 most = std::min(block / leaf_elements(tree), lanes / piece);
+    lines_per_tile = std::min(line_run, std::max<i64>(most / loops.lanes, 1) * loops.lanes);
+  }
   // Lines are folded one by one where each is a long stream of its own.
   together =
       across || tree.leaves_per_run() == 1 || run_bytes < 4 * kWideBytes ? lines_per_tile : 1;
@@ -183,12 +229,11 @@ Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
                std::bit_floor(static_cast<u64>(std::max<i64>(1, lanes / 2 / (together * piece))))));
   tiles = volume(tree.lines()) / line_run * ceil_div(line_run, lines_per_tile) * pieces;
 
-  const i64 lane_stride = across ? tree.lines().back().strides[0] : tree.position_stride(0);
-  if (lane_stride == stored || (width == 1 && !across)) direct = in_place;
+  if (!across && (tree.position_stride(0) == stored || width == 1)) direct = in_place;
   if (!across && group > 1 && tree.line().back().reduced)
     neighbours = i64{1} << std::countr_zero(static_cast<u64>(tree.line().back().extent));
   burst = ceil_div(kBurstBytes, tree.leaf() * piece * stored);
-  dense_bytes = bytes_if_dense(layout, stored);
+  readable_bytes = bytes_if_readable(layout, stored);
 
   Axes kept = tree.within_line(false);
   std::erase_if(kept, [&](const Axis& axis) { return axis.strides[0] >= group; });

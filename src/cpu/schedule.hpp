@@ -27,17 +27,19 @@ struct Schedule {
   const ReducerInfo& reducer;
   ReducerLoops loops;
   Tree tree;
+  /// SIMD lanes run across lines, because lines are too short. A tile's states are then
+  /// [position][line], and otherwise [line][position].
+  bool across;
   i64 block;  ///< Elements that are mapped at once.
+  std::vector<Channel> channels;  ///< The phase's, less a widening that the fold does itself.
   Script map;
   std::vector<int> stored;  ///< What each target receives from `finish`.
   Script finish;            ///< The phase's, then a canonical form of each output.
 
-  /// SIMD lanes run across lines, because lines are too short. A tile's states are then
-  /// [position][line], and otherwise [line][position].
-  bool across = false;
   FoldLoop direct = nullptr;  ///< Reads values in place, if there is no map to run but a widening.
-  /// Bytes from the first element to the end of the input, if it has no gaps; else 0.
-  i64 dense_bytes = 0;
+  FoldLoop mapped;            ///< Reads the channels.
+  /// Bytes from the first element to the end of the input, if all of them may be read; else 0.
+  i64 readable_bytes = 0;
   i64 piece = 1;
   i64 pieces = 1;
   i64 line_run = 1;  ///< Lines that are one stride apart. No tile spans two such runs.

@@ -28,6 +28,9 @@ std::optional<std::array<Link::Kind, 2>> links_of(const Instructions& code,
       return {{keep_if, keep_unless}};
     case Fn::exp:
       return {{exp, exp}};
+    case Fn::absolute:
+      if (code[step.a].dtype != DType::float32) return std::nullopt;
+      return {{absolute, absolute}};
     case Fn::identity:
       return {{canonical, canonical}};
     default:
@@ -157,7 +160,7 @@ Script::Script(Instructions instructions, std::span<const int> results, i64 bloc
     offsets.push_back(carver.used());
     carver.take(block * step.size());
   }
-  bytes = carver.used();
+  bytes = carver.used() + kMaxBytesAtOnce;  // A fold reads whole groups of lanes.
 }
 
 int add_canonical(Instructions& code, int id) {

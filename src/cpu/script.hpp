@@ -43,6 +43,7 @@ struct Script {
   std::vector<i64> sizes;    ///< Of each value's elements.
   i64 bytes = 0;
   CopyLoop copy = copy_loop();
+  BlockCopyLoop copy_block = block_copy_loop();
   CountLoop count = count_loop();
   ChainLoop chain = chain_loop();
 

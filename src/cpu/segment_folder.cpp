@@ -25,7 +25,7 @@ void copy_row(char* to, const char* from, const char* later, i64 bytes) {
 i64 stack_capacity(const SegmentSchedule& s) {
   const i64 levels =
       s.code.reducer.running ? 0 : s.batch + std::bit_width(static_cast<u64>(s.layout.count));
-  return s.code.tile_states() + (levels + 2) * s.row;
+  return s.code.tile_states() + (levels + 2) * s.row + s.code.loops.lanes - 1;
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ i64 SegmentFolder::start(i64 column) {
   top_.move(&s_.layout.line, position);
   width_ = std::min(s_.piece, s_.layout.line.extent - position);
   const math::SegmentTree tree = s_.trees.last();
-  const bool in_place = s_.code.direct != nullptr && s_.code.dense_bytes != 0 &&
+  const bool in_place = s_.code.direct != nullptr && s_.code.readable_bytes != 0 &&
                         !s_.code.reducer.running && s_.defers_lanes && !s_.gathers &&
                         !s_.layout.reversed && segments_.table == nullptr;
   short_length_ = in_place ? i64{tree.lanes} * tree.leaf : 0;
@@ -60,7 +60,7 @@ i64 SegmentFolder::start(i64 column) {
                    .count = 0,
                    .slot_stride = tree.lanes * s_.run.strides[0],
                    .last_width = 0,
-                   .readable_end = frame_.operands[0] + s_.code.dense_bytes,
+                   .readable_end = frame_.operands[0] + s_.code.readable_bytes,
                    .states = states_.channel(0),
                    .first_state = 0,
                    .states_pitch = 0,
@@ -121,8 +121,8 @@ void SegmentFolder::fold_any(i64 segment, std::array<i64, 2> bounds, i64 skipped
     first = skipped;
     top_.at[0] = reinterpret_cast<const char*>(segments_.table[segment].address);
     block.readable_end = top_.at[0] + (bounds[1] - bounds[0]) * s_.run.strides[0];
-  } else if (!s_.gathers && s_.code.dense_bytes != 0) {
-    block.readable_end = frame_.operands[0] + s_.code.dense_bytes;
+  } else if (!s_.gathers && s_.code.readable_bytes != 0) {
+    block.readable_end = frame_.operands[0] + s_.code.readable_bytes;
   }
 
   const i64 leaf = i64{tree.lanes} * tree.leaf;
@@ -161,21 +161,8 @@ void SegmentFolder::fold_leaves(LeafFolder::Block& block, i64 count, math::Segme
   const i64 longer = (((count - 1) & (tree.lanes - 1)) + 1) * width_;  // States with the last slot.
   block.outer = {1, &s_.run, leaf};
   block.slots = {((count - 1) >> shift) + 1, &s_.run, tree.lanes};
-  if (s_.code.direct != nullptr) {
-    block.missing = row - longer;
-    return leaves_.fold(block);
-  }
-  block.lanes.count = longer;
+  block.missing = row - longer;
   leaves_.fold(block);
-  if (longer == row) return;
-  LeafFolder::Block rest = block;
-  rest.cursor.move(&s_.line, longer);
-  rest.cursor.index = block.cursor.index;
-  rest.lanes.count = row - longer;
-  rest.state += longer;
-  rest.index_per_lane += s_.lane_indices.empty() ? 0 : longer;
-  --rest.slots.count;
-  leaves_.fold(rest);
 }
 
 }  // namespace tenfold::cpu

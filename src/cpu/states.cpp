@@ -18,11 +18,14 @@ void States::clear(i64 first, i64 count) const {
   for (int i = 0; i < s_.phase.width(); ++i) s_.loops.clear(channel(i), first, count);
 }
 
-void States::copy_from(const States& source, Place from, Place to, i64 count) const {
+void States::copy_from(const States& source, Place from, Place to, i64 count, i64 rows) const {
   for (int i = 0; i < s_.phase.width(); ++i) {
     for (const Member member : s_.loops.members) {
-      s_.map.copy(at(i, member, to.first), to.step * member.size, source.at(i, member, from.first),
-                  from.step * member.size, count, member.size);
+      const auto block = [&](const States& states, Place place) {
+        return Strided{states.at(i, member, place.first), place.pitch * member.size,
+                       place.step * member.size};
+      };
+      s_.map.copy_block(block(*this, to), block(source, from), rows, count, member.size);
     }
   }
 }

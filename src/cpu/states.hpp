@@ -10,10 +10,11 @@ namespace tenfold::cpu {
 /// An array of states for each channel.
 class States {
  public:
-  /// Every `step`th state from `first` on.
+  /// Rows of states: every `step`th from `first` on, and the same again every `pitch`.
   struct Place {
     i64 first;
     i64 step = 1;
+    i64 pitch = 0;
   };
 
   States(const Schedule& schedule, i64 capacity, Carver& carver);
@@ -25,7 +26,7 @@ class States {
     return channel(index).memory + member.offset * capacity_ + state * member.size;
   }
   void clear(i64 first, i64 count) const;
-  void copy_from(const States& source, Place from, Place to, i64 count) const;
+  void copy_from(const States& source, Place from, Place to, i64 count, i64 rows = 1) const;
   /// Merges [rows][width] states at `first` into their first row, in a binary tree by index.
   void merge_rows(i64 first, i64 rows, i64 width) const;
   /// The same for rows that `make(place, done, count)` gives `batch` at a time, a power of two.

@@ -45,18 +45,26 @@ States Writer::regroup(const Tile& tile, const States& positions) const {
   const i64 rows = std::ssize(reduced) / merged;
   if (rows == 1 && !s_.across) return positions;
 
-  // Gather into [position of the output][output], and merge whole rows.
+  // Gather into [position of the output][output], and merge whole rows. The kept positions come in
+  // runs that are a step apart.
   const i64 apart = std::ssize(kept);
+  const i64 step = apart > 1 ? kept[1] : group;
+  i64 run = 1;
+  while (run < apart && kept[run] == run * step) ++run;
   for (i64 row = 0; row < rows; ++row) {
-    for (i64 k = 0; k < apart; ++k) {
+    for (i64 k = 0; k < apart; k += run) {
       const i64 position = kept[k] + reduced[row * merged];
       const i64 to = row * tile.outputs + k;
-      if (!s_.across)
-        outputs_.copy_from(positions, {position / merged, group / merged}, {to, apart},
-                           tile.outputs / apart);
-      for (i64 g = 0; s_.across && g < tile.width / group; ++g) {
-        outputs_.copy_from(positions, {(g * group + position) * tile.lines},
-                           {to + g * apart, tile.outputs / tile.lines}, tile.lines);
+      if (!s_.across) {
+        outputs_.copy_from(positions, {position / merged, step / merged, group / merged},
+                           {to, 1, apart}, run, tile.outputs / apart);
+      } else if (apart == 1) {
+        outputs_.copy_from(positions, {position * tile.lines, group * tile.lines, 1},
+                           {to, 1, tile.outputs / tile.lines}, tile.width / group, tile.lines);
+      }
+      for (i64 g = 0; s_.across && apart > 1 && g < tile.width / group; ++g) {
+        outputs_.copy_from(positions, {(g * group + position) * tile.lines, step * tile.lines, 1},
+                           {to + g * apart, 1, tile.outputs / tile.lines}, run, tile.lines);
       }
     }
   }

@@ -91,8 +91,10 @@ constexpr bool converts_directly(const DTypeInfo& from, DType source, const DTyp
   if (from.kind == Kind::field) return from.prime == to.prime && from.degree < to.degree;
   if (to.kind == Kind::field) return source == DType::int64 || source == DType::uint64;
   if (from.kind == Kind::complex) return to.kind == Kind::complex || to.kind == Kind::boolean;
-  return is_hub(source) || (source == DType::boolean && target == DType::uint8) || is_hub(target) ||
-         (from.kind <= Kind::signed_int && (target == DType::int32 || target == DType::boolean));
+  const bool doubles = from.kind == to.kind && 2 * from.size == to.size;
+  return is_hub(source) || is_hub(target) || target == DType::boolean ||
+         (source == DType::boolean && target == DType::uint8) ||
+         (from.kind <= Kind::signed_int && (target == DType::int32 || doubles));
 }
 
 }  // namespace tenfold

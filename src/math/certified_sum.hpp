@@ -40,6 +40,7 @@ struct Interval {
   [[nodiscard]] TENFOLD_INLINE f64 bound() const {
     return kUp ? high : low;
   }
+  [[nodiscard]] TENFOLD_INLINE f64 estimate() const { return high; }
   [[nodiscard]] TENFOLD_INLINE f64 point() const { return low == high ? high : undecided(); }
 };
 
@@ -63,6 +64,7 @@ struct Ball {
   [[nodiscard]] TENFOLD_INLINE f64 bound() const {
     return radius == 0 ? middle : directed_sum<kUp>(middle, (kUp ? 1.001 : -1.001) * radius);
   }
+  [[nodiscard]] TENFOLD_INLINE f64 estimate() const { return middle; }
   [[nodiscard]] TENFOLD_INLINE f64 point() const { return radius == 0 ? middle : undecided(); }
 };
 
@@ -105,6 +107,11 @@ TENFOLD_INLINE f64 verdict(f64 low, f64 high, bool is_zero, f64 upper) {
   return (bits(low) == bits(high)) & is_finite(high) ? high : undecided();
 }
 
+/// The result, where the terms' own sum is an infinity or NaN.
+TENFOLD_INLINE f64 special_sum(f64 sum, const Arguments& arguments) {
+  return canonical(sum + (arguments.has_initial ? arguments.initial.re : 0));
+}
+
 /// Takes the same terms as ExactSum.
 template <class T>
 struct CertifiedSum : Reducer {
@@ -116,14 +123,20 @@ struct CertifiedSum : Reducer {
     f64 head = -0.0;
     Enclosure tail;
   };
-  using Leaf = State;
+  struct Leaf {
+    State sum;
+    f64 special = 0;  ///< On a CPU: the result, if it is not finite. No overflow makes it so.
+  };
 
   TENFOLD_INLINE static State identity() { return {}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
-  TENFOLD_INLINE static void add(Leaf& sum, T x, int /*slot*/) {
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
+    State& sum = leaf.sum;
     if constexpr (Real<T>) {
       add_to_head(sum, x);
+      leaf.special = fused(x, 0x1p-8, leaf.special);
     } else {
+      leaf.special = TENFOLD_UNORDERED(x.first, x.second) ? quiet_nan<f64>() : leaf.special;
       const f64 product = x.first * x.second;
       add_to_head(sum, product);
       sum.tail.add(fused(x.first, x.second, -product));
@@ -132,13 +145,23 @@ struct CertifiedSum : Reducer {
       sum.tail.widen(tiny ? 0x1p-1022 : 0.0);
     }
   }
-  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
+  /// A CPU gives up on a leaf so large that merges could overflow. A head that is not finite is
+  /// then the result.
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
+    if constexpr (!kOnGpu) {
+      const bool fits = magnitude(leaf.sum.head) < 0x1p960;
+      leaf.sum.head = !is_finite(leaf.special) ? leaf.special : fits ? leaf.sum.head : 0;
+      leaf.sum.tail.widen(fits ? 0 : infinity<f64>());
+    }
+    return leaf.sum;
+  }
   TENFOLD_INLINE static State merge(State a, State b) {
     add_to_head(a, b.head);
     a.tail.add(b.tail);
     return a;
   }
   TENFOLD_INLINE static f64 finish(State sum, const Arguments& arguments) {
+    if (!kOnGpu && !is_finite(sum.head)) return special_sum(sum.head, arguments);
     if (arguments.has_initial) add_to_head(sum, arguments.initial.re);
     // Short sums mostly have an exact tail. The conversion to the output's type rounds this again.
     const Pair<f64> total = two_sum(sum.head, sum.tail.point());
@@ -202,10 +225,13 @@ struct CertifiedSum<f32> : Reducer {
   /// times the count, since both are f64 numbers.
   TENFOLD_INLINE static f64 shortcut(State sum, const Arguments& arguments) {
     const i64 count = arguments.averages ? arguments.count : 1;
-    if (arguments.has_initial || count == 0 || count >> 28 != 0) return undecided();
+    const bool is_plain = !arguments.has_initial & (count != 0) & (count >> 28 == 0);
+    if (kOnGpu && !is_plain) return undecided();
     const f64 total = sum.point();
     const f64 result = arguments.averages ? divide_by_count(total, static_cast<f64>(count)) : total;
-    return is_finite(total) & (bits(total) != bits(-0.0)) ? result : undecided();
+    const f64 finite = is_plain & is_finite(total) & (bits(total) != bits(-0.0)) ? result : undecided();
+    if constexpr (kOnGpu) return finite;
+    return is_finite(sum.estimate()) ? finite : special_sum(sum.estimate(), arguments);
   }
   TENFOLD_INLINE static f64 finish(State sum, const Arguments& arguments) {
     if (const f64 result = shortcut(sum, arguments); !is_undecided(result)) return result;

@@ -162,6 +162,8 @@ TENFOLD_INLINE To convert(From x) {
     return x < 0 ? To{} - To::from(0 - static_cast<u64>(x)) : To::from(x);
   } else if constexpr (kSame<From, b8>) {
     return convert<To>(static_cast<u8>(is_true(x)));
+  } else if constexpr (Small<From> && kSame<To, b8>) {
+    return truth((x.word & From::kMagnitude) != 0);
   } else if constexpr (Small<From>) {
     return convert<To>(x.widen());
   } else if constexpr (kSame<To, b8>) {

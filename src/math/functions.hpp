@@ -3,6 +3,7 @@
 #pragma once
 
 #include "math/elements.hpp"
+#include "math/transcendental.hpp"
 
 namespace tenfold::math::fn {
 
@@ -13,19 +14,13 @@ namespace tenfold::math::fn {
   TENFOLD_INLINE f32 name(f32 x, f32 y) { return TENFOLD_LIBM(libm##f)(x, y); } \
   TENFOLD_INLINE f64 name(f64 x, f64 y) { return TENFOLD_LIBM(libm)(x, y); }
 TENFOLD_UNARY(sqrt, sqrt)
-TENFOLD_UNARY(cbrt, cbrt)
 TENFOLD_UNARY(exp2, exp2)
-TENFOLD_UNARY(expm1, expm1)
-TENFOLD_UNARY(log, log)
-TENFOLD_UNARY(log2, log2)
 TENFOLD_UNARY(log10, log10)
-TENFOLD_UNARY(log1p, log1p)
 TENFOLD_UNARY(sin, sin)
 TENFOLD_UNARY(cos, cos)
 TENFOLD_UNARY(tan, tan)
 TENFOLD_UNARY(sinh, sinh)
 TENFOLD_UNARY(cosh, cosh)
-TENFOLD_UNARY(tanh, tanh)
 TENFOLD_UNARY(arcsin, asin)
 TENFOLD_UNARY(arccos, acos)
 TENFOLD_UNARY(arctan, atan)
@@ -39,9 +34,25 @@ TENFOLD_UNARY(trunc, trunc)
 TENFOLD_UNARY(rint, rint)
 TENFOLD_BINARY(power, pow)
 TENFOLD_BINARY(arctan2, atan2)
-TENFOLD_BINARY(hypot, hypot)
 TENFOLD_BINARY(copysign, copysign)
 TENFOLD_BINARY(truncated_remainder, fmod)
+#ifndef __CUDA_ARCH__  // The rest have vector code on a CPU.
+#undef TENFOLD_UNARY
+#undef TENFOLD_BINARY
+#define TENFOLD_UNARY(name, libm) \
+  template <Real T>               \
+  TENFOLD_INLINE T name(T x) { return vector_##libm(x); }
+#define TENFOLD_BINARY(name, libm) \
+  template <Real T>                \
+  TENFOLD_INLINE T name(T x, T y) { return vector_##libm(x, y); }
+#endif
+TENFOLD_UNARY(cbrt, cbrt)
+TENFOLD_UNARY(expm1, expm1)
+TENFOLD_UNARY(log, log)
+TENFOLD_UNARY(log2, log2)
+TENFOLD_UNARY(log1p, log1p)
+TENFOLD_UNARY(tanh, tanh)
+TENFOLD_BINARY(hypot, hypot)
 #undef TENFOLD_UNARY
 #undef TENFOLD_BINARY
 

@@ -66,6 +66,8 @@ using CoarseLogSumExp = LogSumExp<T, true>;
 /// Finishes as (largest, rest). Their logsumexp would round away what a softmax needs.
 template <Real T, bool kCoarse = false>
 struct SoftmaxTerms : LogSumExp<T, kCoarse> {
+  static constexpr bool kPads = true;
+
   TENFOLD_INLINE static Pair<T> finish(typename LogSumExp<T, kCoarse>::State state,
                                        const Arguments& /*arguments*/) {
     return {state.largest, state.rest};

@@ -34,7 +34,7 @@ struct Moments<f32> : Reducer {
   };
   struct Leaf {
     If<kOnGpu, f32, f64> pivot;
-    If<kOnGpu, i32, f64> count;
+    i32 count;
     f64 sum;
     f64 squares;
   };
@@ -205,15 +205,17 @@ struct WholeMoments : Reducer {
     i64 count;
   };
   struct Leaf {
-    i64 squares;
-    T sum;
-    T count;
+    If<sizeof(T) == 1, i32, i64> squares;
+    If<sizeof(T) == 1, i16, T> sum;
+    If<sizeof(T) == 1, u8, T> count;
   };
 
   TENFOLD_INLINE static State identity() { return {}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
-    leaf = {leaf.squares + i64{x} * x, leaf.sum + x, leaf.count + 1};
+    leaf.squares += static_cast<If<sizeof(T) == 1, u16, i64>>(decltype(leaf.squares){x} * x);
+    leaf.sum += x;
+    ++leaf.count;
   }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
     return {leaf.squares, leaf.sum, leaf.count};

@@ -37,6 +37,19 @@ struct WholeNorm<f32, kOrder> : Monoid<WholeNorm<f32, kOrder>, f64> {
   }
 };
 
+template <>
+struct WholeNorm<c64, 2> : WholeNorm<f32, 2> {
+  using Value = c64;
+
+  TENFOLD_INLINE static c64 neutral() { return {}; }
+  /// An infinite part makes the modulus infinite, even beside a NaN.
+  TENFOLD_INLINE static void add(f64& leaf, c64 x, int /*slot*/) {
+    const f32 re = magnitude(x.im) == infinity<f32>() ? 0 : x.re;
+    const f32 im = magnitude(x.re) == infinity<f32>() ? x.re : x.im;
+    leaf = add_power<2>(add_power<2>(leaf, re), im);
+  }
+};
+
 /// Sums powers in units of a power of two near the largest element.
 template <int kOrder>
 struct WholeNorm<f64, kOrder> : Reducer {

@@ -37,9 +37,9 @@ struct Product<T> : Reducer {
       const Leaf factor = normalise(x);
       leaf = {times(leaf.fraction, factor.fraction), leaf.exponent + factor.exponent};
     } else {
-      // Four narrow factors are far inside the wide range. A CPU leaves out the masked slots.
+      // Four narrow factors are far inside the wide range.
       leaf.fraction = times(leaf.fraction, convert<Wide>(x));
-      if (kOnGpu && slot % 4 != 3) return;
+      if (slot % 4 != 3) return;
       const Leaf parts = normalise<true>(leaf.fraction);
       leaf = {parts.fraction, leaf.exponent + parts.exponent};
     }

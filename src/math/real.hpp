@@ -10,6 +10,13 @@ template <Real T>
 inline constexpr int kFractionBits = sizeof(T) == 4 ? 23 : 52;
 template <Real T>
 inline constexpr int kBias = sizeof(T) == 4 ? 127 : 1023;
+/// Any exponent times the first is exact.
+template <Real T>
+inline constexpr T kLn2High = sizeof(T) == 4 ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+template <Real T>
+inline constexpr T kLn2Low = sizeof(T) == 4 ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33;
+template <Real T>
+inline constexpr T kLog2E = static_cast<T>(0x1.71547652b82fep0);
 
 template <Real T>
 TENFOLD_INLINE T infinity() {
@@ -56,7 +63,16 @@ TENFOLD_INLINE f64 larger_exponent(f64 x, f64 so_far) {
 
 /// x * 2^exponent for any exponent.
 TENFOLD_INLINE f64 scale(f64 x, i64 exponent) {
-  return TENFOLD_LIBM(ldexp)(x, static_cast<int>(larger<i64>(-4096, lesser<i64>(exponent, 4096))));
+  if constexpr (kOnGpu)
+    return TENFOLD_LIBM(ldexp)(x, static_cast<int>(larger<i64>(-4096, lesser<i64>(exponent, 4096))));
+  // A step down stops 53 binades short, so that a number which it rounds then rounds to zero.
+  TENFOLD_UNROLL_ANYWHERE
+  for (int i = 0; i < 2; ++i) {
+    const i64 step = exponent > 1023 ? 1023 : exponent < -1022 ? -969 : 0;
+    x *= power_of_two(step);
+    exponent -= step;
+  }
+  return x * power_of_two(larger<i64>(-1022, lesser<i64>(exponent, 1023)));
 }
 
 /// A number with an exponent of its own: fraction * 2^exponent.
@@ -127,8 +143,6 @@ TENFOLD_INLINE T exponential(T x) {
   constexpr bool kSingle = sizeof(T) == 4;
   constexpr T kLimit = kSingle ? 110 : 760;
   constexpr T kRounder = kSingle ? 0x1.8p23 : 0x1.8p52;
-  constexpr T kLn2High = kSingle ? 0x1.62e4p-1 : 0x1.62e42feep-1;
-  constexpr T kLn2Low = kSingle ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33;
   constexpr int kDegree = kSingle ? 7 : 13;
   constexpr auto kTaylor = [] {
     Array<f64, 14> terms{{1}};
@@ -136,9 +150,9 @@ TENFOLD_INLINE T exponential(T x) {
     return terms;
   }();
   const T clamped = larger(-kLimit, lesser(kLimit, x));  // This order lets NaN through.
-  const T shifted = fused(clamped, static_cast<T>(0x1.71547652b82fep0), kRounder);
+  const T shifted = fused(clamped, kLog2E<T>, kRounder);
   const T n = shifted - kRounder;
-  const T r = fused(n, -kLn2Low, fused(n, -kLn2High, clamped));
+  const T r = fused(n, -kLn2Low<T>, fused(n, -kLn2High<T>, clamped));
   auto series = static_cast<T>(kTaylor[kDegree]);
   TENFOLD_UNROLL_ANYWHERE
   for (int i = kDegree - 1; i >= 0; --i) series = fused(series, r, static_cast<T>(kTaylor[i]));

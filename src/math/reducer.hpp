@@ -8,7 +8,7 @@
 //   start(arguments)          an empty Leaf
 //   scan(leaf, x)             a first pass over the leaf's elements, if `kScans`
 //   add(leaf, x, slot)        the main pass; `slot` is the element's place in the leaf
-//   neutral()                 optional: an element that changes no result. A GPU shows it in place
+//   neutral()                 optional: an element that changes no result. It is shown in place
 //                             of a masked one, which takes fewer instructions than to skip that
 //   add_if(leaf, x, slot, b)  optional: `add` if `b`, where there is a still shorter way
 //   close(leaf, index, step)  the State; the element in `slot` has index `index + slot * step`
@@ -45,11 +45,14 @@ struct Arguments {
   bool roots;     ///< A variance becomes a standard deviation.
 };
 
-/// What a tentative reducer gives in place of a result. Its results are never NaN.
-TENFOLD_INLINE f64 undecided() { return quiet_nan<f64>(); }
-template <class T>
-TENFOLD_INLINE bool is_undecided(T result) {
-  return !(result == result);
+/// What a tentative reducer gives in place of a result: a NaN that is not the canonical one. A GPU
+/// leaves every NaN to the second pass.
+TENFOLD_INLINE f64 undecided() { return bit_cast<f64>(bits(quiet_nan<f64>()) + (kOnGpu ? 0 : 1)); }
+TENFOLD_INLINE bool is_undecided(f64 result) {
+  return kOnGpu ? result != result : bits(result) == bits(undecided());
+}
+TENFOLD_INLINE bool is_undecided(c128 result) {
+  return is_undecided(result.re) | is_undecided(result.im);
 }
 
 /// Defaults for the optional parts.
@@ -61,6 +64,8 @@ struct Reducer {
   static constexpr bool kIndexed = false;
   /// Whether the order of merges can change a bit of the result.
   static constexpr bool kOrdered = true;
+  /// Padding a row must change no bit, so its tree must not depend on its length.
+  static constexpr bool kPads = false;
   /// A leaf may hold `kLongLeaf` elements, at no cost in accuracy.
   static constexpr bool kLongLeaves = false;
   /// The Leaf is the State and holds any number of elements. For states too large to copy often.
@@ -108,6 +113,7 @@ struct Both : Reducer {
   static constexpr bool kScans = A::kScans || B::kScans;
   static constexpr bool kIndexed = A::kIndexed || B::kIndexed;
   static constexpr bool kOrdered = A::kOrdered || B::kOrdered;
+  static constexpr bool kPads = A::kPads;
   static constexpr bool kLongLeaves = A::kLongLeaves && B::kLongLeaves;
   static constexpr bool kRunning = A::kRunning && B::kRunning;
   static constexpr bool kTentative = A::kTentative;
@@ -197,6 +203,12 @@ struct Counted : Both<R, Count<typename R::Value>> {
                                     Arguments arguments) {
     arguments.count = state.second;
     return R::finish(state.first, arguments);
+  }
+  TENFOLD_INLINE static f64 shortcut(const Pair<typename R::State, i64>& state, Arguments arguments)
+    requires requires { R::shortcut; }
+  {
+    arguments.count = state.second;
+    return R::shortcut(state.first, arguments);
   }
 };
 

@@ -8,6 +8,8 @@ namespace tenfold::math {
 /// Starting each leaf from +0 keeps -0 out of every state, so trailing zeros change no bit.
 template <class T>
 struct Sum : Monoid<Sum<T>, T> {
+  static constexpr bool kPads = true;
+
   TENFOLD_INLINE static T identity() { return {}; }
   TENFOLD_INLINE static T merge(T a, T b) { return a + b; }
 };

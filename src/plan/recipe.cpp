@@ -21,6 +21,12 @@ bool is_complex(const Needs& needs) { return kind(needs.element) == Kind::comple
 bool is_double(DType dtype) { return real_part(dtype) == DType::float64; }
 /// An Accumulator's count has no bound, and its reducer's state is part of the saved format.
 bool is_saved(const Needs& needs) { return needs.request.carry != nullptr; }
+/// A CPU's lanes are as narrow as their elements. A GPU's registers, and the keys of an order, are not.
+bool has_narrow_lanes(const Needs& needs) {
+  return needs.request.device.kind == Device::Kind::cpu && !is_saved(needs) &&
+         !needs.request.problem.ordering;
+}
+DType as_number(DType element) { return element == DType::boolean ? DType::uint8 : element; }
 bool wraps(const Needs& needs) { return is_integral(needs.element) && is_integral(needs.result); }
 
 DType float_type(bool complex, bool wide) {
@@ -29,7 +35,7 @@ DType float_type(bool complex, bool wide) {
 }
 
 Recipe integer_sum(DType element) {
-  return {"Sum", element == DType::boolean ? DType::uint8 : element, total_type(element)};
+  return {"Sum", as_number(element), total_type(element)};
 }
 
 /// The narrowest type that holds a product of two integers, up to 64 bits.
@@ -129,6 +135,9 @@ Recipe means(const Needs& needs) {
 
 Recipe comparisons(const Needs& needs) {
   const DType element = needs.element;
+  if (is_integral(element) && info(element).size < 4 && has_narrow_lanes(needs) &&
+      !needs.operation.gives(Result::index))
+    return {needs.operation.reducer, as_number(element)};
   const bool narrow = is_integral(element) && (info(element).size < 4 || element == DType::int32);
   return {needs.operation.reducer, narrow ? DType::int32 : widened(element)};
 }
@@ -144,7 +153,8 @@ Recipe falsehoods(const Needs& /*needs*/) {
 Recipe variances(const Needs& needs) {
   if (is_integral(needs.element) && info(needs.element).size <= 2 && !is_saved(needs) &&
       needs.request.count <= INT32_MAX) {
-    return {"WholeMoments", DType::int32, DType::int64};
+    const bool bytes = as_number(needs.element) == DType::uint8 && has_narrow_lanes(needs);
+    return {"WholeMoments", bytes ? DType::uint8 : DType::int32, DType::int64};
   }
   const bool beyond_f64 = is_integral(needs.element) && info(needs.element).size == 8;
   return {needs.operation.reducer, beyond_f64 ? needs.element : floats(needs).value,
@@ -160,8 +170,11 @@ Recipe deviations(const Needs& needs) {
 Recipe norms(const Needs& needs) {
   const double ord = needs.options.ord;
   if (ord == 0) return truths(needs);
+  const Recipe plain = floats(needs);
+  if (ord == 2 && plain.value == DType::complex64 && !is_saved(needs))
+    return {"Norm2", plain.value, DType::float64};
   // The modulus of a complex64 may overflow f32 where a norm of negative order does not.
-  const DType real = is_complex(needs) ? DType::float64 : floats(needs).value;
+  const DType real = is_complex(needs) ? DType::float64 : plain.value;
   Recipe recipe = ord == 2          ? Recipe{"Norm2", real, DType::float64}
                   : ord == 1        ? Recipe{"Sum", real}
                   : std::isinf(ord) ? Recipe{ord > 0 ? "Max" : "Min", real}

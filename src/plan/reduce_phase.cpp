@@ -25,6 +25,9 @@ Value dot_term(Builder& build, const Recipe& recipe, const Value& x, const Value
   const Value a = build.apply(Fn::conjugate, {build.cast(x, recipe.value)});
   const Value b = build.cast(y, recipe.value);
   if (recipe.pairs) return build.concat(a, b, recipe.value, 2);
+  // The type holds any product, where `apply` would work in 64 bits.
+  if (is_integral(recipe.value))
+    return build.emit({Instruction::Kind::apply, recipe.value, a.id, b.id, -1, Fn::multiply});
   return build.cast(build.apply(Fn::multiply, {a, b}), recipe.value);
 }
 

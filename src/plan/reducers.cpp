@@ -40,6 +40,7 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
                     {kDTypeOf<Result>},
                     R::kIndexed,
                     R::kOrdered,
+                    R::kPads,
                     R::kLongLeaves,
                     R::kScans,
                     R::kRunning,
@@ -65,7 +66,9 @@ const ReducerInfo& find_reducer(std::string_view name) {
   static const auto& catalogue = *new std::vector([] {
     std::vector<ReducerInfo> entries;
 #define TENFOLD_X(R) enter<R>(entries, #R);
-    TENFOLD_VECTOR_REDUCERS(TENFOLD_X)
+    TENFOLD_SUMS(TENFOLD_X)
+    TENFOLD_EXTREMES(TENFOLD_X)
+    TENFOLD_STATISTICS(TENFOLD_X)
     TENFOLD_PLAIN_REDUCERS(TENFOLD_X)
 #undef TENFOLD_X
     return entries;

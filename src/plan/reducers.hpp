@@ -14,32 +14,37 @@
   X(R<KoalaBear>) X(R<BabyBear>) X(R<Mersenne31>) X(R<Goldilocks>) X(R<KoalaBear4>)        \
   X(R<BabyBear4>) X(R<CM31>) X(R<QM31>) X(R<Goldilocks2>)
 
-// Those that the CPU compiles for each instruction set.
-#define TENFOLD_VECTOR_REDUCERS(X)                                                         \
-  TENFOLD_FOR_FLOATS(X, Sum) X(Sum<i8>) X(Sum<u8>) X(Sum<i16>) X(Sum<u16>) X(Sum<i32>)     \
-  X(Sum<u32>) X(Sum<i64>) X(Sum<u64>) X(Sum<KoalaBear>) X(Sum<BabyBear>)                   \
-  X(Sum<Mersenne31>) X(Sum<Goldilocks>) TENFOLD_FOR_FLOATS(X, Mean)                        \
-  TENFOLD_FOR_REALS(X, Product) TENFOLD_FOR_REALS(X, Norm3) X(WholeMoments<i32>)           \
-  X(CountedSum<i16>) X(CountedSum<i32>)                                                    \
-  TENFOLD_FOR_REALS(X, CountedMean) X(Moments<i64>)                                        \
-  TENFOLD_FOR_REALS(X, SoftmaxTerms) X(CoarseSoftmaxTerms<f32>)                            \
-  TENFOLD_FOR_ORDERED(X, Min) TENFOLD_FOR_ORDERED(X, Max) TENFOLD_FOR_ORDERED(X, ArgMin)   \
-  TENFOLD_FOR_ORDERED(X, ArgMax) X(MinMax<f32>) X(MinWithIndex<f32>) X(MaxWithIndex<f32>)  \
-  TENFOLD_FOR_REALS(X, Moments) TENFOLD_FOR_REALS(X, Norm2) TENFOLD_FOR_REALS(X, LogSumExp) \
-  X(CoarseLogSumExp<f32>) TENFOLD_FOR_REALS(X, CertifiedSum) X(CertifiedSum<Pair<f64>>)
+#define TENFOLD_FOR_NARROW(X, R) X(R<i8>) X(R<u8>) X(R<i16>) X(R<u16>)
+#define TENFOLD_FOR_SIGNED(X, R) TENFOLD_FOR_REALS(X, R) X(R<i32>) X(R<i64>)
 
-#define TENFOLD_FOR_WIDE(X, R) X(R<f64>) X(R<i32>) X(R<i64>) X(R<u64>)
+// Those that the CPU compiles for each instruction set, in three lists that build side by side.
+#define TENFOLD_SUMS(X)                                                                    \
+  TENFOLD_FOR_FLOATS(X, Sum) TENFOLD_FOR_NARROW(X, Sum) X(Sum<i32>) X(Sum<u32>)            \
+  X(Sum<i64>) X(Sum<u64>) X(Sum<KoalaBear>) X(Sum<BabyBear>) X(Sum<Mersenne31>)            \
+  X(Sum<Goldilocks>) X(CountedSum<i16>) X(CountedSum<i32>) TENFOLD_FOR_FLOATS(X, Mean)     \
+  TENFOLD_FOR_FLOATS(X, CountedMean) TENFOLD_FOR_REALS(X, CertifiedSum)                    \
+  X(CertifiedSum<Pair<f64>>) X(CertifiedSum<c64>) TENFOLD_FOR_REALS(X, CountedCertifiedSum)
+#define TENFOLD_EXTREMES(X)                                                                \
+  TENFOLD_FOR_ORDERED(X, Min) TENFOLD_FOR_ORDERED(X, Max) TENFOLD_FOR_SIGNED(X, MinMax)    \
+  TENFOLD_FOR_NARROW(X, Min) TENFOLD_FOR_NARROW(X, Max) TENFOLD_FOR_NARROW(X, MinMax)      \
+  TENFOLD_FOR_ORDERED(X, ArgMin) TENFOLD_FOR_ORDERED(X, ArgMax)                            \
+  TENFOLD_FOR_SIGNED(X, MinWithIndex) TENFOLD_FOR_SIGNED(X, MaxWithIndex)
+#define TENFOLD_STATISTICS(X)                                                              \
+  TENFOLD_FOR_REALS(X, Product) X(Product<c64>) X(Product<u64>)                            \
+  TENFOLD_FOR_REALS(X, Moments) X(Moments<c64>) X(Moments<i64>) X(WholeMoments<u8>)        \
+  X(WholeMoments<i32>) TENFOLD_FOR_REALS(X, Norm2) X(Norm2<c64>) TENFOLD_FOR_REALS(X, Norm3) \
+  TENFOLD_FOR_REALS(X, LogSumExp) X(CoarseLogSumExp<f32>)                                  \
+  TENFOLD_FOR_REALS(X, SoftmaxTerms) X(CoarseSoftmaxTerms<f32>)
+
 // Those that it compiles once, being rare or having little to gain.
 #define TENFOLD_PLAIN_REDUCERS(X)                                                          \
   X(Sum<KoalaBear4>) X(Sum<BabyBear4>) X(Sum<CM31>) X(Sum<QM31>) X(Sum<Goldilocks2>)       \
-  X(CountedMean<c64>) X(CountedMean<c128>) X(Product<u64>) X(Product<c128>)                \
-  X(Product<c64>) X(Moments<u64>) TENFOLD_FOR_REALS(X, Norm4)                              \
-  X(Only<u32>) X(Only<u64>) X(Only<c128>)                                                  \
-  TENFOLD_FOR_FIELDS(X, Product) TENFOLD_FOR_WIDE(X, MinMax)                               \
-  TENFOLD_FOR_WIDE(X, MinWithIndex) TENFOLD_FOR_WIDE(X, MaxWithIndex) X(Moments<c64>)      \
-  X(Moments<c128>) X(NormP<f64>) X(CertifiedSum<c64>) X(CertifiedSum<c128>)                \
-  X(CertifiedSum<Pair<c128>>) TENFOLD_FOR_FLOATS(X, CountedCertifiedSum)                   \
-  TENFOLD_FOR_FLOATS(X, ExactSum) X(ExactSum<Pair<f64>>) X(ExactSum<Pair<c128>>)
+  X(Product<c128>) TENFOLD_FOR_FIELDS(X, Product) X(Moments<u64>) X(Moments<c128>)         \
+  TENFOLD_FOR_REALS(X, Norm4) X(NormP<f64>) X(Only<u32>) X(Only<u64>) X(Only<c128>)        \
+  X(MinMax<u64>) X(MinWithIndex<u64>) X(MaxWithIndex<u64>)                                 \
+  X(CertifiedSum<c128>) X(CertifiedSum<Pair<c128>>) X(CountedCertifiedSum<c64>)            \
+  X(CountedCertifiedSum<c128>) TENFOLD_FOR_FLOATS(X, ExactSum) X(ExactSum<Pair<f64>>)      \
+  X(ExactSum<Pair<c128>>)
 // clang-format on
 
 namespace tenfold {
@@ -59,6 +64,7 @@ struct ReducerInfo {
   std::array<DType, 2> results;
   bool indexed;
   bool ordered;
+  bool pads;
   bool long_leaves;
   bool scans;
   bool running;

@@ -80,6 +80,8 @@ class Strip {
       TENFOLD_CASES(keep_unless, hn::IfThenElse(is_false(link.condition, i), x, y));
       case code_of(exp, Form::one_single):
         return exponentiate();
+      case code_of(absolute, Form::one_single):
+        return each([&](int i) TENFOLD_LAMBDA { x_[i] = hn::Abs(x_[i]); });
       case code_of(canonical, Form::one_single):
         return each([&](int i) TENFOLD_LAMBDA {
           x_[i] = hn::IfThenElse(hn::IsNaN(x_[i]), hn::Set(Floats{}, quiet_nan<f32>()), x_[i]);

@@ -1,7 +1,5 @@
-// The loops of expressions: functions, conversions and strided copies, for every instruction set.
+// The loops of expressions: functions and conversions, for every instruction set.
 #include "cpu/kernels/targets.hpp"
-
-#include <cstring>
 
 #include "cpu/kernels.hpp"
 #include "math/functions.hpp"
@@ -59,17 +57,38 @@ struct Canonical {
   }
 };
 
-/// Compilers do not vectorise with the hardware's f16 conversion on their own.
-void widen_f16(char* out, const char* in, const char* b, const char* c, i64 count) {
-  const hn::ScalableTag<f32> wide;
-  const hn::Rebind<hwy::float16_t, decltype(wide)> narrow;
+/// Compilers do not vectorise with the hardware's f16 conversion on their own. It serves float8 too:
+/// an e5m2 is the upper half of an f16, and an e4m3 fits in one that is 256 times too small.
+template <class T>
+void widen(char* out, const char* in, const char* b, const char* c, i64 count) {
+  const hn::ScalableTag<i16> words;
+  const hn::Half<decltype(words)> half;
+  const hn::Rebind<f32, decltype(half)> wide;
   const auto lanes = static_cast<i64>(hn::Lanes(wide));
   i64 i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    const auto halves = hn::LoadU(narrow, reinterpret_cast<const hwy::float16_t*>(in) + i);
-    hn::StoreU(hn::PromoteTo(wide, halves), wide, reinterpret_cast<f32*>(out) + i);
+  for (; i + 2 * lanes <= count; i += 2 * lanes) {
+    hn::Vec<decltype(words)> codes;
+    if constexpr (kSame<T, f16>) {
+      codes = hn::LoadU(words, reinterpret_cast<const i16*>(in) + i);
+    } else {
+      const hn::Rebind<i8, decltype(words)> bytes;
+      codes = hn::PromoteTo(words, hn::LoadU(bytes, reinterpret_cast<const i8*>(in) + i));
+      codes = hn::ShiftLeft<kSame<T, e5m2> ? 8 : 7>(codes);
+    }
+    if constexpr (kSame<T, e4m3>) {  // The exponent's top bit is set only for NaN, by a carry.
+      const auto top = hn::Set(words, 0x4000);
+      codes = hn::AndNot(top, codes);
+      codes = hn::Or(codes, hn::And(top, hn::Add(codes, hn::Set(words, 0x80))));
+    }
+    const auto put = [&](auto some, i64 place) TENFOLD_LAMBDA {
+      auto x = hn::PromoteTo(wide, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(wide)>{}, some));
+      if constexpr (kSame<T, e4m3>) x = hn::Mul(x, hn::Set(wide, 256));
+      hn::StoreU(x, wide, reinterpret_cast<f32*>(out) + place);
+    };
+    put(hn::LowerHalf(half, codes), i);
+    put(hn::UpperHalf(half, codes), i + lanes);
   }
-  loop<Conversion<f32>, f16>(out + 4 * i, in + 2 * i, b, c, count - i);
+  loop<Conversion<f32>, T>(out + sizeof(f32) * i, in + sizeof(T) * i, b, c, count - i);
 }
 
 template <class T>
@@ -79,7 +98,7 @@ template <class Function>
 ElementLoop function_loop(DType dtype, bool scales) {
   return visit(dtype, [&]<class T>(T /*tag*/) -> ElementLoop {
     constexpr FunctionInfo kFunction = kFunctions[static_cast<int>(Function::kFn)];
-    constexpr bool kWorking = !Small<T> && (!Integer<T> || sizeof(T) == 8);
+    constexpr bool kWorking = !Small<T> && (!Integer<T> || sizeof(T) == 8 || Function::kFn == Fn::multiply);
     if constexpr (!kWorking || !kFunction.takes(kInfo<T>.kind)) {
       return nullptr;
     } else if constexpr (Function::kFn == Fn::identity) {
@@ -97,7 +116,11 @@ ElementLoop function_loop(DType dtype, bool scales) {
 }
 
 ElementLoop conversion_loop(DType from, DType to) {
-  if (kPromotesHalves && from == DType::float16 && to == DType::float32) return widen_f16;
+  if (kPromotesHalves && to == DType::float32) {
+    if (from == DType::float16) return widen<f16>;
+    if (from == DType::float8_e4m3fn) return widen<e4m3>;
+    if (from == DType::float8_e5m2) return widen<e5m2>;
+  }
   return visit(from, [&]<class From>(From /*tag*/) {
     return visit(to, []<class To>(To /*tag*/) -> ElementLoop {
       if constexpr (converts_directly(kInfo<From>, kDTypeOf<From>, kInfo<To>, kDTypeOf<To>)) {
@@ -107,51 +130,6 @@ ElementLoop conversion_loop(DType from, DType to) {
       }
     });
   });
-}
-
-template <class T, int kStride>
-void gather(char* to, const char* from, i64 count) {
-#pragma GCC ivdep
-  for (i64 i = 0; i < count; ++i) {
-    T value;
-    std::memcpy(&value, from + i * kStride * sizeof(T), sizeof(T));
-    std::memcpy(to + i * sizeof(T), &value, sizeof(T));
-  }
-}
-
-template <class T>
-void copy_as(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count) {
-  constexpr i64 kSize = sizeof(T);
-  if (to_stride == kSize) {
-    // With a constant stride, the compiler loads whole vectors and shuffles them.
-    if (from_stride == 0) return gather<T, 0>(to, from, count);
-    if (from_stride == 2 * kSize) return gather<T, 2>(to, from, count);
-    if (from_stride == 3 * kSize) return gather<T, 3>(to, from, count);
-    if (from_stride == 4 * kSize) return gather<T, 4>(to, from, count);
-  }
-#pragma GCC unroll 4
-  for (i64 i = 0; i < count; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, kSize);
-}
-
-void copy(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count, int size) {
-  if (to_stride == size && from_stride == size) {
-    std::memcpy(to, from, count * size);
-    return;
-  }
-  switch (size) {
-    case 1:
-      return copy_as<u8>(to, to_stride, from, from_stride, count);
-    case 2:
-      return copy_as<u16>(to, to_stride, from, from_stride, count);
-    case 4:
-      return copy_as<u32>(to, to_stride, from, from_stride, count);
-    case 8:
-      return copy_as<u64>(to, to_stride, from, from_stride, count);
-    case 16:
-      return copy_as<Array<u64, 2>>(to, to_stride, from, from_stride, count);
-    default:
-      for (i64 i = 0; i < count; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, size);
-  }
 }
 
 void count_up(i64* to, i64 first, i64 step, i64 count) {
@@ -172,7 +150,6 @@ ElementLoop find_element_loop(const Instructions& code, const Instruction& step)
   return nullptr;
 }
 
-CopyLoop find_copy_loop() { return copy; }
 CountLoop find_count_loop() { return count_up; }
 
 }  // namespace tenfold::cpu::HWY_NAMESPACE
@@ -182,13 +159,11 @@ HWY_AFTER_NAMESPACE();
 namespace tenfold::cpu {
 
 HWY_EXPORT(find_element_loop);
-HWY_EXPORT(find_copy_loop);
 HWY_EXPORT(find_count_loop);
 
 ElementLoop element_loop(const Instructions& code, const Instruction& step) {
   return HWY_DYNAMIC_DISPATCH(find_element_loop)(code, step);
 }
-CopyLoop copy_loop() { return HWY_DYNAMIC_DISPATCH(find_copy_loop)(); }
 CountLoop count_loop() { return HWY_DYNAMIC_DISPATCH(find_count_loop)(); }
 
 }  // namespace tenfold::cpu

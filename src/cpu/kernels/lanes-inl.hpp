@@ -21,26 +21,52 @@ namespace tenfold::cpu::HWY_NAMESPACE {
 inline constexpr bool kPromotesHalves =
     HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR;
 
+/// `chosen` where `mask` is all ones, and `other` where it is zero. Given a plain selection, GCC
+/// makes stores conditional, with a branch for each, and so keeps leaves out of the registers.
+template <class T, class Mask>
+TENFOLD_INLINE T blend(Mask mask, T chosen, T other) {
+  if constexpr (__is_class(T)) {
+    [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) TENFOLD_LAMBDA {
+      ((member<kIndex>(chosen) = blend(mask, member<kIndex>(chosen), member<kIndex>(other))), ...);
+    }(MemberNumbers<T>{});
+    return chosen;
+  } else {
+    const auto changes = (bits(chosen) ^ bits(other)) & static_cast<Bits<T>>(mask);
+    return bit_cast<T>(static_cast<Bits<T>>(bits(other) ^ changes));
+  }
+}
+
 /// Leaves of `kLanes` adjacent positions, whose planes become vectors.
 template <class R, int kLanes>
 class Lanes {
  public:
   using Value = typename R::Value;
   using Leaf = typename R::Leaf;
+  using Mask = hwy::SignedFromSize<alignof(Value)>;
 
   TENFOLD_INLINE explicit Lanes(const Leaf& empty) {
     for_each_lane([&](int lane) TENFOLD_LAMBDA { leaves().set(lane, empty); });
   }
 
-  /// Applies `step(leaf, x)` in each lane that `keeps(lane)`.
-  template <class Stored, class Keeps, class Step>
-  TENFOLD_INLINE void feed(const Stored* row, Keeps keeps, Step step) {
-    alignas(64) Value wide[kLanes];
-    const Value* const values = widen(row, wide);
-    for_each_lane([&](int lane) TENFOLD_LAMBDA {
-      Leaf leaf = leaves().get(lane);
-      step(leaf, values[lane]);
-      leaves().set(lane, leaf, keeps(lane));
+  /// Applies `step(leaf, x)` in every lane.
+  template <class Stored, class Step>
+  TENFOLD_INLINE void feed(const Stored* row, Step step) {
+    update(row, [&](Leaf& leaf, Value x, int /*lane*/) TENFOLD_LAMBDA { step(leaf, x); });
+  }
+  /// The same where both flags are not zero.
+  template <class Stored, class Step>
+  TENFOLD_INLINE void feed(const Stored* row, const u8* flags, const u8* inside, Step step) {
+    const Array<Mask, kLanes> masks = masks_of(flags, inside);
+    update(row, [&](Leaf& leaf, Value x, int lane) TENFOLD_LAMBDA {
+      if constexpr (requires { R::neutral(); }) {
+        step(leaf, blend(masks[lane], x, R::neutral()));
+      } else if constexpr (kLanes == 1) {
+        if (masks[lane] != 0) step(leaf, x);
+      } else {
+        Leaf fed = leaf;
+        step(fed, x);
+        leaf = blend(masks[lane], fed, leaf);
+      }
     });
   }
 
@@ -54,12 +80,46 @@ class Lanes {
   }
 
  private:
-  TENFOLD_INLINE PlanesOf<Leaf, (kLanes > 1)> leaves() { return {memory_, kLanes}; }
+  TENFOLD_INLINE Planes<Leaf, (kLanes > 1)> leaves() { return {memory_, kLanes}; }
+
+  template <class Stored, class Step>
+  TENFOLD_INLINE void update(const Stored* row, Step step) {
+    alignas(64) Value wide[kLanes];
+    const Value* const values = widen(row, wide);
+    for_each_lane([&](int lane) TENFOLD_LAMBDA {
+      Leaf leaf = leaves().get(lane);
+      step(leaf, values[lane], lane);
+      leaves().set(lane, leaf);
+    });
+  }
+
+  /// `inside` is all ones or zero.
+  TENFOLD_INLINE static Array<Mask, kLanes> masks_of(const u8* flags, const u8* inside) {
+    Array<Mask, kLanes> masks;
+    if constexpr (kLanes == 1) {
+      masks[0] = (*flags & *inside) != 0 ? -1 : 0;
+    } else {
+      const hn::CappedTag<Mask, kLanes> tag;
+      const hn::Rebind<i8, decltype(tag)> bytes;
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < kLanes; i += hn::Lanes(tag)) {
+        const auto both = hn::And(hn::LoadU(bytes, reinterpret_cast<const i8*>(flags) + i),
+                                  hn::LoadU(bytes, reinterpret_cast<const i8*>(inside) + i));
+        const auto narrow = hn::VecFromMask(bytes, hn::Ne(both, hn::Zero(bytes)));
+        if constexpr (sizeof(Mask) == 1) {
+          hn::StoreU(narrow, tag, masks.items + i);
+        } else {
+          hn::StoreU(hn::PromoteTo(tag, narrow), tag, masks.items + i);
+        }
+      }
+    }
+    return masks;
+  }
 
   /// Loops of one vector each, which vectorise to straight code whose planes stay in registers.
   template <class Step>
   TENFOLD_INLINE static void for_each_lane(Step step) {
-    constexpr int kVector = std::clamp<int>(HWY_MAX_BYTES / sizeof(Value), 1, kLanes);
+    constexpr int kVector = std::clamp<int>(HWY_MAX_BYTES / alignof(Value), 1, kLanes);
 #pragma GCC unroll 8
     for (int first = 0; first < kLanes; first += kVector) {
 #pragma GCC ivdep

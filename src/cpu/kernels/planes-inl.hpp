@@ -63,18 +63,11 @@ struct Planes {
                           TENFOLD_LAMBDA { member = plane<Member>(offset)[i]; });
     return x;
   }
-  /// A selection in place of a branch, which would not vectorise.
-  TENFOLD_INLINE void set(i64 i, T x, bool changes = true) const {
-    for_each_plane(x, [&]<class Member>(const Member& member, int offset) TENFOLD_LAMBDA {
-      const Member before = plane<Member>(offset)[i];
-      plane<Member>(offset)[i] = changes ? member : before;
-    });
+  TENFOLD_INLINE void set(i64 i, T x) const {
+    for_each_plane(x, [&]<class Member>(const Member& member, int offset)
+                          TENFOLD_LAMBDA { plane<Member>(offset)[i] = member; });
   }
 };
-
-/// Complex numbers add part by part just as they lie, so planes would only cost them shuffles.
-template <class T, bool kVectorises>
-using PlanesOf = Planes<T, kVectorises && !IsComplex<T>>;
 
 }  // namespace tenfold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -27,13 +27,24 @@ ReducerLoops reducer_loops() {
     loops.members.push_back({offset, sizeof member});
   });
   if constexpr (kVectorises && kSame<typename R::Value, f32> && kPromotesHalves) {
-    loops.fold_f16 = Fold::template fold_groups<f16>;
-    loops.fold_bf16 = Fold::template fold_groups<bf16>;
+    loops.fold_f16 = Fold::template fold_groups<f16, false>;
+    loops.fold_bf16 = Fold::template fold_groups<bf16, false>;
   }
   return loops;
 }
 
 }  // namespace tenfold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+
+/// The x86 baseline serves only old processors, so it takes the form that compiles quickly.
+#define TENFOLD_LOOPS_IF_NAMED(R) \
+  if (name == #R) return reducer_loops<R, HWY_TARGET != HWY_SSE2>();
+#define TENFOLD_FIND_LOOPS(function, LIST) \
+  namespace tenfold::cpu::HWY_NAMESPACE { \
+  ReducerLoops function(std::string_view name) { \
+    LIST(TENFOLD_LOOPS_IF_NAMED) \
+    return {}; \
+  } \
+  }
 
 #endif

@@ -17,11 +17,11 @@ namespace tenfold::cpu::HWY_NAMESPACE {
 template <class R, bool kVectorises>
 struct StateLoops {
   using State = typename R::State;
-  using States = PlanesOf<State, kVectorises>;
+  using States = Planes<State, kVectorises>;
 
   TENFOLD_INLINE static States planes(StateArray array) { return {array.memory, array.capacity}; }
 
-  static constexpr int kPairs = HWY_MAX_BYTES / 4;
+  static constexpr int kPairs = HWY_MAX_BYTES / lesser<int>(alignof(State), 4);
 
   /// Merges `kPairs` pairs of neighbours. Left to itself, the compiler picks slower shuffles.
   TENFOLD_INLINE static void merge_pairs(States states, i64 from, i64 to) {
@@ -92,7 +92,7 @@ struct StateLoops {
       }
       return undecided != 0;
     };
-    if constexpr (requires { R::shortcut; }) {
+    if constexpr (requires { R::shortcut(R::identity(), arguments); }) {
       if (!finish_all([&](const State& state)
                           TENFOLD_LAMBDA { return R::shortcut(state, arguments); }))
         return false;

@@ -1,0 +1,21 @@
+// Extremes and their places, for every instruction set.
+#include "cpu/kernels/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/extremes.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/kernels/reducer_loops-inl.hpp"
+
+TENFOLD_FIND_LOOPS(find_in_extremes, TENFOLD_EXTREMES)
+
+#if HWY_ONCE
+namespace tenfold::cpu {
+
+HWY_EXPORT(find_in_extremes);
+ReducerLoops loops_of_extremes(std::string_view name) {
+  return HWY_DYNAMIC_DISPATCH(find_in_extremes)(name);
+}
+
+}  // namespace tenfold::cpu
+#endif

@@ -1,0 +1,21 @@
+// Sums and means, for every instruction set.
+#include "cpu/kernels/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/sums.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/kernels/reducer_loops-inl.hpp"
+
+TENFOLD_FIND_LOOPS(find_in_sums, TENFOLD_SUMS)
+
+#if HWY_ONCE
+namespace tenfold::cpu {
+
+HWY_EXPORT(find_in_sums);
+ReducerLoops loops_of_sums(std::string_view name) {
+  return HWY_DYNAMIC_DISPATCH(find_in_sums)(name);
+}
+
+}  // namespace tenfold::cpu
+#endif
