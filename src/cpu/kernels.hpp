@@ -20,6 +20,14 @@ struct StateArray {
   i64 capacity;
 };
 
+/// Cache lines that are prefetched a few at a time, as a loop works on other data. All at once, they
+/// would stall it until most had come.
+struct Backlog {
+  const char* const* next = nullptr;
+  const char* const* end = nullptr;
+  i64 step = 0;  ///< For each row of a group of lanes.
+};
+
 /// `outer` by `width` leaves of `count` values. Values are contiguous along `width`.
 struct Leaves {
   const char* values = nullptr;
@@ -43,6 +51,7 @@ struct Leaves {
   i64 index_per_slot;
   const i64* index_per_lane;
   i64 ahead = 0;  ///< Bytes from a value to one that is worth prefetching with it.
+  Backlog* backlog = nullptr;
 };
 
 /// Writes each leaf's state, or adds the leaf to it if the reducer is a running one.

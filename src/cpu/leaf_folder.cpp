@@ -12,6 +12,9 @@ constexpr i64 kRowPrefetchBytes = 512;
 /// While a run this short is folded, the whole of the next is fetched.
 constexpr i64 kShortRunBytes = 64 << 10;
 
+constexpr i64 kCacheLine = 64;
+constexpr i64 kMostListed = 2048;
+
 constexpr LeafFolder::Span kOne{1, nullptr, 1};
 
 }  // namespace
@@ -22,6 +25,7 @@ LeafFolder::LeafFolder(const Schedule& schedule, const Frame& frame, const State
       frame_(frame),
       states_(states),
       map_(schedule.map, frame.run, carver),
+      list_(carver.take<const char*>(schedule.streams ? kMostListed : 0)),
       functor_values_(carver.take(frame.run.functor != nullptr
                                       ? schedule.block * frame.run.functor->width *
                                             info(frame.run.functor->dtype).size
@@ -147,6 +151,7 @@ void LeafFolder::fold_mapped(const Block& block) {
   for (int i = 0; i < s_.phase.width(); ++i) {
     const Channel& channel = s_.channels[i];
     Leaves leaves = leaves_of(block, i);
+    leaves.backlog = &backlog_;
     const Strided values = map_.rows(channel.value);
     leaves.values = values.first;
     std::tie(leaves.outer_stride, leaves.slot_stride) = strides(values);
@@ -172,6 +177,7 @@ void LeafFolder::fold_across(const Block& block) {
     const Strided values = map_.padded_rows(channel.value);
     const Strided keep = channel.keep >= 0 ? map_.padded_rows(channel.keep) : Strided{};
     Leaves leaves = leaves_of(block, i);
+    leaves.backlog = &backlog_;
     leaves.last_width = leaves.width;
     leaves.outer_stride = values.down;
     leaves.slot_stride = positions * values.down;
@@ -194,16 +200,19 @@ void LeafFolder::fold_across(const Block& block) {
 
 void LeafFolder::map(const Cursor& cursor, const Sheet& sheet) {
   const i64 width = sheet.columns.count;
+  listed_ = 0;
   map_.run(sheet.height, width, [&](const Instruction& step, char* room) {
     if (step.kind == Instruction::Kind::operand)
       return load(cursor.at[step.a], sheet, step.a, room);
     call_functor(step, sheet.height * width, room);
     return Strided{room, width * step.size(), step.size()};
   });
+  if (listed_ != 0)
+    backlog_ = {list_, list_ + listed_, ceil_div(listed_ * s_.loops.lanes, sheet.height * width)};
 }
 
 /// Leaves an operand where it is if its rows are a stride apart, and otherwise copies it.
-Strided LeafFolder::load(const char* first, const Sheet& sheet, int operand, char* room) const {
+Strided LeafFolder::load(const char* first, const Sheet& sheet, int operand, char* room) {
   const Operand& source = s_.phase.operands[operand];
   const int size = info(source.dtype).size;
   const i64 width = sheet.columns.count;
@@ -222,7 +231,7 @@ Strided LeafFolder::load(const char* first, const Sheet& sheet, int operand, cha
   }
   if (minors == 1 || sheet.major.count == 1 || major == minors * minor) {
     const Strided rows{first, minors == 1 ? major : minor, along};
-    prefetch(rows, sheet.height, width, size);
+    look_ahead(rows, sheet.height, width, size);
     return rows;
   }
   // A copy for each step of one of the two spans. A transposition needs the other contiguous.
@@ -232,29 +241,31 @@ Strided LeafFolder::load(const char* first, const Sheet& sheet, int operand, cha
     const i64 row = by_minor ? i : i * minors;
     const i64 height =
         by_minor ? ceil_div(sheet.height - i, minors) : std::min(minors, sheet.height - row);
-    prefetch(from, height, width, size);
+    look_ahead(from, height, width, size);
     s_.map.copy_block({room + row * dense.down, dense.down * (by_minor ? minors : 1), size}, from,
                       height, width, size);
   }
   return dense;
 }
 
-/// Fetches what a later block will want: as many rows again, or else the next piece of these.
-void LeafFolder::prefetch(Strided rows, i64 height, i64 width, int size) const {
+/// Lists what a later block will want: as many rows again, or else the next piece of these.
+void LeafFolder::look_ahead(Strided rows, i64 height, i64 width, int size) {
   if (rows.along != size && rows.down == size) {
     std::swap(rows.down, rows.along);
     std::swap(height, width);
   }
-  if (rows.along != size) return;
+  if (!s_.streams || rows.along != size) return;
   i64 bytes = width * size;
-  if (rows.down == 0 || height == 1) height = 1;
-  else if (rows.down >= 0 && rows.down <= bytes + 64) bytes += (std::exchange(height, 1) - 1) * rows.down;
-  const bool sideways = std::abs(rows.down) > kWideBytes && s_.tree.leaves_per_run() == 1 && s_.pieces > 1;
-  const i64 ahead = height == 1 || sideways ? std::max(sideways ? 0 : kPrefetchBytes, bytes)
-                                            : std::max(kPrefetchBytes, height * rows.down);
-  for (i64 row = 0; row < height; ++row) {
-    for (i64 byte = 0; byte < bytes; byte += 64)
-      __builtin_prefetch(rows.first + row * rows.down + ahead + byte, 0, 2);
+  if (rows.down >= 0 && rows.down <= bytes + kCacheLine)
+    bytes += (std::exchange(height, 1) - 1) * rows.down;
+  const bool sideways =
+      height > 1 && rows.down > kWideBytes && s_.tree.leaves_per_run() == 1 && s_.pieces > 1;
+  const i64 ahead = sideways ? std::max(kRowPrefetchBytes, bytes)
+                             : std::max(kPrefetchBytes, height > 1 ? height * rows.down : bytes);
+  const i64 lines = ceil_div(bytes, kCacheLine);
+  for (i64 row = 0; row < height && listed_ + lines <= kMostListed; ++row, listed_ += lines) {
+    const char* const first = rows.first + row * rows.down + ahead;
+    for (i64 i = 0; i < lines; ++i) list_[listed_ + i] = first + i * kCacheLine;
   }
 }
 

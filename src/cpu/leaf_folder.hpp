@@ -82,14 +82,17 @@ class LeafFolder {
   void fold_ragged(const Block& block);
   void fold_mapped(const Block& block);
   void map(const Cursor& cursor, const Sheet& sheet);
-  Strided load(const char* first, const Sheet& sheet, int operand, char* room) const;
-  void prefetch(Strided rows, i64 height, i64 width, int size) const;
+  Strided load(const char* first, const Sheet& sheet, int operand, char* room);
+  void look_ahead(Strided rows, i64 height, i64 width, int size);
   void call_functor(const Instruction& step, i64 count, char* room);
 
   const Schedule& s_;
   const Frame& frame_;
   States states_;
   Interpreter map_;
+  const char** list_;  ///< Of the backlog.
+  i64 listed_ = 0;
+  Backlog backlog_;
   char* functor_values_;
   std::byte* functor_arguments_;  ///< A copy, aligned for any type.
 };

@@ -30,8 +30,9 @@ constexpr i64 kFewestAcross = 8;
 /// The most elements in one leaf of all the lines that a loop takes across at once.
 constexpr i64 kMostAcross = 4 * kBlock;
 constexpr i64 kPage = 4096;
+constexpr i64 kCachedBytes = 512 << 10;
 
-i64 K(const char* name, i64 usual) { const char* v = std::getenv(name); return v ? std::atol(v) : usual; }
+i64 K(const char* name, i64 usual) { const int v = overrides().knobs[std::string_view("USLPWMFABHXYZ").find(name[1])]; return v > 0 ? v : v < 0 ? 0 : usual; }
 
 /// Whether the map does no more than make a 16-bit float an f32.
 bool only_widens(const Phase& phase) {
@@ -81,7 +82,7 @@ TreeRules rules_for(const Layout& layout, const ReducerInfo& reducer, const Redu
   return {.element_size = reducer.value_size,
           .ordered = reducer.ordered,
           .row_leaf = long_leaves ? math::kLongLeaf : math::kMaxLeaf,
-          .column_leaf = static_cast<int>(one_stream ? (long_leaves && dear_merges ? K("KL", math::kMaxLeaf) : reducer.pads ? K("KP", 8) : math::kMaxLeaf) : dear_merges ? K("KW", math::kMaxLeaf) : kStreams),
+          .column_leaf = static_cast<int>(one_stream ? (long_leaves && dear_merges ? K("KL", 64) : reducer.pads ? K("KP", 16) : math::kMaxLeaf) : dear_merges ? K("KW", 16) : kStreams),
           .stretched_leaf = 0,
           .line_bytes = line_bytes,
           .line_alignment = one_lane ? 1 : 16,
@@ -116,7 +117,7 @@ bool suits_across(const Tree& tree, const ReducerInfo& reducer, const ReducerLoo
 i64 block_of(const Phase& phase, const Tree& tree, i64 across) {
   int widest = 1;
   for (const Instruction& step : phase.map) widest = std::max(widest, step.size());
-  const i64 usual = K("KB", kBlock) * (tree.leaf() > math::kMaxLeaf ? 2 : 1) * std::max(4 / widest, 1);
+  const i64 usual = K("KB", 2 * kBlock) * (tree.leaf() > math::kMaxLeaf ? 2 : 1) * std::max(4 / widest, 1);
   return std::max<i64>(usual, std::bit_ceil(static_cast<u64>(across * leaf_elements(tree))));
 }
 
@@ -232,6 +233,7 @@ Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
   if (!across && (tree.position_stride(0) == stored || width == 1)) direct = in_place;
   if (!across && group > 1 && tree.line().back().reduced)
     neighbours = i64{1} << std::countr_zero(static_cast<u64>(tree.line().back().extent));
+  streams = layout.count * layout.outputs >= kCachedBytes / layout.element_size && K("KX", 1);
   burst = ceil_div(kBurstBytes, tree.leaf() * piece * stored);
   readable_bytes = bytes_if_readable(layout, stored);
 

@@ -40,6 +40,7 @@ struct Schedule {
   FoldLoop mapped;            ///< Reads the channels.
   /// Bytes from the first element to the end of the input, if all of them may be read; else 0.
   i64 readable_bytes = 0;
+  bool streams = false;  ///< The input is too large for the nearer caches.
   i64 piece = 1;
   i64 pieces = 1;
   i64 line_run = 1;  ///< Lines that are one stride apart. No tile spans two such runs.

@@ -14,6 +14,38 @@ struct Extreme : Monoid<Extreme<T, kLargest>, T> {
   TENFOLD_INLINE static T merge(T a, T b) { return extreme<kLargest>(a, b); }
 };
 
+/// A CPU compares a leaf's words as integers, which takes fewer and quicker instructions. A NaN is
+/// beyond the infinity of its sign.
+template <Real T, bool kLargest>
+  requires(!kOnGpu)
+struct Extreme<T, kLargest> : Monoid<Extreme<T, kLargest>, T> {
+  static constexpr bool kOrdered = false;
+  static constexpr bool kLongLeaves = true;
+  using Word = If<sizeof(T) == 4, i32, i64>;
+  struct Leaf {
+    Word highest;      ///< The largest number that is not negative, if there is one.
+    Bits<T> lowest;    ///< The smallest that is negative, if there is one.
+    Bits<T> nearest;   ///< To zero, and not negative if any is not.
+  };
+
+  TENFOLD_INLINE static T identity() { return kLargest ? lowest<T>() : highest<T>(); }
+  TENFOLD_INLINE static T neutral() { return identity(); }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) {
+    return {bit_cast<Word>(identity()), bits(identity()), bits(identity())};
+  }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
+    leaf = {larger(leaf.highest, bit_cast<Word>(x)), larger(leaf.lowest, bits(x)),
+            lesser(leaf.nearest, bits(x))};
+  }
+  TENFOLD_INLINE static T close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
+    const Bits<T> outer = kLargest ? static_cast<Bits<T>>(leaf.highest) : leaf.lowest;
+    const bool is_outer = (static_cast<Word>(outer) >= 0) == kLargest;
+    const bool nan = (leaf.highest > bit_cast<Word>(highest<T>())) | (leaf.lowest > bits(lowest<T>()));
+    return bit_cast<T>(nan ? ~Bits<T>{0} : is_outer ? outer : leaf.nearest);
+  }
+  TENFOLD_INLINE static T merge(T a, T b) { return extreme<kLargest>(a, b); }
+};
+
 /// The first index of the extreme, or of a NaN; -1 over no elements.
 template <class T, bool kLargest>
 struct Position : Reducer {

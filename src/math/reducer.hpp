@@ -117,6 +117,8 @@ struct Both : Reducer {
   static constexpr bool kLongLeaves = A::kLongLeaves && B::kLongLeaves;
   static constexpr bool kRunning = A::kRunning && B::kRunning;
   static constexpr bool kTentative = A::kTentative;
+  using First = A;
+  using Second = B;
   using Value = typename A::Value;
   using Leaf = Pair<typename A::Leaf, typename B::Leaf>;
   using State = Pair<typename A::State, typename B::State>;

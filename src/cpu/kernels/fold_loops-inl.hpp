@@ -66,7 +66,7 @@ struct FoldLoops {
   /// Lanes past the end of the row fold whatever follows in memory, and their states are dropped.
   template <class Stored, bool kFlags>
   TENFOLD_INLINE static void fold_group(const Leaves& leaves, LaneGroup group, i64 outer, i64 first,
-                                        const typename R::Leaf& empty) {
+                                        const typename R::Leaf& empty, Backlog& backlog) {
     constexpr i64 kBytes = kLanes * sizeof(Stored);
     const u8* const all = kLeadingFlags.data();
     const u8* const some = all + kMaxLanesAtOnce - group.last_width;
@@ -77,13 +77,17 @@ struct FoldLoops {
                         first * i64{sizeof(Stored)} * (dense ? leaves.count : 1);
 
     Lanes<R, kLanes> lanes(empty);
-    const auto pass = [&](int slot, bool prefetches, auto step) TENFOLD_LAMBDA {
+    const auto pass = [&]<bool kScan>(int slot, std::bool_constant<kScan>) TENFOLD_LAMBDA {
       const auto feed = [&](const char* row, auto... flags) TENFOLD_LAMBDA {
-        for (i64 byte = 0; prefetches && byte < kBytes; byte += 64)
-          __builtin_prefetch(ahead + byte, 0, 2);
-        if (prefetches) ahead += dense ? kBytes : leaves.slot_stride;
-        lanes.feed(reinterpret_cast<const Stored*>(row), flags...,
-                   [&](auto& leaf, Value x) TENFOLD_LAMBDA { step(leaf, x, slot); });
+        if constexpr (!kScan) {
+          for (i64 byte = 0; !kFlags && byte < kBytes; byte += 64)
+            __builtin_prefetch(ahead + byte, 0, 2);
+          ahead += dense ? kBytes : leaves.slot_stride;
+#pragma GCC unroll 1
+          for (i64 i = 0; backlog.next != backlog.end && i < backlog.step; ++i)
+            __builtin_prefetch(*backlog.next++, 0, 2);
+        }
+        lanes.template feed<kScan>(reinterpret_cast<const Stored*>(row), slot, flags...);
       };
       const auto flags = [&]() TENFOLD_LAMBDA { return keep + slot * leaves.keep_slot_stride; };
 #pragma GCC unroll 1
@@ -98,10 +102,9 @@ struct FoldLoops {
       if (group.last != nullptr) feed(group.last, kFlags ? flags() : all, some);
     };
     if constexpr (R::kScans) {
-      pass(R::kScansOne && !kFlags ? larger(group.whole - 1, 0) : 0, false,
-           [](auto& leaf, Value x, int /*slot*/) TENFOLD_LAMBDA { R::scan(leaf, x); });
+      pass(R::kScansOne && !kFlags ? larger(group.whole - 1, 0) : 0, std::true_type{});
     }
-    pass(0, true, [](auto& leaf, Value x, int slot) TENFOLD_LAMBDA { R::add(leaf, x, slot); });
+    pass(0, std::false_type{});
     lanes.close(Planes<State, kVectorises>{leaves.states.memory, leaves.states.capacity},
                 leaves.first_state + outer * leaves.states_pitch + first,
                 leaves.index + outer * leaves.index_per_outer,
@@ -113,6 +116,7 @@ struct FoldLoops {
     constexpr int kSize = sizeof(Stored);
     const Leaves leaves = given;  // Stores to states cannot alias a copy.
     const typename R::Leaf empty = R::start(arguments);
+    Backlog backlog = leaves.backlog != nullptr ? *leaves.backlog : Backlog{};
     alignas(64) char room[kLongLeaf * kLanes * kSize];
     for (i64 outer = 0; outer < leaves.outer; ++outer) {
       for (i64 first = 0; first < leaves.width; first += kLanes) {
@@ -129,9 +133,10 @@ struct FoldLoops {
           if (larger(top, last) + kLanes * kSize > leaves.readable_end) [[unlikely]]
             group = padded(group, kLanes * kSize, width * kSize, kSize, room);
         }
-        fold_group<Stored, kFlags>(leaves, group, outer, first, empty);
+        fold_group<Stored, kFlags>(leaves, group, outer, first, empty, backlog);
       }
     }
+    if (leaves.backlog != nullptr) *leaves.backlog = backlog;
   }
 
   static void fold(const Leaves& leaves, const Arguments& arguments) {

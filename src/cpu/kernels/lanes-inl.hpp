@@ -48,25 +48,16 @@ class Lanes {
     for_each_lane([&](int lane) TENFOLD_LAMBDA { leaves().set(lane, empty); });
   }
 
-  /// Applies `step(leaf, x)` in every lane.
-  template <class Stored, class Step>
-  TENFOLD_INLINE void feed(const Stored* row, Step step) {
-    update(row, [&](Leaf& leaf, Value x, int /*lane*/) TENFOLD_LAMBDA { step(leaf, x); });
+  template <bool kScan, class Stored>
+  TENFOLD_INLINE void feed(const Stored* row, int slot) {
+    update(row, [&](Leaf& leaf, Value x, int /*lane*/) TENFOLD_LAMBDA { step<R, kScan>(leaf, x, slot); });
   }
-  /// The same where both flags are not zero.
-  template <class Stored, class Step>
-  TENFOLD_INLINE void feed(const Stored* row, const u8* flags, const u8* inside, Step step) {
+  /// Only in the lanes where both flags are not zero.
+  template <bool kScan, class Stored>
+  TENFOLD_INLINE void feed(const Stored* row, int slot, const u8* flags, const u8* inside) {
     const Array<Mask, kLanes> masks = masks_of(flags, inside);
     update(row, [&](Leaf& leaf, Value x, int lane) TENFOLD_LAMBDA {
-      if constexpr (requires { R::neutral(); }) {
-        step(leaf, blend(masks[lane], x, R::neutral()));
-      } else if constexpr (kLanes == 1) {
-        if (masks[lane] != 0) step(leaf, x);
-      } else {
-        Leaf fed = leaf;
-        step(fed, x);
-        leaf = blend(masks[lane], fed, leaf);
-      }
+      step_where<R, kScan>(masks[lane], leaf, x, slot);
     });
   }
 
@@ -81,6 +72,26 @@ class Lanes {
 
  private:
   TENFOLD_INLINE Planes<Leaf, (kLanes > 1)> leaves() { return {memory_, kLanes}; }
+
+  template <class Part, bool kScan>
+  TENFOLD_INLINE static void step(typename Part::Leaf& leaf, Value x, int slot) {
+    kScan ? Part::scan(leaf, x) : Part::add(leaf, x, slot);
+  }
+  template <class Part, bool kScan>
+  TENFOLD_INLINE static void step_where(Mask mask, typename Part::Leaf& leaf, Value x, int slot) {
+    if constexpr (requires { Part::neutral(); }) {
+      step<Part, kScan>(leaf, blend(mask, x, Part::neutral()), slot);
+    } else if constexpr (requires { requires kSame<typename Part::First::Value, Value>; }) {
+      step_where<typename Part::First, kScan>(mask, leaf.first, x, slot);
+      step_where<typename Part::Second, kScan>(mask, leaf.second, x, slot);
+    } else if constexpr (kLanes == 1) {
+      if (mask != 0) step<Part, kScan>(leaf, x, slot);
+    } else {
+      typename Part::Leaf fed = leaf;
+      step<Part, kScan>(fed, x, slot);
+      leaf = blend(mask, fed, leaf);
+    }
+  }
 
   template <class Stored, class Step>
   TENFOLD_INLINE void update(const Stored* row, Step step) {
