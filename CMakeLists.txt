@@ -40,9 +40,9 @@ target_compile_definitions(tenfold_engine PRIVATE TENFOLD_VERSION="${PROJECT_VER
 target_compile_options(tenfold_engine PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -ffp-contract=off -fno-math-errno -fno-trapping-math)
 file(GLOB simd_sources src/cpu/kernels/*.cpp)
 # GCC would turn copying loops into memcpy, which forces vectors out of registers, and selections
-# into branches, which vectorise badly or not at all.
+# into branches, which vectorise badly or not at all. Nor would it lift a branch out of a long loop.
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS
-  "$<$<NOT:$<CONFIG:Debug>>:-O3>;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns;-fno-tree-pre;-fno-tree-sink>")
+  "$<$<NOT:$<CONFIG:Debug>>:-O3>;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns;-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps;--param=max-unswitch-insns=300>")
 # Parsing the standard library would be half of the build.
 set(standard_headers <algorithm> <complex> <filesystem> <functional> <map> <memory> <mutex> <optional>
     <span> <sstream> <string> <unordered_map> <vector>)

@@ -25,7 +25,13 @@ struct StateArray {
 struct Backlog {
   const char* const* next = nullptr;
   const char* const* end = nullptr;
-  i64 step = 0;  ///< For each row of a group of lanes.
+  i64 step = 1;  ///< For each row of a group of lanes. So many may be read past the end.
+
+  TENFOLD_INLINE void prefetch_some() {
+    const char* const* const stop = next + step;
+    do __builtin_prefetch(*next, 0, 2);
+    while (++next != stop);
+  }
 };
 
 /// `outer` by `width` leaves of `count` values. Values are contiguous along `width`.

@@ -14,6 +14,7 @@ constexpr i64 kShortRunBytes = 64 << 10;
 
 constexpr i64 kCacheLine = 64;
 constexpr i64 kMostListed = 2048;
+constexpr i64 kMostAtOnce = 16;
 
 constexpr LeafFolder::Span kOne{1, nullptr, 1};
 
@@ -25,7 +26,7 @@ LeafFolder::LeafFolder(const Schedule& schedule, const Frame& frame, const State
       frame_(frame),
       states_(states),
       map_(schedule.map, frame.run, carver),
-      list_(carver.take<const char*>(schedule.streams ? kMostListed : 0)),
+      list_(carver.take<const char*>(schedule.streams ? kMostListed + kMostAtOnce : 0)),
       functor_values_(carver.take(frame.run.functor != nullptr
                                       ? schedule.block * frame.run.functor->width *
                                             info(frame.run.functor->dtype).size
@@ -109,7 +110,7 @@ void LeafFolder::fold_in_place(const Block& block) const {
   leaves.outer_stride = block.outer.stride(0);
   leaves.slot_stride = block.slots.stride(0);
   leaves.readable_end = block.readable_end;
-  leaves.ahead = prefetch_distance(block);
+  leaves.ahead = s_.streams ? prefetch_distance(block) : 0;
   for (i64 done = 0; done < block.outer.count; done += s_.burst) {
     leaves.outer = std::min(s_.burst, block.outer.count - done);
     s_.direct(leaves, frame_.arguments);
@@ -208,7 +209,7 @@ void LeafFolder::map(const Cursor& cursor, const Sheet& sheet) {
     return Strided{room, width * step.size(), step.size()};
   });
   if (listed_ != 0)
-    backlog_ = {list_, list_ + listed_, ceil_div(listed_ * s_.loops.lanes, sheet.height * width)};
+    backlog_ = {list_, list_ + listed_, std::min(ceil_div(listed_ * s_.loops.lanes, sheet.height * width), kMostAtOnce)};
 }
 
 /// Leaves an operand where it is if its rows are a stride apart, and otherwise copies it.

@@ -27,7 +27,7 @@ struct Worker {
 class ReducePass final : public Pass {
  public:
   ReducePass(const Request& request, const Phase& phase, const Layout& layout)
-      : schedule_(phase, layout, make_tree(phase, layout).trimmed()),
+      : schedule_(request, phase, layout, make_tree(phase, layout).trimmed()),
         forced_splits_(overrides().splits),
         partial_bytes_(static_cast<i64>(
             std::min<std::size_t>(kMaxPartialBytes, request.problem.options.workspace_limit))) {}

@@ -179,12 +179,13 @@ Tree make_tree(const Phase& phase, const Layout& layout) {
   return shortens ? tree.with_leaf(math::kMaxLeaf) : tree;
 }
 
-Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
+Schedule::Schedule(const Request& request, const Phase& phase, const Layout& layout, Tree given)
     : phase(phase),
       layout(layout),
       reducer(*phase.reducer),
       loops(loops_of(reducer)),
       tree(std::move(given)),
+      streams(request.count * request.outputs >= K("KX", kCachedBytes) / layout.element_size),
       across(suits_across(tree, reducer, loops)),
       block(block_of(phase, tree, across ? loops.lanes : 0)),
       channels(direct_loop(phase, loops) != nullptr ? std::vector<Channel>{{0, -1}} : phase.channels),
@@ -224,7 +225,7 @@ Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
   }
   // Lines are folded one by one where each is a long stream of its own.
   together =
-      across || tree.leaves_per_run() == 1 || run_bytes < 4 * kWideBytes ? lines_per_tile : 1;
+      across || !streams || tree.leaves_per_run() == 1 || run_bytes < 4 * kWideBytes ? lines_per_tile : 1;
   batch = static_cast<i64>(
       std::min(std::bit_ceil(static_cast<u64>(leaves)),
                std::bit_floor(static_cast<u64>(std::max<i64>(1, lanes / 2 / (together * piece))))));
@@ -233,7 +234,6 @@ Schedule::Schedule(const Phase& phase, const Layout& layout, Tree given)
   if (!across && (tree.position_stride(0) == stored || width == 1)) direct = in_place;
   if (!across && group > 1 && tree.line().back().reduced)
     neighbours = i64{1} << std::countr_zero(static_cast<u64>(tree.line().back().extent));
-  streams = layout.count * layout.outputs >= kCachedBytes / layout.element_size && K("KX", 1);
   burst = ceil_div(kBurstBytes, tree.leaf() * piece * stored);
   readable_bytes = bytes_if_readable(layout, stored);
 

@@ -27,6 +27,7 @@ struct Schedule {
   const ReducerInfo& reducer;
   ReducerLoops loops;
   Tree tree;
+  bool streams;  ///< The whole input is too large for the nearer caches, and so is prefetched.
   /// SIMD lanes run across lines, because lines are too short. A tile's states are then
   /// [position][line], and otherwise [line][position].
   bool across;
@@ -40,7 +41,6 @@ struct Schedule {
   FoldLoop mapped;            ///< Reads the channels.
   /// Bytes from the first element to the end of the input, if all of them may be read; else 0.
   i64 readable_bytes = 0;
-  bool streams = false;  ///< The input is too large for the nearer caches.
   i64 piece = 1;
   i64 pieces = 1;
   i64 line_run = 1;  ///< Lines that are one stride apart. No tile spans two such runs.
@@ -56,7 +56,7 @@ struct Schedule {
   std::vector<i64> reduced_positions;  ///< Of one output, from its first.
   std::vector<i64> position_indices;   ///< What each position of a piece adds to an index.
 
-  Schedule(const Phase& phase, const Layout& layout, Tree given);
+  Schedule(const Request& request, const Phase& phase, const Layout& layout, Tree given);
   [[nodiscard]] Tile tile(i64 index) const;
   [[nodiscard]] i64 tile_of(i64 output) const;
   [[nodiscard]] i64 tile_states() const { return lines_per_tile * piece; }

@@ -160,6 +160,12 @@ struct CertifiedSum : Reducer {
     a.tail.add(b.tail);
     return a;
   }
+  TENFOLD_INLINE static f64 shortcut(State sum, Arguments arguments) {
+    if (arguments.has_initial | arguments.averages) return undecided();
+    const f64 low = round<false>(two_sum(sum.head, sum.tail.template bound<false>()), arguments);
+    const f64 high = round<true>(two_sum(sum.head, sum.tail.template bound<true>()), arguments);
+    return (low == high) & (high != 0) & is_finite(high) ? high : undecided();
+  }
   TENFOLD_INLINE static f64 finish(State sum, const Arguments& arguments) {
     if (!kOnGpu && !is_finite(sum.head)) return special_sum(sum.head, arguments);
     if (arguments.has_initial) add_to_head(sum, arguments.initial.re);

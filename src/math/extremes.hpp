@@ -98,6 +98,23 @@ struct Position : Reducer {
   }
 };
 
+/// Whether every element is true, or else any. A CPU finds that quicker than it counts them.
+template <class T, bool kEvery>
+struct Truth : Monoid<Truth<T, kEvery>, u8> {
+  static constexpr bool kOrdered = false;
+  static constexpr bool kLongLeaves = true;
+  using Value = T;
+
+  TENFOLD_INLINE static u8 identity() { return kEvery ? 1 : 0; }
+  TENFOLD_INLINE static u8 merge(u8 a, u8 b) { return extreme<!kEvery>(a, b); }
+  TENFOLD_INLINE static void add(u8& leaf, T x, int /*slot*/) { leaf = merge(leaf, bits(x)); }
+  TENFOLD_INLINE static b8 finish(u8 state, const Arguments& /*arguments*/) { return truth(state != 0); }
+};
+
+template <class T>
+using Any = Truth<T, false>;
+template <class T>
+using All = Truth<T, true>;
 template <class T>
 using Min = Extreme<T, false>;
 template <class T>

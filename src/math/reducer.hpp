@@ -187,7 +187,7 @@ struct Count : Reducer {
   static constexpr bool kOrdered = false;
   static constexpr bool kLongLeaves = true;
   using Value = T;
-  using Leaf = i32;
+  using Leaf = If<kOnGpu || alignof(T) == 4, i32, If<alignof(T) == 8, i64, i16>>;
   using State = i64;
 
   TENFOLD_INLINE static State identity() { return 0; }

@@ -26,6 +26,10 @@ bool has_narrow_lanes(const Needs& needs) {
   return needs.request.device.kind == Device::Kind::cpu && !is_saved(needs) &&
          !needs.request.problem.ordering;
 }
+/// Groups add up counts in bins.
+bool skips_counting(const Needs& needs) {
+  return needs.operation.gives(Result::truth) && has_narrow_lanes(needs) && !needs.request.problem.grouping;
+}
 DType as_number(DType element) { return element == DType::boolean ? DType::uint8 : element; }
 bool wraps(const Needs& needs) { return is_integral(needs.element) && is_integral(needs.result); }
 
@@ -142,11 +146,13 @@ Recipe comparisons(const Needs& needs) {
   return {needs.operation.reducer, narrow ? DType::int32 : widened(element)};
 }
 
-Recipe truths(const Needs& /*needs*/) {
+Recipe truths(const Needs& needs) {
+  if (skips_counting(needs)) return {"Any", DType::boolean, DType::int64};
   return {"Sum", DType::uint8, DType::int64, Recipe::Term::truth};
 }
 
-Recipe falsehoods(const Needs& /*needs*/) {
+Recipe falsehoods(const Needs& needs) {
+  if (skips_counting(needs)) return {"All", DType::boolean, DType::int64};
   return {"Sum", DType::uint8, DType::int64, Recipe::Term::falsehood};
 }
 

@@ -28,7 +28,7 @@
   TENFOLD_FOR_ORDERED(X, Min) TENFOLD_FOR_ORDERED(X, Max) TENFOLD_FOR_SIGNED(X, MinMax)    \
   TENFOLD_FOR_NARROW(X, Min) TENFOLD_FOR_NARROW(X, Max) TENFOLD_FOR_NARROW(X, MinMax)      \
   TENFOLD_FOR_ORDERED(X, ArgMin) TENFOLD_FOR_ORDERED(X, ArgMax)                            \
-  TENFOLD_FOR_SIGNED(X, MinWithIndex) TENFOLD_FOR_SIGNED(X, MaxWithIndex)
+  TENFOLD_FOR_SIGNED(X, MinWithIndex) TENFOLD_FOR_SIGNED(X, MaxWithIndex) X(Any<b8>) X(All<b8>)
 #define TENFOLD_STATISTICS(X)                                                              \
   TENFOLD_FOR_REALS(X, Product) X(Product<c64>) X(Product<u64>)                            \
   TENFOLD_FOR_REALS(X, Moments) X(Moments<c64>) X(Moments<i64>) X(WholeMoments<u8>)        \

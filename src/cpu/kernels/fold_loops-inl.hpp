@@ -9,10 +9,9 @@
 #include <hwy/highway.h>
 
 #include <bit>
-#include <cstring>
 
-#include "cpu/kernels.hpp"
 #include "cpu/kernels/lanes-inl.hpp"
+#include "cpu/lane_runs.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::cpu::HWY_NAMESPACE {
@@ -23,30 +22,6 @@ inline constexpr auto kLeadingFlags = [] {
   std::fill_n(flags.begin(), kMaxLanesAtOnce, 0xff);
   return flags;
 }();
-
-/// Where the values of one group of lanes are, and which of them count.
-struct LaneGroup {
-  const char* top;
-  i64 stride;
-  int whole;         ///< Rows that every lane has.
-  const char* last;  ///< A row after those that only `last_width` lanes have, or null.
-  int last_width;
-};
-
-/// Points a group at copies of the rows that it would read too far past: those that are `bytes`
-/// long, of which `used` are its own. `room` holds a leaf.
-[[gnu::noinline]] inline LaneGroup padded(LaneGroup group, i64 bytes, i64 used, int size, char* room) {
-  if (group.last != nullptr) {
-    group.last = static_cast<char*>(
-        std::memcpy(room + group.whole * bytes, group.last, std::size_t{1} * group.last_width * size));
-  }
-  if (used == bytes) return group;
-  for (int slot = 0; slot < group.whole; ++slot)
-    std::memcpy(room + slot * bytes, group.top + slot * group.stride, used);
-  group.top = room;
-  group.stride = bytes;
-  return group;
-}
 
 template <class R, bool kVectorises>
 struct FoldLoops {
@@ -63,80 +38,56 @@ struct FoldLoops {
                            larger(std::bit_floor(8 * HWY_MAX_BYTES / sizeof(typename R::Leaf)),
                                   std::size_t{HWY_MAX_BYTES} / alignof(Value))});
 
-  /// Lanes past the end of the row fold whatever follows in memory, and their states are dropped.
   template <class Stored, bool kFlags>
-  TENFOLD_INLINE static void fold_group(const Leaves& leaves, LaneGroup group, i64 outer, i64 first,
-                                        const typename R::Leaf& empty, Backlog& backlog) {
-    constexpr i64 kBytes = kLanes * sizeof(Stored);
-    const u8* const all = kLeadingFlags.data();
-    const u8* const some = all + kMaxLanesAtOnce - group.last_width;
-    const u8* const keep = kFlags ? leaves.keep + outer * leaves.keep_outer_stride + first : all;
-    // Where a leaf is one stretch of memory, its groups prefetch in the order of addresses.
-    const bool dense = leaves.slot_stride == leaves.width * i64{sizeof(Stored)};
-    const char* ahead = leaves.values + outer * leaves.outer_stride + leaves.ahead +
-                        first * i64{sizeof(Stored)} * (dense ? leaves.count : 1);
-
-    Lanes<R, kLanes> lanes(empty);
-    const auto pass = [&]<bool kScan>(int slot, std::bool_constant<kScan>) TENFOLD_LAMBDA {
-      const auto feed = [&](const char* row, auto... flags) TENFOLD_LAMBDA {
-        if constexpr (!kScan) {
-          for (i64 byte = 0; !kFlags && byte < kBytes; byte += 64)
-            __builtin_prefetch(ahead + byte, 0, 2);
-          ahead += dense ? kBytes : leaves.slot_stride;
-#pragma GCC unroll 1
-          for (i64 i = 0; backlog.next != backlog.end && i < backlog.step; ++i)
-            __builtin_prefetch(*backlog.next++, 0, 2);
-        }
-        lanes.template feed<kScan>(reinterpret_cast<const Stored*>(row), slot, flags...);
-      };
-      const auto flags = [&]() TENFOLD_LAMBDA { return keep + slot * leaves.keep_slot_stride; };
-#pragma GCC unroll 1
-      for (const char* row = group.top + slot * group.stride; slot < group.whole;
-           ++slot, row += group.stride) {
-        if constexpr (kFlags) {
-          feed(row, flags(), all);
-        } else {
-          feed(row);
-        }
-      }
-      if (group.last != nullptr) feed(group.last, kFlags ? flags() : all, some);
-    };
-    if constexpr (R::kScans) {
-      pass(R::kScansOne && !kFlags ? larger(group.whole - 1, 0) : 0, std::true_type{});
-    }
-    pass(0, std::false_type{});
-    lanes.close(Planes<State, kVectorises>{leaves.states.memory, leaves.states.capacity},
-                leaves.first_state + outer * leaves.states_pitch + first,
-                leaves.index + outer * leaves.index_per_outer,
-                R::kIndexed ? leaves.index_per_lane + first : nullptr, leaves.index_per_slot);
-  }
-
-  template <class Stored, bool kFlags>
-  [[gnu::noinline]] static void fold_groups(const Leaves& given, const Arguments& arguments) {
-    constexpr int kSize = sizeof(Stored);
-    const Leaves leaves = given;  // Stores to states cannot alias a copy.
-    const typename R::Leaf empty = R::start(arguments);
+  static void fold_run(const LaneRun& given, const Leaves& leaves, const Arguments& arguments) {
+    LaneRun run = given;  // Stores to states cannot alias a copy.
     Backlog backlog = leaves.backlog != nullptr ? *leaves.backlog : Backlog{};
-    alignas(64) char room[kLongLeaf * kLanes * kSize];
-    for (i64 outer = 0; outer < leaves.outer; ++outer) {
-      for (i64 first = 0; first < leaves.width; first += kLanes) {
-        const char* const top = leaves.values + outer * leaves.outer_stride + first * kSize;
-        LaneGroup group{top, leaves.slot_stride, leaves.count, nullptr, 0};
-        if (first + kLanes > leaves.last_width) {
-          const char* const last = top + (leaves.count - 1) * leaves.slot_stride;
-          const i64 width = lesser<i64>(leaves.width - first, kLanes);
-          if (first + width > leaves.last_width) {
-            --group.whole;
-            group.last_width = static_cast<int>(larger<i64>(leaves.last_width - first, 0));
-            group.last = group.last_width != 0 ? last : nullptr;
+    const Planes<State, kVectorises> states{leaves.states.memory, leaves.states.capacity};
+    const i64 keep_stride = leaves.keep_slot_stride;
+    const i64 index_per_slot = leaves.index_per_slot;
+    const typename R::Leaf empty = R::start(arguments);
+    const u8* const all = kLeadingFlags.data();
+    const u8* const some = all + kMaxLanesAtOnce - run.last_width;
+
+    for (; run.groups != 0; --run.groups) {
+      Lanes<R, kLanes> lanes(empty);
+      const char* ahead = run.ahead.first;
+      const auto pass = [&]<bool kScan>(int slot, std::bool_constant<kScan>) TENFOLD_LAMBDA {
+        const auto feed = [&](const char* row, auto... flags) TENFOLD_LAMBDA {
+          if constexpr (!kScan) {
+            for (std::size_t byte = 0; !kFlags && byte < kLanes * sizeof(Stored); byte += 64)
+              __builtin_prefetch(ahead + byte, 0, 2);
+            ahead += run.ahead_stride;
+            if (backlog.next < backlog.end) backlog.prefetch_some();
           }
-          if (larger(top, last) + kLanes * kSize > leaves.readable_end) [[unlikely]]
-            group = padded(group, kLanes * kSize, width * kSize, kSize, room);
+          lanes.template feed<kScan>(reinterpret_cast<const Stored*>(row), slot, flags...);
+        };
+        const auto flags = [&]() TENFOLD_LAMBDA { return run.keep.first + slot * keep_stride; };
+#pragma GCC unroll 1
+        for (const char* row = run.top.first + slot * run.stride; slot < run.whole;
+             ++slot, row += run.stride) {
+          if constexpr (kFlags) {
+            feed(row, flags(), all);
+          } else {
+            feed(row);
+          }
         }
-        fold_group<Stored, kFlags>(leaves, group, outer, first, empty, backlog);
-      }
+        if (run.last_width != 0) feed(run.top.first + run.last, kFlags ? flags() : all, some);
+      };
+      if constexpr (R::kScans)
+        pass(R::kScansOne && !kFlags ? larger(run.whole - 1, 0) : 0, std::true_type{});
+      pass(0, std::false_type{});
+      lanes.close(states, run.state.first, run.index.first, run.index_per_lane.first, index_per_slot);
+      [](auto&... each) TENFOLD_LAMBDA { ((each.first += each.step), ...); }(
+          run.top, run.ahead, run.keep, run.state, run.index, run.index_per_lane);
     }
     if (leaves.backlog != nullptr) *leaves.backlog = backlog;
+  }
+
+  template <class Stored, bool kFlags = false>
+  static void fold_groups(const Leaves& leaves, const Arguments& arguments) {
+    static_assert(kLanes * sizeof(Stored) <= kMaxBytesAtOnce && std::has_single_bit(unsigned{kLanes}));
+    fold_in_runs(leaves, arguments, fold_run<Stored, kFlags>, kLanes, sizeof(Stored));
   }
 
   static void fold(const Leaves& leaves, const Arguments& arguments) {
@@ -145,7 +96,7 @@ struct FoldLoops {
     } else if (leaves.keep != nullptr) {
       fold_groups<Value, true>(leaves, arguments);
     } else {
-      fold_groups<Value, false>(leaves, arguments);
+      fold_groups<Value>(leaves, arguments);
     }
   }
 

@@ -45,7 +45,7 @@ class Lanes {
   using Mask = hwy::SignedFromSize<alignof(Value)>;
 
   TENFOLD_INLINE explicit Lanes(const Leaf& empty) {
-    for_each_lane([&](int lane) TENFOLD_LAMBDA { leaves().set(lane, empty); });
+    change<false>([&](Leaf& leaf, int /*lane*/) TENFOLD_LAMBDA { leaf = empty; });
   }
 
   template <bool kScan, class Stored>
@@ -64,14 +64,34 @@ class Lanes {
   template <class States>
   TENFOLD_INLINE void close(States states, i64 first, i64 index, const i64* index_per_lane,
                             i64 index_per_slot) {
-    for_each_lane([&](int lane) TENFOLD_LAMBDA {
+    change([&](Leaf& leaf, int lane) TENFOLD_LAMBDA {
       const i64 own = R::kIndexed ? index + index_per_lane[lane] : 0;
-      states.set(first + lane, R::close(leaves().get(lane), own, index_per_slot));
+      states.set(first + lane, R::close(leaf, own, index_per_slot));
     });
   }
 
  private:
-  TENFOLD_INLINE Planes<Leaf, (kLanes > 1)> leaves() { return {memory_, kLanes}; }
+  /// Calls `step(leaf, lane)`. The memory that the leaves pass through is optimised away.
+  template <bool kReads = true, class Step>
+  TENFOLD_INLINE void change(Step step) {
+    if constexpr (kLanes == 1) {
+      step(leaves_, 0);
+    } else {
+      alignas(64) char memory[kLanes * sizeof(Leaf)];
+      const Planes<Leaf, true> planes{memory, kLanes};
+      leaves_.for_each(0, [&]<class Vector>(Vector& vector, int place) TENFOLD_LAMBDA {
+        if constexpr (kReads) *reinterpret_cast<Vector*>(memory + place) = vector;
+      });
+      for_each_lane([&](int lane) TENFOLD_LAMBDA {
+        Leaf leaf = kReads ? planes.get(lane) : Leaf{};
+        step(leaf, lane);
+        planes.set(lane, leaf);
+      });
+      leaves_.for_each(0, [&]<class Vector>(Vector& vector, int place) TENFOLD_LAMBDA {
+        vector = *reinterpret_cast<const Vector*>(memory + place);
+      });
+    }
+  }
 
   template <class Part, bool kScan>
   TENFOLD_INLINE static void step(typename Part::Leaf& leaf, Value x, int slot) {
@@ -97,11 +117,7 @@ class Lanes {
   TENFOLD_INLINE void update(const Stored* row, Step step) {
     alignas(64) Value wide[kLanes];
     const Value* const values = widen(row, wide);
-    for_each_lane([&](int lane) TENFOLD_LAMBDA {
-      Leaf leaf = leaves().get(lane);
-      step(leaf, values[lane], lane);
-      leaves().set(lane, leaf);
-    });
+    change([&](Leaf& leaf, int lane) TENFOLD_LAMBDA { step(leaf, values[lane], lane); });
   }
 
   /// `inside` is all ones or zero.
@@ -157,7 +173,7 @@ class Lanes {
     }
   }
 
-  alignas(64) char memory_[kLanes * sizeof(Leaf)];
+  If<kLanes == 1, Leaf, Registers<Leaf, kLanes>> leaves_;
 };
 
 }  // namespace tenfold::cpu::HWY_NAMESPACE

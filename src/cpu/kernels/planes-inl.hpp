@@ -9,6 +9,8 @@
 
 #include <hwy/highway.h>
 
+#include <tuple>
+
 #include "math/reducer.hpp"
 #include "plan/members.hpp"
 
@@ -18,11 +20,16 @@ namespace tenfold::cpu::HWY_NAMESPACE {
 using namespace math;
 namespace hn = hwy::HWY_NAMESPACE;
 
+template <class T>
+constexpr int aligned(int offset) {
+  return (offset + alignof(T) - 1) / alignof(T) * alignof(T);
+}
+
 /// Calls `visit(number, offset)` for each number in `x`, which lies at `offset` or just after.
 /// Returns the offset of its end.
 template <class T, class Visit>
 TENFOLD_INLINE int for_each_member(T& x, int offset, Visit visit) {
-  offset = (offset + alignof(T) - 1) / alignof(T) * alignof(T);
+  offset = aligned<T>(offset);
   if constexpr (__is_class(T)) {
     [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) TENFOLD_LAMBDA {
       int next = offset;
@@ -66,6 +73,41 @@ struct Planes {
   TENFOLD_INLINE void set(i64 i, T x) const {
     for_each_plane(x, [&]<class Member>(const Member& member, int offset)
                           TENFOLD_LAMBDA { plane<Member>(offset)[i] = member; });
+  }
+};
+
+/// The planes of `kCount` Ts, as variables. What a loop carries in an array stays in memory.
+template <class T, int kCount>
+struct Registers {
+  static constexpr int kBytes = lesser<int>(kCount * sizeof(T), HWY_MAX_BYTES);
+  using Vector [[gnu::vector_size(kBytes)]] = T;
+  Vector vectors[kCount * sizeof(T) / kBytes];
+
+  /// Calls `visit(vector, bytes from the start of the planes)`.
+  template <class Visit>
+  TENFOLD_INLINE void for_each(int offset, Visit visit) {
+    [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) TENFOLD_LAMBDA {
+      (visit(vectors[kIndex], offset * kCount + kIndex * kBytes), ...);
+    }(std::make_integer_sequence<int, kCount * sizeof(T) / kBytes>{});
+  }
+};
+
+template <class T, int kCount>
+  requires std::is_class_v<T>
+struct Registers<T, kCount> {
+  template <int kIndex>
+  using Member = std::remove_reference_t<decltype(member<kIndex>(std::declval<T&>()))>;
+  template <int... kIndex>
+  static std::tuple<Registers<Member<kIndex>, kCount>...> all(std::integer_sequence<int, kIndex...>);
+  decltype(all(MemberNumbers<T>{})) members;
+
+  template <class Visit>
+  TENFOLD_INLINE void for_each(int offset, Visit visit) {
+    [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) TENFOLD_LAMBDA {
+      ((offset = aligned<Member<kIndex>>(offset), std::get<kIndex>(members).for_each(offset, visit),
+        offset += sizeof(Member<kIndex>)),
+       ...);
+    }(MemberNumbers<T>{});
   }
 };
 

@@ -27,8 +27,8 @@ ReducerLoops reducer_loops() {
     loops.members.push_back({offset, sizeof member});
   });
   if constexpr (kVectorises && kSame<typename R::Value, f32> && kPromotesHalves) {
-    loops.fold_f16 = Fold::template fold_groups<f16, false>;
-    loops.fold_bf16 = Fold::template fold_groups<bf16, false>;
+    loops.fold_f16 = Fold::template fold_groups<f16>;
+    loops.fold_bf16 = Fold::template fold_groups<bf16>;
   }
   return loops;
 }

@@ -77,28 +77,42 @@ struct StateLoops {
   static bool finish(StateArray array, i64 first, i64 count, const Arguments& given, char* results,
                      [[maybe_unused]] char* second_results) {
     const Arguments arguments = given;
-    const auto finish_all = [&](auto finish_one) TENFOLD_LAMBDA {
-      u64 undecided = 0;
+    constexpr bool kHasShortcut = requires { R::shortcut(R::identity(), arguments); };
+    u64 undecided = 0;
 #pragma GCC ivdep
-      for (i64 i = 0; i < count; ++i) {
-        auto result = finish_one(planes(array).get(first + i));
-        if constexpr (R::kTentative) undecided |= is_undecided(result) ? 1 : 0;
-        if constexpr (requires { result.second; }) {
-          reinterpret_cast<decltype(result.first)*>(results)[i] = result.first;
-          reinterpret_cast<decltype(result.second)*>(second_results)[i] = result.second;
+    for (i64 i = 0; i < count; ++i) {
+      const State state = planes(array).get(first + i);
+      const auto result = [&]() TENFOLD_LAMBDA {
+        if constexpr (kHasShortcut) {
+          return R::shortcut(state, arguments);
         } else {
-          reinterpret_cast<decltype(result)*>(results)[i] = result;
+          return R::finish(state, arguments);
         }
+      }();
+      using Result = std::remove_const_t<decltype(result)>;
+      if constexpr (R::kTentative) undecided |= is_undecided(result) ? 1 : 0;
+      if constexpr (requires { result.second; }) {
+        reinterpret_cast<decltype(Result::first)*>(results)[i] = result.first;
+        reinterpret_cast<decltype(Result::second)*>(second_results)[i] = result.second;
+      } else {
+        reinterpret_cast<Result*>(results)[i] = result;
       }
-      return undecided != 0;
-    };
-    if constexpr (requires { R::shortcut(R::identity(), arguments); }) {
-      if (!finish_all([&](const State& state)
-                          TENFOLD_LAMBDA { return R::shortcut(state, arguments); }))
-        return false;
     }
-    return finish_all([&](const State& state)
-                          TENFOLD_LAMBDA { return R::finish(state, arguments); });
+    if constexpr (kHasShortcut) {
+      if (undecided != 0) return finish_hard(array, first, count, given, reinterpret_cast<f64*>(results));
+    }
+    return undecided != 0;
+  }
+
+  /// Those that a shortcut left.
+  static bool finish_hard(StateArray array, i64 first, i64 count, const Arguments& arguments, f64* results) {
+    bool undecided = false;
+    for (i64 i = 0; i < count; ++i) {
+      if (!is_undecided(results[i])) continue;
+      results[i] = R::finish(planes(array).get(first + i), arguments);
+      undecided |= is_undecided(results[i]);
+    }
+    return undecided;
   }
 };
 
