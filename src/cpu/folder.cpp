@@ -10,7 +10,7 @@ using Span = LeafFolder::Span;
 
 i64 stack_capacity(const Schedule& s) {
   const i64 levels =
-      s.reducer.running ? 0 : s.batch + std::bit_width(static_cast<u64>(s.tree.leaves() / s.batch));
+      s.reducer.running ? 0 : s.batch * (s.across_leaves ? 2 : 1) + std::bit_width(static_cast<u64>(s.tree.leaves() / s.batch));
   return s.tile_states() + levels * s.together * s.piece + s.loops.lanes - 1;
 }
 
@@ -106,6 +106,14 @@ void Folder::fold_positions(Block block, const Tile& tile, i64 lines) {
     block.lanes = line;
     block.pitch = lines;
     return leaves_.fold_across(block);
+  }
+  if (s_.across_leaves && block.outer.count > 1) {
+    const i64 leaves = block.outer.count;
+    const i64 state = std::exchange(block.state, block.state + leaves * tile.width);
+    block.lanes = std::exchange(block.outer, position);
+    block.pitch = leaves;
+    leaves_.fold_across(block);
+    return states_.copy_from(states_, {block.state, leaves, 1}, {state, 1, tile.width}, tile.width, leaves);
   }
   if (lines > 1) {
     block.outer = line;

@@ -132,36 +132,39 @@ i64 LeafFolder::prefetch_distance(const Block& block) const {
   return s_.tree.lines().empty() ? bytes : s_.tree.lines().back().strides[0];
 }
 
-void LeafFolder::fold_mapped(const Block& block) {
-  // The map's rows are whole leaves if every operand's slots follow on, or else slots.
-  const bool by_leaf = continues(block.slots, block.lanes);
-  const i64 lanes = block.lanes.count;
-  const i64 slots = block.slots.count;
+/// Chooses the rows that the map sees, so that most operands can stay where they are.
+void LeafFolder::fold_mapped(Block block) {
+  const auto [outer, lanes, slots] = std::array{block.outer.count, block.lanes.count, block.slots.count};
+  const bool by_leaf = continues(block.slots, block.lanes) || lanes == 1;
+  const bool joins = !by_leaf && outer > 1 && !s_.reducer.indexed && block.pitch == lanes &&
+                     block.outer.stride(0) == lanes * block.lanes.stride(0);
   if (by_leaf) {
-    map(block.cursor, {block.outer, kOne, block.outer.count,
-                       {slots * lanes - block.missing, block.lanes.axis, 1}});
-  } else if (lanes == 1) {
-    map(block.cursor, {block.outer, kOne, block.outer.count, block.slots});
+    const Span leaf = lanes == 1 ? block.slots : block.lanes;
+    map(block.cursor, {block.outer, kOne, outer, {slots * lanes - block.missing, leaf.axis, leaf.scale}});
+  } else if (joins) {
+    map(block.cursor, {block.slots, block.outer, slots * outer, block.lanes});
+    block.lanes.count *= std::exchange(block.outer.count, 1);
   } else {
-    map(block.cursor, {block.outer, block.slots, block.outer.count * slots, block.lanes});
+    map(block.cursor, {block.outer, block.slots, outer * slots, block.lanes});
   }
+  // Bytes from one leaf to the next, and from one slot.
   const auto strides = [&](Strided rows) {
-    return by_leaf || lanes == 1 ? std::pair{rows.down, lanes * rows.along}
-                                 : std::pair{slots * rows.down, rows.down};
+    return by_leaf ? std::pair{rows.down, block.lanes.count * rows.along}
+                   : std::pair{block.slots.count * rows.down, joins ? block.lanes.count * rows.along : rows.down};
   };
+  const bool reads_past = block.missing != 0 || block.lanes.count % s_.loops.lanes != 0;
   for (int i = 0; i < s_.phase.width(); ++i) {
     const Channel& channel = s_.channels[i];
     Leaves leaves = leaves_of(block, i);
     leaves.backlog = &backlog_;
-    const Strided values = map_.rows(channel.value);
+    const Strided values = joins ? map_.padded_rows(channel.value) : map_.rows(channel.value);
     leaves.values = values.first;
     std::tie(leaves.outer_stride, leaves.slot_stride) = strides(values);
     leaves.readable_end = map_.owns(values.first)            ? map_.end()
-                          : values.first == block.cursor.at[0] ? block.readable_end
+                          : values.first == block.cursor.at[0] && channel.value == 0 ? block.readable_end
                                                                : nullptr;
     if (channel.keep >= 0) {
-      const bool whole = block.missing == 0 && lanes % s_.loops.lanes == 0;
-      const Strided keep = whole ? map_.rows(channel.keep) : map_.padded_rows(channel.keep);
+      const Strided keep = joins || reads_past ? map_.padded_rows(channel.keep) : map_.rows(channel.keep);
       leaves.keep = reinterpret_cast<const math::u8*>(keep.first);
       std::tie(leaves.keep_outer_stride, leaves.keep_slot_stride) = strides(keep);
     }

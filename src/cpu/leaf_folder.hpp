@@ -80,7 +80,7 @@ class LeafFolder {
   [[nodiscard]] i64 prefetch_distance(const Block& block) const;
   [[nodiscard]] Block part_of(Block block, i64 outer, i64 lane) const;
   void fold_ragged(const Block& block);
-  void fold_mapped(const Block& block);
+  void fold_mapped(Block block);
   void map(const Cursor& cursor, const Sheet& sheet);
   Strided load(const char* first, const Sheet& sheet, int operand, char* room);
   void look_ahead(Strided rows, i64 height, i64 width, int size);

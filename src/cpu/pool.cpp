@@ -2,17 +2,19 @@
 
 #include <hwy/cache_control.h>
 #include <pthread.h>
-#include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <chrono>
+#include <cstring>
 #include <deque>
 #include <memory>
 #include <thread>
 #include <utility>
 
 #include "base/error.hpp"
+#include "cpu/allowance.hpp"
 #include "tenfold/reduce.hpp"
 
 namespace tenfold {
@@ -39,7 +41,10 @@ std::exception_ptr attempt(const Work& work, int thread) {
 class alignas(64) Helper {
  public:
   explicit Helper(int number) {
-    std::thread([this, number] { serve(number); }).detach();
+    std::thread([this, number, allowed = allowed_cpus()] {
+      sched_setaffinity(0, sizeof allowed, &allowed);
+      serve(number);
+    }).detach();
   }
 
   void offer(const Work& work) {
@@ -122,15 +127,23 @@ int checked_count(int count, std::string_view what, std::string_view text) {
   return count;
 }
 
+/// The number that `text` holds, or else 0.
+int count_in(std::string_view text) {
+  int count = 0;
+  return std::from_chars(text.begin(), text.end(), count).ptr == text.end() ? count : 0;
+}
+
 int default_threads() {
-  if (const char* const setting = std::getenv("TENFOLD_NUM_THREADS")) {
-    const std::string_view text = setting;
-    int count = 0;
-    if (std::from_chars(text.begin(), text.end(), count).ptr != text.end()) count = 0;
-    return checked_count(count, "TENFOLD_NUM_THREADS", text);
+  if (const char* const text = std::getenv("TENFOLD_NUM_THREADS"))
+    return checked_count(count_in(text), "TENFOLD_NUM_THREADS", text);
+  // A list has a number for each level of nesting. To complain of a bad one is OpenMP's business.
+  if (const char* const text = std::getenv("OMP_NUM_THREADS")) {
+    if (const int count = count_in({text, std::strcspn(text, ", ")}); count > 0)
+      return std::min(count, kMaxThreads);
   }
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  static const int quota = cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+  const cpu_set_t allowed = allowed_cpus();
+  return std::clamp(CPU_COUNT(&allowed), 1, quota);
 }
 
 std::atomic<int> chosen_threads = 0;

@@ -32,8 +32,6 @@ constexpr i64 kMostAcross = 4 * kBlock;
 constexpr i64 kPage = 4096;
 constexpr i64 kCachedBytes = 512 << 10;
 
-i64 K(const char* name, i64 usual) { const int v = overrides().knobs[std::string_view("USLPWMFABHXYZ").find(name[1])]; return v > 0 ? v : v < 0 ? 0 : usual; }
-
 /// Whether the map does no more than make a 16-bit float an f32.
 bool only_widens(const Phase& phase) {
   const Instructions& map = phase.map;
@@ -56,68 +54,79 @@ bool suits_one_lane(const Layout& layout, const ReducerInfo& reducer, const Redu
   const Axes& axes = layout.axes;
   const auto first = std::ranges::find(axes, true, &Axis::reduced);
   if (reducer.ordered || first == axes.begin() || first[-1].extent < kFewestAcross) return false;
-  return volume({first, axes.end()}) * layout.element_size * 2 <= K("KU", 3) * loops.lanes * reducer.state_size;
+  return volume({first, axes.end()}) <= loops.lanes * reducer.state_size / layout.element_size;
+}
+
+/// The positions that a line should have at least.
+i64 wanted_lanes(const Layout& layout, const ReducerInfo& reducer, const ReducerLoops& loops) {
+  const i64 most = kLineBytes / reducer.value_size;
+  if (suits_one_lane(layout, reducer, loops)) return 1;
+  if (!reducer.ordered) return layout.count <= kShortRow ? loops.lanes : most;
+  if (reducer.pads || inner_elements(layout) != 1) return most;
+  return std::clamp<i64>(std::bit_floor(static_cast<u64>(layout.count / kStepsPerLane)), 1, most);
 }
 
 /// The map has no say here: only the reducer and the layout may shape the tree.
 TreeRules rules_for(const Layout& layout, const ReducerInfo& reducer, const ReducerLoops& loops) {
   // A running reducer is scalar code with a large state: lanes would only add merges.
-  const bool lanes = !reducer.running;
+  const bool folds = !reducer.running;
   // The blocks that a gather works in would be too narrow for long leaves.
   const bool long_leaves = reducer.long_leaves && !layout.axes.empty() &&
                            layout.axes.back().strides[0] == layout.element_size;
   const bool one_stream = inner_elements(layout) <= kWideBytes / layout.element_size;
   const bool dear_merges = reducer.scans || reducer.state_size >= 4 * reducer.value_size;
-  int line_bytes = kLineBytes;
-  if (suits_one_lane(layout, reducer, loops)) {
-    line_bytes = reducer.value_size;
-  } else if (!reducer.ordered && layout.count <= kShortRow) {
-    line_bytes = loops.lanes * reducer.value_size;
-  } else if (reducer.ordered && !reducer.pads) {
-    const u64 worth = std::bit_floor(static_cast<u64>(std::max<i64>(layout.count / K("KS", kStepsPerLane), 1)));
-    if (inner_elements(layout) == 1)
-      line_bytes = static_cast<int>(std::min<u64>(worth, kLineBytes / reducer.value_size)) * reducer.value_size;
-  }
-  const bool one_lane = line_bytes == reducer.value_size;
+  const int narrow_leaf = long_leaves ? 2 * math::kMaxLeaf : math::kMaxLeaf / (reducer.pads ? 2 : 1);
+  const i64 lanes = wanted_lanes(layout, reducer, loops);
   return {.element_size = reducer.value_size,
           .ordered = reducer.ordered,
           .row_leaf = long_leaves ? math::kLongLeaf : math::kMaxLeaf,
-          .column_leaf = static_cast<int>(one_stream ? (long_leaves && dear_merges ? K("KL", 64) : reducer.pads ? K("KP", 16) : math::kMaxLeaf) : dear_merges ? K("KW", 16) : kStreams),
+          .column_leaf = one_stream ? narrow_leaf : dear_merges ? 2 * kStreams : kStreams,
           .stretched_leaf = 0,
-          .line_bytes = line_bytes,
-          .line_alignment = one_lane ? 1 : 16,
-          .long_run = lanes ? 2 * kLineBytes : 0,
+          .line_bytes = static_cast<int>(lanes * reducer.value_size),
+          .line_alignment = lanes == 1 ? 1 : 16,
+          .long_run = folds ? 2 * kLineBytes : 0,
           .short_run = kLineBytes,
-          .min_steps = dear_merges ? static_cast<int>(K("KM", kStepsPerLane)) : 4,
-          .max_fold = lanes ? static_cast<int>(kMaxLanes / 2) : 1,
-          .max_group = lanes ? static_cast<int>(kMaxLanes / 2) : 1,
-          .folds_rows = lanes,
+          .min_steps = dear_merges ? 8 : 4,
+          .max_fold = folds ? static_cast<int>(kMaxLanes / 2) : 1,
+          .max_group = folds ? static_cast<int>(kMaxLanes / 2) : 1,
+          .folds_rows = folds,
           .repeats = false};
 }
 
 /// The elements of one leaf at every position of a line.
 i64 leaf_elements(const Tree& tree) {
-  return std::min<i64>(tree.leaf(), tree.run().extent) * tree.width();
+  return std::clamp<i64>(tree.run().extent, 1, tree.leaf()) * std::max<i64>(tree.width(), 1);
+}
+
+/// Whether the first operand's lines would be one, but for another's strides.
+bool lines_abut(const Tree& tree) {
+  return !tree.lines().empty() && !tree.line().empty() &&
+         tree.lines().back().strides[0] == tree.width() * tree.position_stride(0) &&
+         tree.run().extent > 1;
+}
+
+/// Whether a leaf's positions would leave most lanes idle, and many leaves fit in a block.
+bool is_narrow(const Tree& tree, const ReducerLoops& loops) {
+  return 2 * tree.width() <= loops.lanes && leaf_elements(tree) * loops.lanes <= kMostAcross;
 }
 
 bool suits_across(const Tree& tree, const ReducerInfo& reducer, const ReducerLoops& loops) {
   if (reducer.running || tree.lines().empty() || tree.lines().back().extent < kFewestAcross ||
-      leaf_elements(tree) * loops.lanes > kMostAcross)
+      lines_abut(tree))
     return false;
-  const i64 width = tree.width();
+  const i64 steps = volume(tree.steps());
   // Neighbouring positions merge quickly only in powers of two.
-  const bool awkward = tree.group() > 1 && volume(tree.steps()) <= 2 &&
-                       (tree.ragged() != 0 || !std::has_single_bit(static_cast<u64>(width)));
+  const bool awkward = tree.group() > 1 && steps <= 2 && tree.width() <= kMaxLanesAtOnce &&
+                       (tree.ragged() != 0 || !std::has_single_bit(static_cast<u64>(tree.width())));
   // Lines of one step each are one flat stretch of lanes.
-  const bool flat = volume(tree.steps()) == 1 && !reducer.indexed && K("KF", 1);
-  return awkward || (!flat && width * K("KA", 2) <= loops.lanes);
+  return awkward || ((steps != 1 || reducer.indexed) && is_narrow(tree, loops));
 }
 
-/// Narrow elements take longer blocks, and the lanes of one leaf always fit.
+/// Narrow elements take longer blocks, and one leaf of `across` lines always fits.
 i64 block_of(const Phase& phase, const Tree& tree, i64 across) {
   int widest = 1;
   for (const Instruction& step : phase.map) widest = std::max(widest, step.size());
-  const i64 usual = K("KB", 2 * kBlock) * (tree.leaf() > math::kMaxLeaf ? 2 : 1) * std::max(4 / widest, 1);
+  const i64 usual = 2 * kBlock * std::max(4 / widest, 1);
   return std::max<i64>(usual, std::bit_ceil(static_cast<u64>(across * leaf_elements(tree))));
 }
 
@@ -171,12 +180,7 @@ i64 bytes_if_readable(const Layout& layout, i64 size) {
 }  // namespace
 
 Tree make_tree(const Phase& phase, const Layout& layout) {
-  const Tree tree(layout, rules_for(layout, *phase.reducer, loops_of(*phase.reducer)));
-  // A map's blocks take more lanes at once where leaves are shorter.
-  const ReducerInfo& reducer = *phase.reducer;
-  const bool shortens = !reducer.ordered && reducer.value_size >= 4 && !only_widens(phase) &&
-                        tree.leaf() > math::kMaxLeaf && tree.width() > 1 && K("KH", 1);
-  return shortens ? tree.with_leaf(math::kMaxLeaf) : tree;
+  return {layout, rules_for(layout, *phase.reducer, loops_of(*phase.reducer))};
 }
 
 Schedule::Schedule(const Request& request, const Phase& phase, const Layout& layout, Tree given)
@@ -185,10 +189,13 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
       reducer(*phase.reducer),
       loops(loops_of(reducer)),
       tree(std::move(given)),
-      streams(request.count * request.outputs >= K("KX", kCachedBytes) / layout.element_size),
+      streams(request.count * request.outputs >= kCachedBytes / layout.element_size),
       across(suits_across(tree, reducer, loops)),
-      block(block_of(phase, tree, across ? loops.lanes : 0)),
-      channels(direct_loop(phase, loops) != nullptr ? std::vector<Channel>{{0, -1}} : phase.channels),
+      across_leaves(!across && !reducer.indexed && !lines_abut(tree) && is_narrow(tree, loops) &&
+                    tree.ragged() == 0 && tree.leaves_per_run() > kFewestAcross),
+      block(block_of(phase, tree, across || across_leaves ? loops.lanes : 0)),
+      mapped(request.problem.grouping ? nullptr : direct_loop(phase, loops)),
+      channels(mapped != nullptr ? std::vector<Channel>{{0, -1}} : phase.channels),
       map(map_script(phase, channels, block)),
       finish(finish_script(phase, std::min(kBlock, layout.outputs), stored)) {
   const i64 width = tree.width();
@@ -207,14 +214,14 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   const i64 per_position = volume(tree.steps());
   const int stored = info(phase.operands[0].dtype).size;
   const FoldLoop in_place = direct_loop(phase, loops);
-  mapped = in_place != nullptr ? in_place : loops.fold;
+  if (mapped == nullptr) mapped = loops.fold;
   // Short runs of neighbouring lines are read together, so that no page is visited twice.
   const i64 run_bytes = std::max<i64>(1, tree.run().extent * width * stored);
   const bool adjacent = !tree.lines().empty() && tree.lines().back().strides[0] <= 2 * run_bytes;
   const i64 tile_elements =
       std::clamp(layout.count * layout.outputs / kFewestTiles,
                  kSmallestTileBytes / layout.element_size, kTileBytes / layout.element_size);
-  const i64 fitting =
+  const i64 fitting = lines_abut(tree) ? line_run :
       std::max(tile_elements / piece / std::max<i64>(per_position, 1),
                adjacent && tree.leaves_per_run() == 1 ? kStretchBytes / run_bytes : 0);
   lines_per_tile = pieces > 1 ? 1 : std::clamp<i64>(std::min(lanes / piece, fitting), 1, line_run);
@@ -223,12 +230,15 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
     const i64 most = std::min(block / leaf_elements(tree), lanes / piece);
     lines_per_tile = std::min(line_run, std::max<i64>(most / loops.lanes, 1) * loops.lanes);
   }
+  if (across_leaves) lines_per_tile = 1;
   // Lines are folded one by one where each is a long stream of its own.
   together =
-      across || !streams || tree.leaves_per_run() == 1 || run_bytes < 4 * kWideBytes ? lines_per_tile : 1;
+      across || !streams || lines_abut(tree) || tree.leaves_per_run() == 1 || run_bytes < 4 * kWideBytes ? lines_per_tile : 1;
   batch = static_cast<i64>(
       std::min(std::bit_ceil(static_cast<u64>(leaves)),
                std::bit_floor(static_cast<u64>(std::max<i64>(1, lanes / 2 / (together * piece))))));
+  if (across_leaves)
+    batch = std::min<i64>(batch, std::bit_floor(static_cast<u64>(block / leaf_elements(tree))));
   tiles = volume(tree.lines()) / line_run * ceil_div(line_run, lines_per_tile) * pieces;
 
   if (!across && (tree.position_stride(0) == stored || width == 1)) direct = in_place;

@@ -31,14 +31,15 @@ struct Schedule {
   /// SIMD lanes run across lines, because lines are too short. A tile's states are then
   /// [position][line], and otherwise [line][position].
   bool across;
+  bool across_leaves;  ///< Or across the leaves of a line that is long and as narrow.
   i64 block;  ///< Elements that are mapped at once.
+  FoldLoop mapped;  ///< Reads the channels.
   std::vector<Channel> channels;  ///< The phase's, less a widening that the fold does itself.
   Script map;
   std::vector<int> stored;  ///< What each target receives from `finish`.
   Script finish;            ///< The phase's, then a canonical form of each output.
 
   FoldLoop direct = nullptr;  ///< Reads values in place, if there is no map to run but a widening.
-  FoldLoop mapped;            ///< Reads the channels.
   /// Bytes from the first element to the end of the input, if all of them may be read; else 0.
   i64 readable_bytes = 0;
   i64 piece = 1;

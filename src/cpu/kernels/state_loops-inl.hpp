@@ -74,6 +74,17 @@ struct StateLoops {
     }
   }
 
+  /// Part by part, since a loop that copies a struct does not vectorise.
+  template <class T>
+  TENFOLD_INLINE static void put(char* results, i64 i, T result) {
+    if constexpr (IsComplex<T>) {
+      put(results, 2 * i, result.re);
+      put(results, 2 * i + 1, result.im);
+    } else {
+      reinterpret_cast<T*>(results)[i] = result;
+    }
+  }
+
   static bool finish(StateArray array, i64 first, i64 count, const Arguments& given, char* results,
                      [[maybe_unused]] char* second_results) {
     const Arguments arguments = given;
@@ -89,13 +100,12 @@ struct StateLoops {
           return R::finish(state, arguments);
         }
       }();
-      using Result = std::remove_const_t<decltype(result)>;
       if constexpr (R::kTentative) undecided |= is_undecided(result) ? 1 : 0;
       if constexpr (requires { result.second; }) {
-        reinterpret_cast<decltype(Result::first)*>(results)[i] = result.first;
-        reinterpret_cast<decltype(Result::second)*>(second_results)[i] = result.second;
+        put(results, i, result.first);
+        put(second_results, i, result.second);
       } else {
-        reinterpret_cast<Result*>(results)[i] = result;
+        put(results, i, result);
       }
     }
     if constexpr (kHasShortcut) {
