@@ -60,6 +60,13 @@ void Folder::fold(const Tile& tile, i64 first_leaf, i64 leaves) {
   }
 }
 
+Span Folder::after(const Tile& tile, i64 lines) const {
+  const Tree& tree = s_.tree;
+  if (!tree.outer_steps().empty()) return {1, &tree.outer_steps().back(), 1};
+  if (s_.pieces > 1) return {tile.width, &tree.line().back(), 1};
+  return {lines, tree.lines().empty() ? nullptr : &tree.lines().back(), 1};
+}
+
 /// Makes a row of states for each leaf.
 void Folder::fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf,
                         i64 leaves) {
@@ -88,6 +95,7 @@ void Folder::fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 st
     const i64 longer =
         ragged ? std::clamp<i64>(tree.ragged() - tile.position, 0, tile.width) : tile.width;
     block.missing = tile.width - longer;
+    if (leaf + 1 == per_run) block.after_last = after(tile, lines);
     fold_positions(block, tile, lines);
     done += count;
   }

@@ -16,6 +16,8 @@ class Folder {
  private:
   /// Moves to a run of the steps, and returns the first operand's bytes from there to the next.
   i64 move_to_run(Cursor& cursor, i64 run);
+  /// From a run of these lines to the one that is most likely to be folded next.
+  [[nodiscard]] LeafFolder::Span after(const Tile& tile, i64 lines) const;
   void fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf,
                   i64 leaves);
   void fold_positions(LeafFolder::Block block, const Tile& tile, i64 lines);

@@ -120,16 +120,19 @@ void LeafFolder::fold_in_place(const Block& block) const {
   }
 }
 
+i64 LeafFolder::next_leaf(const Block& block, int operand) const {
+  if (std::abs(block.slots.stride(0)) <= kWideBytes) return 0;
+  if (block.after_last.axis == nullptr) return block.slots.count * block.slots.stride(operand);
+  return block.after_last.count * block.after_last.stride(operand) -
+         (s_.tree.leaves_per_run() - 1) * s_.tree.leaf() * block.slots.stride(operand);
+}
+
 i64 LeafFolder::prefetch_distance(const Block& block) const {
-  const Axis& run = s_.tree.run();
   const i64 bytes = block.lanes.count * block.lanes.stride(0);
-  const bool wide = block.slots.count > 1 && std::abs(block.slots.stride(0)) > kWideBytes;
-  if (wide && bytes >= 16 * kRowPrefetchBytes) return kRowPrefetchBytes;
-  if (block.next_run != 0 && run.extent * bytes <= kShortRunBytes) return block.next_run;
-  if (!wide) return std::max(kPrefetchBytes, block.slots.count * block.slots.stride(0));
-  // The next leaf, else the next line, else the next piece.
-  if (run.extent > block.slots.count) return block.slots.count * block.slots.stride(0);
-  return s_.tree.lines().empty() ? bytes : s_.tree.lines().back().strides[0];
+  const i64 next = block.slots.count > 1 ? next_leaf(block, 0) : 0;
+  if (next != 0 && bytes >= 16 * kRowPrefetchBytes) return kRowPrefetchBytes;
+  if (block.next_run != 0 && s_.tree.run().extent * bytes <= kShortRunBytes) return block.next_run;
+  return next != 0 ? next : std::max(kPrefetchBytes, block.slots.count * block.slots.stride(0));
 }
 
 /// Chooses the rows that the map sees, so that most operands can stay where they are.
@@ -140,12 +143,12 @@ void LeafFolder::fold_mapped(Block block) {
                      block.outer.stride(0) == lanes * block.lanes.stride(0);
   if (by_leaf) {
     const Span leaf = lanes == 1 ? block.slots : block.lanes;
-    map(block.cursor, {block.outer, kOne, outer, {slots * lanes - block.missing, leaf.axis, leaf.scale}});
+    map(block, {block.outer, kOne, outer, {slots * lanes - block.missing, leaf.axis, leaf.scale}});
   } else if (joins) {
-    map(block.cursor, {block.slots, block.outer, slots * outer, block.lanes});
+    map(block, {block.slots, block.outer, slots * outer, block.lanes});
     block.lanes.count *= std::exchange(block.outer.count, 1);
   } else {
-    map(block.cursor, {block.outer, block.slots, outer * slots, block.lanes});
+    map(block, {block.outer, block.slots, outer * slots, block.lanes});
   }
   // Bytes from one leaf to the next, and from one slot.
   const auto strides = [&](Strided rows) {
@@ -175,7 +178,7 @@ void LeafFolder::fold_mapped(Block block) {
 void LeafFolder::fold_across(const Block& block) {
   const i64 positions = block.outer.count;
   const i64 height = block.slots.count * positions - block.missing;
-  map(block.cursor, {block.slots, block.outer, height, block.lanes});
+  map(block, {block.slots, block.outer, height, block.lanes});
   for (int i = 0; i < s_.phase.width(); ++i) {
     const Channel& channel = s_.channels[i];
     const Strided values = map_.padded_rows(channel.value);
@@ -202,12 +205,12 @@ void LeafFolder::fold_across(const Block& block) {
   }
 }
 
-void LeafFolder::map(const Cursor& cursor, const Sheet& sheet) {
+void LeafFolder::map(const Block& block, const Sheet& sheet) {
   const i64 width = sheet.columns.count;
   listed_ = 0;
   map_.run(sheet.height, width, [&](const Instruction& step, char* room) {
     if (step.kind == Instruction::Kind::operand)
-      return load(cursor.at[step.a], sheet, step.a, room);
+      return load(block, sheet, step.a, room);
     call_functor(step, sheet.height * width, room);
     return Strided{room, width * step.size(), step.size()};
   });
@@ -216,7 +219,8 @@ void LeafFolder::map(const Cursor& cursor, const Sheet& sheet) {
 }
 
 /// Leaves an operand where it is if its rows are a stride apart, and otherwise copies it.
-Strided LeafFolder::load(const char* first, const Sheet& sheet, int operand, char* room) {
+Strided LeafFolder::load(const Block& block, const Sheet& sheet, int operand, char* room) {
+  const char* const first = block.cursor.at[operand];
   const Operand& source = s_.phase.operands[operand];
   const int size = info(source.dtype).size;
   const i64 width = sheet.columns.count;
@@ -233,10 +237,17 @@ Strided LeafFolder::load(const char* first, const Sheet& sheet, int operand, cha
     }
     return dense;
   }
+  const i64 next = next_leaf(block, operand);
   if (minors == 1 || sheet.major.count == 1 || major == minors * minor) {
     const Strided rows{first, minors == 1 ? major : minor, along};
-    look_ahead(rows, sheet.height, width, size);
+    look_ahead(rows, sheet.height, width, size, next);
     return rows;
+  }
+  if (minor == width * along && sheet.height == sheet.major.count * minors) {
+    const Strided rows{first, major, along};
+    look_ahead(rows, sheet.major.count, minors * width, size, next);
+    s_.map.copy_block({room, minors * dense.down, size}, rows, sheet.major.count, minors * width, size);
+    return dense;
   }
   // A copy for each step of one of the two spans. A transposition needs the other contiguous.
   const bool by_minor = major == size && along != size;
@@ -245,15 +256,15 @@ Strided LeafFolder::load(const char* first, const Sheet& sheet, int operand, cha
     const i64 row = by_minor ? i : i * minors;
     const i64 height =
         by_minor ? ceil_div(sheet.height - i, minors) : std::min(minors, sheet.height - row);
-    look_ahead(from, height, width, size);
+    look_ahead(from, height, width, size, next);
     s_.map.copy_block({room + row * dense.down, dense.down * (by_minor ? minors : 1), size}, from,
                       height, width, size);
   }
   return dense;
 }
 
-/// Lists what a later block will want: as many rows again, or else the next piece of these.
-void LeafFolder::look_ahead(Strided rows, i64 height, i64 width, int size) {
+/// Lists what a later block will want. If slots lie far apart, that is `next` bytes on.
+void LeafFolder::look_ahead(Strided rows, i64 height, i64 width, int size, i64 next) {
   if (rows.along != size && rows.down == size) {
     std::swap(rows.down, rows.along);
     std::swap(height, width);
@@ -262,10 +273,7 @@ void LeafFolder::look_ahead(Strided rows, i64 height, i64 width, int size) {
   i64 bytes = width * size;
   if (rows.down >= 0 && rows.down <= bytes + kCacheLine)
     bytes += (std::exchange(height, 1) - 1) * rows.down;
-  const bool sideways =
-      height > 1 && rows.down > kWideBytes && s_.tree.leaves_per_run() == 1 && s_.pieces > 1;
-  const i64 ahead = sideways ? std::max(kRowPrefetchBytes, bytes)
-                             : std::max(kPrefetchBytes, height > 1 ? height * rows.down : bytes);
+  const i64 ahead = next != 0 ? next : std::max(kPrefetchBytes, height > 1 ? height * rows.down : bytes);
   const i64 lines = ceil_div(bytes, kCacheLine);
   for (i64 row = 0; row < height && listed_ + lines <= kMostListed; ++row, listed_ += lines) {
     const char* const first = rows.first + row * rows.down + ahead;

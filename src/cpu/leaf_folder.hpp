@@ -54,6 +54,7 @@ class LeafFolder {
     i64 missing;   ///< Positions at the end that lack the last slot.
     i64 next_run;  ///< Bytes from the first operand's run to the one that follows it, or 0.
     const char* readable_end;  ///< Of the first operand, as `Leaves` has it.
+    Span after_last{};  ///< If it ends its run: from the start of that to what is folded next.
   };
 
   LeafFolder(const Schedule& schedule, const Frame& frame, const States& states, Carver& carver);
@@ -77,13 +78,15 @@ class LeafFolder {
   /// Whether a step of `outer` is all of `inner`, for every operand.
   [[nodiscard]] bool continues(Span outer, Span inner) const;
   void fold_in_place(const Block& block) const;
+  /// Bytes to the same place in the leaf that is folded next, if slots lie far apart; or else 0.
+  [[nodiscard]] i64 next_leaf(const Block& block, int operand) const;
   [[nodiscard]] i64 prefetch_distance(const Block& block) const;
   [[nodiscard]] Block part_of(Block block, i64 outer, i64 lane) const;
   void fold_ragged(const Block& block);
   void fold_mapped(Block block);
-  void map(const Cursor& cursor, const Sheet& sheet);
-  Strided load(const char* first, const Sheet& sheet, int operand, char* room);
-  void look_ahead(Strided rows, i64 height, i64 width, int size);
+  void map(const Block& block, const Sheet& sheet);
+  Strided load(const Block& block, const Sheet& sheet, int operand, char* room);
+  void look_ahead(Strided rows, i64 height, i64 width, int size, i64 next);
   void call_functor(const Instruction& step, i64 count, char* room);
 
   const Schedule& s_;

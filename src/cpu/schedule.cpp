@@ -27,8 +27,8 @@ constexpr i64 kShortRow = 512;
 constexpr int kStepsPerLane = 16;
 /// With fewer lines side by side, most lanes across them would be idle.
 constexpr i64 kFewestAcross = 8;
-/// The most elements in one leaf of all the lines that a loop takes across at once.
-constexpr i64 kMostAcross = 4 * kBlock;
+/// The most in one leaf of all the lines that a loop takes across at once.
+constexpr i64 kMostAcrossBytes = 32 << 10;
 constexpr i64 kPage = 4096;
 constexpr i64 kCachedBytes = 512 << 10;
 
@@ -106,8 +106,8 @@ bool lines_abut(const Tree& tree) {
 }
 
 /// Whether a leaf's positions would leave most lanes idle, and many leaves fit in a block.
-bool is_narrow(const Tree& tree, const ReducerLoops& loops) {
-  return 2 * tree.width() <= loops.lanes && leaf_elements(tree) * loops.lanes <= kMostAcross;
+bool is_narrow(const Tree& tree, const ReducerInfo& reducer, const ReducerLoops& loops) {
+  return 2 * tree.width() <= loops.lanes && leaf_elements(tree) * loops.lanes * reducer.value_size <= kMostAcrossBytes;
 }
 
 bool suits_across(const Tree& tree, const ReducerInfo& reducer, const ReducerLoops& loops) {
@@ -119,7 +119,7 @@ bool suits_across(const Tree& tree, const ReducerInfo& reducer, const ReducerLoo
   const bool awkward = tree.group() > 1 && steps <= 2 && tree.width() <= kMaxLanesAtOnce &&
                        (tree.ragged() != 0 || !std::has_single_bit(static_cast<u64>(tree.width())));
   // Lines of one step each are one flat stretch of lanes.
-  return awkward || ((steps != 1 || reducer.indexed) && is_narrow(tree, loops));
+  return awkward || ((steps != 1 || reducer.indexed) && is_narrow(tree, reducer, loops));
 }
 
 /// Narrow elements take longer blocks, and one leaf of `across` lines always fits.
@@ -191,7 +191,7 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
       tree(std::move(given)),
       streams(request.count * request.outputs >= kCachedBytes / layout.element_size),
       across(suits_across(tree, reducer, loops)),
-      across_leaves(!across && !reducer.indexed && !lines_abut(tree) && is_narrow(tree, loops) &&
+      across_leaves(!across && !reducer.indexed && !lines_abut(tree) && is_narrow(tree, reducer, loops) &&
                     tree.ragged() == 0 && tree.leaves_per_run() > kFewestAcross),
       block(block_of(phase, tree, across || across_leaves ? loops.lanes : 0)),
       mapped(request.problem.grouping ? nullptr : direct_loop(phase, loops)),

@@ -58,13 +58,13 @@ States Writer::regroup(const Tile& tile, const States& positions) const {
       if (!s_.across) {
         outputs_.copy_from(positions, {position / merged, step / merged, group / merged},
                            {to, 1, apart}, run, tile.outputs / apart);
-      } else if (apart == 1) {
-        outputs_.copy_from(positions, {position * tile.lines, group * tile.lines, 1},
-                           {to, 1, tile.outputs / tile.lines}, tile.width / group, tile.lines);
+        continue;
       }
-      for (i64 g = 0; s_.across && apart > 1 && g < tile.width / group; ++g) {
+      for (i64 g = 0; g < tile.width / group; g += apart == 1 ? tile.width : 1) {
+        // With one output to a group, the groups are the run.
         outputs_.copy_from(positions, {(g * group + position) * tile.lines, step * tile.lines, 1},
-                           {to + g * apart, 1, tile.outputs / tile.lines}, run, tile.lines);
+                           {to + g * apart, 1, tile.outputs / tile.lines},
+                           apart == 1 ? tile.width / group : run, tile.lines);
       }
     }
   }
