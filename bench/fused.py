@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from timing import Function, ceiling_seconds, seconds
+from timing import Function, ceiling_seconds, random_data, seconds
 
 import tenfold
 
@@ -96,6 +96,25 @@ def _hostile(name: str, dtype: Any, axis: int | None, device: str) -> dict[str, 
     }
 
 
+def _with_nan(dtype: str, op: str, skip_nan: bool, device: str) -> dict[str, Any]:
+    """Every row has one."""
+    inputs = [random_data(getattr(torch, dtype), 2**26, device).view(-1, 4096) for _ in range(2)]
+    for x in inputs:
+        x[:, ::101] = torch.nan
+
+    def call(mode: str) -> Function:
+        return lambda x: getattr(tenfold, op)(x, 1, skip_nan=skip_nan, mode=mode)
+
+    torch.testing.assert_close(
+        call("exact")(inputs[0]),
+        getattr(torch, "nan" * skip_nan + op)(inputs[0].double(), 1).to(inputs[0].dtype),
+        equal_nan=True,
+    )
+    name = f"{op} {dtype} {'skipping' if skip_nan else 'with'} NaN"
+    row = _row(name, call("deterministic"), inputs, inputs[0].nbytes, device)
+    return row | {"group": "hostile", "exact": seconds(call("exact"), inputs, device)}
+
+
 def measure(device: str, with_peer: bool) -> Iterator[dict[str, Any]]:
     for shape in [(100, 10), (100, 100), (100, 65536), (16384, 16384)]:
         yield _field_sum(f"koalabear {list(shape)}", "koalabear", shape, 1, device)
@@ -108,3 +127,5 @@ def measure(device: str, with_peer: bool) -> Iterator[dict[str, Any]]:
     for name in ("float32", "float64"):
         for layout, axis in (("whole", None), ("rows", 1), ("columns", 0)):
             yield _hostile(f"cancelling {name} {layout}", getattr(torch, name), axis, device)
+        for op, skip_nan in (("sum", False), ("sum", True), ("mean", True)):
+            yield _with_nan(name, op, skip_nan, device)

@@ -127,6 +127,7 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="times each call on a cold cache")
     parser.add_argument("--peers", nargs="*", help="by default, all that the device has")
     parser.add_argument("--cases", default="", help="a regular expression for the names to run")
+    parser.add_argument("--instruction-set", choices=tenfold._core.instruction_sets(), default="")
     parser.add_argument("--output", type=Path, default=Path("build/bench.json"))
     arguments = parser.parse_args()
     device, exact = arguments.device, "exact" in arguments.parts
@@ -137,6 +138,7 @@ def main() -> None:
     os.environ["JAX_PLATFORMS"] = device
     torch.set_num_threads(tenfold.get_num_threads())
     torch.manual_seed(0)
+    tenfold._core.override(instruction_set=arguments.instruction_set)
 
     rows: list[Row] = []
 

@@ -15,7 +15,7 @@ def set_num_threads(count: int, /) -> None:
 
 
 def get_num_threads() -> int:
-    """By default TENFOLD_NUM_THREADS, or else the number of CPUs that this process may run on."""
+    """By default TENFOLD_NUM_THREADS, else OMP_NUM_THREADS, else this process's share of CPUs."""
     return _core.get_num_threads()
 
 

@@ -41,10 +41,10 @@ std::exception_ptr attempt(const Work& work, int thread) {
 class alignas(64) Helper {
  public:
   explicit Helper(int number) {
-    std::thread([this, number, allowed = allowed_cpus()] {
-      sched_setaffinity(0, sizeof allowed, &allowed);
-      serve(number);
-    }).detach();
+    const cpu_set_t allowed = allowed_cpus();
+    std::thread thread([this, number] { serve(number); });
+    pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
+    thread.detach();
   }
 
   void offer(const Work& work) {

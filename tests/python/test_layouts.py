@@ -177,7 +177,7 @@ def test_the_cpu_reads_nothing_past_the_end_of_a_row_or_view(dtype):
     pages[:, 0] = 1
     for guard in pages[:, 1]:
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), page, 0) == 0
-    for rows, width in [(1, 1), (1, 33), (3, 3), (20, 49), (8, 17), (5, 200), (1, 1001)]:
+    for rows, width in [(1, 1), (1, 33), (3, 3), (20, 49), (8, 17), (5, 200), (1, 1001), (140, 7)]:
         gapped = pages[:, 0, -rows * width :].reshape(3, rows, width)
         for x in (gapped, gapped[2]):
             for axis in (None, -1, -2):
@@ -185,3 +185,6 @@ def test_the_cpu_reads_nothing_past_the_end_of_a_row_or_view(dtype):
                     tenfold.sum(x, axis), x.sum(axis, np.float64).astype(tenfold.sum(x).dtype)
                 )
                 assert not tenfold.argmax(x, axis).any()
+                flags = pages.view(bool)[:, 0, -rows * width :].reshape(3, rows, width)
+                where = flags if x is gapped else flags[2]
+                assert tenfold.count_nonzero(x, axis, where=where).sum() == np.count_nonzero(where)

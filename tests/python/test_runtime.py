@@ -278,6 +278,27 @@ def test_the_pool_obeys_its_settings_survives_fork_and_sleeps():
     )
 
 
+def test_openmps_number_of_threads_serves_where_ours_is_absent():
+    run("assert tenfold.get_num_threads() == 7", OMP_NUM_THREADS="7,2")
+    run("assert tenfold.get_num_threads() == 5", OMP_NUM_THREADS=7, TENFOLD_NUM_THREADS=5)
+    run(f"assert tenfold.get_num_threads() == {tenfold.get_num_threads()}", OMP_NUM_THREADS="lots")
+
+
+@pytest.mark.skipif(tenfold.get_num_threads() < 2, reason="needs two CPUs")
+def test_the_pool_keeps_its_cpus_when_openmp_binds_the_caller():
+    run(
+        "import ctypes\n"
+        "cpus, threads = os.sched_getaffinity(0), tenfold.get_num_threads()\n"
+        "ctypes.CDLL('libgomp.so.1')\n"
+        "assert len(os.sched_getaffinity(0)) == 1 and tenfold.get_num_threads() == threads\n"
+        "others = set(os.listdir('/proc/self/task'))\n"
+        "tenfold.sum(np.ones(2**22))\n"
+        "helpers = set(os.listdir('/proc/self/task')) - others\n"
+        "assert helpers and all(os.sched_getaffinity(int(each)) == cpus for each in helpers)",
+        OMP_PROC_BIND="true",
+    )
+
+
 @pytest.mark.parametrize("call", ["tenfold.sum(x)", "tenfold.Accumulator().update(x).result()"])
 def test_python_exits_while_a_daemon_thread_is_in_a_call(call):
     for _ in range(3):

@@ -1,0 +1,111 @@
+"""The CPU's vector code, on every instruction set: its conversions, copies and functions."""
+
+import math
+
+import numpy as np
+import pytest
+from devices import forced
+from reference import check, draw, misaligned, same_bits, spread
+
+import tenfold
+
+
+@pytest.fixture(params=tenfold._core.instruction_sets(), autouse=True)
+def instruction_set(request):
+    with forced(instruction_set=request.param):
+        yield
+
+
+def each(function, *operands):
+    return tenfold.map_reduce(function, *operands, op="max", axis=())
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [
+        ("sum", "uint8"),
+        ("minmax", "int16"),
+        ("argmax", "float16"),
+        ("sum", "float32"),
+        ("var", "float32"),
+        ("prod", "float64"),
+        ("mean", "complex128"),
+    ],
+)
+def test_short_lines_of_every_length(op, dtype):
+    """Their counts end tiles at many places, and masks keep some axes from merging."""
+    rng = np.random.default_rng(0)
+    shapes = [(int(rng.integers(8, 200)), length) for length in [*range(1, 36), 49, 101, 255]]
+    shapes += [(70, 9, 3), (33, 3, 17), (9, 2, 5, 7), (1, 3000, 3), (40, 11, 6, 5)]
+    for shape in shapes:
+        x = misaligned(draw(rng, shape, dtype, op), 1)
+        for flags in (None, shape, (*shape[:-1], 1)):
+            options = {} if flags is None else {"where": rng.random(flags) < 0.8}
+            options |= {"initial": 1} if flags and op == "minmax" else {}
+            for axis in (1,) if len(shape) < 4 else (0, 1):
+                check(getattr(tenfold, op)(x, axis, **options), op, x, (axis,), **options)
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "float16"])
+def test_every_code_of_a_narrow_float_widens(dtype):
+    size = np.dtype(dtype).itemsize
+    x = np.arange(256**size, dtype=f"u{size}").view(dtype)
+    want = x.astype(np.float32)
+    got = tenfold.map_reduce(np.negative, x, op="max", axis=(), dtype="float32")
+    assert same_bits(got, np.where(want == want, -want, np.float32("nan")))
+    np.testing.assert_array_equal(tenfold.any(x, ()), want != 0)
+
+
+def test_any_byte_but_zero_is_true():
+    flags = np.random.default_rng(1).choice(np.uint8([0, 2, 4, 128, 255]), (300, 3))
+    for axis in (0, 1, ()):
+        for op in ("any", "all", "max", "min", "sum"):
+            got = getattr(tenfold, op)(flags.view(bool), axis)
+            assert same_bits(got, getattr(np, op)(flags != 0, axis)), op
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("name", "ulps"),
+    [("log", 1), ("log1p", 1.5), ("log2", 2), ("cbrt", 1), ("hypot", 1.5), ("expm1", 3), ("tanh", 3)],
+)
+def test_transcendental_functions(name, ulps, dtype):
+    rng, function, limits = np.random.default_rng(2), getattr(np, name), np.finfo(dtype)
+    special = [0, -0.0, 1, -1, 8, 27, np.inf, -np.inf, np.nan, limits.max, limits.smallest_subnormal]
+    anything = np.frombuffer(rng.bytes(160_000), dtype)
+    x = np.r_[np.array(special, dtype), anything, *(draw(rng, 20_000, dtype) * n for n in (1, 9))]
+    operands = [x, np.roll(x, 2)][: function.nin]
+    with np.errstate(all="ignore"):
+        operands = [operand * 1 for operand in operands]  # No NaN signals.
+        got, want = each(function, *operands), function(*np.longdouble(operands))
+        rounded = want.astype(dtype)
+        ordinary = np.isfinite(rounded) & (want != 0)
+        error = abs(got - want) / np.spacing(np.minimum(abs(rounded), limits.max / 2))
+    assert error[ordinary & (abs(rounded) < limits.max / 2)].max() <= ulps
+    assert np.isfinite(got[ordinary]).all()
+    assert same_bits(got[~ordinary], np.where(want == want, rounded, np.nan)[~ordinary])
+
+
+def test_a_product_rounds_once_on_its_way_out_of_the_range():
+    rng = np.random.default_rng(3)
+    fractions, halves = 1 + rng.random(4000), np.r_[-560:-500, 500:520][rng.integers(80, size=4000)]
+    x = np.c_[fractions, 2.0**halves, 2.0**halves]
+    want = [math.ldexp(a, 2 * int(n)) if n < 512 else np.inf for a, n in zip(fractions, halves, strict=True)]
+    assert tenfold.prod(x, 1).tolist() == want
+
+
+def test_an_infinite_part_makes_a_norm_infinite():
+    x = np.complex64([[1, complex(np.inf, np.nan)], [complex(np.nan, -np.inf), 1], [np.nan, 1]])
+    np.testing.assert_array_equal(tenfold.vector_norm(x, 1), [np.inf, np.inf, np.nan])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_exact_sum_tells_overflow_from_nan(dtype):
+    x, largest = spread(np.random.default_rng(4), (5, 4000), dtype), np.finfo(dtype).max
+    x[:, :2000:2], x[:, 2000::2] = largest, -largest
+    x[1:, 77] = np.nan, np.inf, -np.inf, np.inf
+    x[4, 3001] = -np.inf
+    want = [tenfold.sum(x[0, 1::2], mode="exact"), np.nan, np.inf, -np.inf, np.nan]
+    assert same_bits(tenfold.sum(x, 1, mode="exact"), np.array(want, dtype))
+    assert same_bits(tenfold.sum(x.T.copy(), 0, mode="exact"), np.array(want, dtype))
+    assert np.isnan(tenfold.sum(x[3], initial=np.inf, mode="exact"))
