@@ -134,10 +134,12 @@ PEERS: list[tuple[str, str, Callable[[Grouped, Sequence[Any]], Contender]]] = [
 
 
 def is_right(case: Grouped, operands: Sequence[Any], result: Any) -> bool:
-    wide = [x.double() if x.is_floating_point() else x for x in operands]
+    wide = [x.to(torch.float64, copy=True) if x.is_floating_point() else x for x in operands]
     want = case.in_torch()(wide)
-    size = float(want[want.isfinite()].abs().max())
-    return bool(torch.allclose(result.double(), want, torch.finfo(result.dtype).eps, 1e-6 * size))
+    # A sum's rounding errors go with the root of its terms' squares, however much they cancel.
+    size = case.in_torch()([x.square_() if x.is_floating_point() else x for x in wide]).sqrt()
+    bound = torch.finfo(result.dtype).eps * want.abs() + 32 * 2.0**-23 * size
+    return bool((((result - want).abs() <= bound) | (result == want)).all())
 
 
 def measure(case: Grouped, device: str, peers: Sequence[str]) -> Iterator[Row]:

@@ -122,7 +122,11 @@ def main() -> None:
         default=["suite"],
     )
     parser.add_argument(
-        "--draw", nargs=3, type=json.loads, metavar=("SEED", "COUNT", "MIB"), help="in the suite's place"
+        "--draw",
+        nargs=3,
+        type=json.loads,
+        metavar=("SEED", "COUNT", "MIB"),
+        help="in the suite's place",
     )
     parser.add_argument("--alone", action="store_true", help="times each call on a cold cache")
     parser.add_argument("--peers", nargs="*", help="by default, all that the device has")

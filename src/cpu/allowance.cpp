@@ -16,7 +16,8 @@ namespace {
 std::vector<std::string> openmp_libraries() {
   std::vector<std::string> names;
   const auto note = [](dl_phdr_info* library, std::size_t /*size*/, void* list) {
-    if (std::filesystem::path(library->dlpi_name).filename().string().find("omp") != std::string::npos)
+    if (std::filesystem::path(library->dlpi_name).filename().string().find("omp") !=
+        std::string::npos)
       static_cast<decltype(names)*>(list)->emplace_back(library->dlpi_name);
     return 0;
   };
@@ -62,9 +63,11 @@ int cpu_quota(const std::filesystem::path& membership, const std::filesystem::pa
   long least = INT_MAX;
   std::ifstream groups(membership);
   for (std::string number, controllers, name; std::getline(groups, number, ':') &&
-       std::getline(groups, controllers, ':') && std::getline(groups, name);) {
+                                              std::getline(groups, controllers, ':') &&
+                                              std::getline(groups, name);) {
     // Version 2 has one hierarchy, and version 1 a folder for each set of controllers.
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+      continue;
     // Every ancestor's limit holds too. In a container, only the root may be visible.
     for (auto group = std::filesystem::path(name).relative_path();; group = group.parent_path()) {
       const std::filesystem::path folder = root / controllers / group;

@@ -9,8 +9,10 @@ using Block = LeafFolder::Block;
 using Span = LeafFolder::Span;
 
 i64 stack_capacity(const Schedule& s) {
-  const i64 levels =
-      s.reducer.running ? 0 : s.batch * (s.across_leaves ? 2 : 1) + std::bit_width(static_cast<u64>(s.tree.leaves() / s.batch));
+  const i64 levels = s.reducer.running
+                         ? 0
+                         : s.batch * (s.across_leaves ? 2 : 1) +
+                               std::bit_width(static_cast<u64>(s.tree.leaves() / s.batch));
   return s.tile_states() + levels * s.together * s.piece + s.loops.lanes - 1;
 }
 
@@ -121,7 +123,8 @@ void Folder::fold_positions(Block block, const Tile& tile, i64 lines) {
     block.lanes = std::exchange(block.outer, position);
     block.pitch = leaves;
     leaves_.fold_across(block);
-    return states_.copy_from(states_, {block.state, leaves, 1}, {state, 1, tile.width}, tile.width, leaves);
+    return states_.copy_from(states_, {block.state, leaves, 1}, {state, 1, tile.width}, tile.width,
+                             leaves);
   }
   if (lines > 1) {
     block.outer = line;

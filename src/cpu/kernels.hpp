@@ -8,8 +8,8 @@
 
 namespace tenfold::cpu {
 
-/// The most lanes that a loop takes at once. It reads so far past the end of `index_per_lane` and of
-/// a row of `keep`, and overwrites so many states after those that it is asked for.
+/// The most lanes that a loop takes at once. It reads so far past the end of `index_per_lane` and
+/// of a row of `keep`, and overwrites so many states after those that it is asked for.
 inline constexpr int kMaxLanesAtOnce = 64;
 /// The most bytes of values in those lanes.
 inline constexpr int kMaxBytesAtOnce = 128;
@@ -20,8 +20,8 @@ struct StateArray {
   i64 capacity;
 };
 
-/// Cache lines that are prefetched a few at a time, as a loop works on other data. All at once, they
-/// would stall it until most had come.
+/// Cache lines that are prefetched a few at a time, as a loop works on other data. All at once,
+/// they would stall it until most had come.
 struct Backlog {
   const char* const* next = nullptr;
   const char* const* end = nullptr;

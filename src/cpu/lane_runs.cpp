@@ -14,26 +14,28 @@ struct Cutter {
   i64 size;
 
   /// Its groups follow one another along `outer`, or else along the width.
-  [[nodiscard, gnu::always_inline]] LaneRun run_at(i64 outer, i64 first, i64 groups, bool down) const {
+  [[nodiscard, gnu::always_inline]] LaneRun run_at(i64 outer, i64 first, i64 groups,
+                                                   bool down) const {
     const char* const row = leaves.values + outer * leaves.outer_stride;
     // Where a leaf is one stretch of memory, its groups prefetch in the order of addresses.
     const bool dense = leaves.slot_stride == leaves.width * size;
     const i64 ahead_size = dense ? size * leaves.count : size;
-    return {.groups = groups,
-            .top = {row + first * size, down ? leaves.outer_stride : lanes * size},
-            .stride = leaves.slot_stride,
-            .whole = leaves.count,
-            .last_width = 0,
-            .last = (leaves.count - 1) * leaves.slot_stride,
-            .ahead = {row + leaves.ahead + first * ahead_size,
-                      down ? leaves.outer_stride : lanes * ahead_size},
-            .ahead_stride = dense ? lanes * size : leaves.slot_stride,
-            .keep = {leaves.keep + outer * leaves.keep_outer_stride + first,
-                     down ? leaves.keep_outer_stride : lanes},
-            .state = {leaves.first_state + outer * leaves.states_pitch + first,
-                      down ? leaves.states_pitch : lanes},
-            .index = {leaves.index + outer * leaves.index_per_outer, down ? leaves.index_per_outer : 0},
-            .index_per_lane = {leaves.index_per_lane + first, down ? 0 : lanes}};
+    return {
+        .groups = groups,
+        .top = {row + first * size, down ? leaves.outer_stride : lanes * size},
+        .stride = leaves.slot_stride,
+        .whole = leaves.count,
+        .last_width = 0,
+        .last = (leaves.count - 1) * leaves.slot_stride,
+        .ahead = {row + leaves.ahead + first * ahead_size,
+                  down ? leaves.outer_stride : lanes * ahead_size},
+        .ahead_stride = dense ? lanes * size : leaves.slot_stride,
+        .keep = {leaves.keep + outer * leaves.keep_outer_stride + first,
+                 down ? leaves.keep_outer_stride : lanes},
+        .state = {leaves.first_state + outer * leaves.states_pitch + first,
+                  down ? leaves.states_pitch : lanes},
+        .index = {leaves.index + outer * leaves.index_per_outer, down ? leaves.index_per_outer : 0},
+        .index_per_lane = {leaves.index_per_lane + first, down ? 0 : lanes}};
   }
 
   /// The groups at `first`, in which some lanes lack the last slot or all of them.
@@ -47,7 +49,9 @@ struct Cutter {
     };
     LaneRun run = ragged(run_at(0, first, leaves.outer, true));
     const char* const end = run.top.first + std::max<i64>(run.last, 0) + lanes * size;
-    const auto overruns = [&](i64 outer) { return end + outer * run.top.step > leaves.readable_end; };
+    const auto overruns = [&](i64 outer) {
+      return end + outer * run.top.step > leaves.readable_end;
+    };
     if (overruns(0)) run.groups = 0;
     while (run.groups != 0 && overruns(run.groups - 1)) --run.groups;
     if (run.groups != 0) loop(run, leaves, arguments);
@@ -78,12 +82,14 @@ void fold_in_runs(const Leaves& leaves, const math::Arguments& arguments, RunLoo
   const Cutter cutter{leaves, arguments, loop, lanes, size};
   const i64 full = leaves.last_width & -lanes;
   // The last groups go first, as they overwrite the states that follow their own.
-  for (i64 first = (leaves.width - 1) & -lanes; first >= full; first -= lanes) cutter.fold_edge(first);
+  for (i64 first = (leaves.width - 1) & -lanes; first >= full; first -= lanes)
+    cutter.fold_edge(first);
   const i64 groups = full >> std::countr_zero(static_cast<unsigned>(lanes));
   const bool down = groups < std::min<i64>(leaves.outer, 4);
   for (i64 i = 0; groups != 0 && i < (down ? groups : leaves.outer); ++i) {
-    loop(down ? cutter.run_at(0, i * lanes, leaves.outer, true) : cutter.run_at(i, 0, groups, false),
-         leaves, arguments);
+    loop(
+        down ? cutter.run_at(0, i * lanes, leaves.outer, true) : cutter.run_at(i, 0, groups, false),
+        leaves, arguments);
   }
 }
 

@@ -28,7 +28,8 @@ struct LaneRun {
   Stepping<i64> index;
   Stepping<const i64*> index_per_lane;
 };
-using RunLoop = void (*)(const LaneRun& run, const Leaves& leaves, const math::Arguments& arguments);
+using RunLoop = void (*)(const LaneRun& run, const Leaves& leaves,
+                         const math::Arguments& arguments);
 
 /// `loop` takes `lanes` values of `size` bytes at once.
 void fold_in_runs(const Leaves& leaves, const math::Arguments& arguments, RunLoop loop, int lanes,

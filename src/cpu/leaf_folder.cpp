@@ -137,7 +137,8 @@ i64 LeafFolder::prefetch_distance(const Block& block) const {
 
 /// Chooses the rows that the map sees, so that most operands can stay where they are.
 void LeafFolder::fold_mapped(Block block) {
-  const auto [outer, lanes, slots] = std::array{block.outer.count, block.lanes.count, block.slots.count};
+  const auto [outer, lanes, slots] =
+      std::array{block.outer.count, block.lanes.count, block.slots.count};
   const bool by_leaf = continues(block.slots, block.lanes) || lanes == 1;
   const bool joins = !by_leaf && outer > 1 && !s_.reducer.indexed && block.pitch == lanes &&
                      block.outer.stride(0) == lanes * block.lanes.stride(0);
@@ -153,7 +154,8 @@ void LeafFolder::fold_mapped(Block block) {
   // Bytes from one leaf to the next, and from one slot.
   const auto strides = [&](Strided rows) {
     return by_leaf ? std::pair{rows.down, block.lanes.count * rows.along}
-                   : std::pair{block.slots.count * rows.down, joins ? block.lanes.count * rows.along : rows.down};
+                   : std::pair{block.slots.count * rows.down,
+                               joins ? block.lanes.count * rows.along : rows.down};
   };
   const bool reads_past = block.missing != 0 || block.lanes.count % s_.loops.lanes != 0;
   for (int i = 0; i < s_.phase.width(); ++i) {
@@ -163,11 +165,13 @@ void LeafFolder::fold_mapped(Block block) {
     const Strided values = joins ? map_.padded_rows(channel.value) : map_.rows(channel.value);
     leaves.values = values.first;
     std::tie(leaves.outer_stride, leaves.slot_stride) = strides(values);
-    leaves.readable_end = map_.owns(values.first)            ? map_.end()
-                          : values.first == block.cursor.at[0] && channel.value == 0 ? block.readable_end
-                                                               : nullptr;
+    leaves.readable_end = map_.owns(values.first) ? map_.end()
+                          : values.first == block.cursor.at[0] && channel.value == 0
+                              ? block.readable_end
+                              : nullptr;
     if (channel.keep >= 0) {
-      const Strided keep = joins || reads_past ? map_.padded_rows(channel.keep) : map_.rows(channel.keep);
+      const Strided keep =
+          joins || reads_past ? map_.padded_rows(channel.keep) : map_.rows(channel.keep);
       leaves.keep = reinterpret_cast<const math::u8*>(keep.first);
       std::tie(leaves.keep_outer_stride, leaves.keep_slot_stride) = strides(keep);
     }
@@ -209,13 +213,13 @@ void LeafFolder::map(const Block& block, const Sheet& sheet) {
   const i64 width = sheet.columns.count;
   listed_ = 0;
   map_.run(sheet.height, width, [&](const Instruction& step, char* room) {
-    if (step.kind == Instruction::Kind::operand)
-      return load(block, sheet, step.a, room);
+    if (step.kind == Instruction::Kind::operand) return load(block, sheet, step.a, room);
     call_functor(step, sheet.height * width, room);
     return Strided{room, width * step.size(), step.size()};
   });
   if (listed_ != 0)
-    backlog_ = {list_, list_ + listed_, std::min(ceil_div(listed_ * s_.loops.lanes, sheet.height * width), kMostAtOnce)};
+    backlog_ = {list_, list_ + listed_,
+                std::min(ceil_div(listed_ * s_.loops.lanes, sheet.height * width), kMostAtOnce)};
 }
 
 /// Leaves an operand where it is if its rows are a stride apart, and otherwise copies it.
@@ -246,7 +250,8 @@ Strided LeafFolder::load(const Block& block, const Sheet& sheet, int operand, ch
   if (minor == width * along && sheet.height == sheet.major.count * minors) {
     const Strided rows{first, major, along};
     look_ahead(rows, sheet.major.count, minors * width, size, next);
-    s_.map.copy_block({room, minors * dense.down, size}, rows, sheet.major.count, minors * width, size);
+    s_.map.copy_block({room, minors * dense.down, size}, rows, sheet.major.count, minors * width,
+                      size);
     return dense;
   }
   // A copy for each step of one of the two spans. A transposition needs the other contiguous.
@@ -273,7 +278,8 @@ void LeafFolder::look_ahead(Strided rows, i64 height, i64 width, int size, i64 n
   i64 bytes = width * size;
   if (rows.down >= 0 && rows.down <= bytes + kCacheLine)
     bytes += (std::exchange(height, 1) - 1) * rows.down;
-  const i64 ahead = next != 0 ? next : std::max(kPrefetchBytes, height > 1 ? height * rows.down : bytes);
+  const i64 ahead =
+      next != 0 ? next : std::max(kPrefetchBytes, height > 1 ? height * rows.down : bytes);
   const i64 lines = ceil_div(bytes, kCacheLine);
   for (i64 row = 0; row < height && listed_ + lines <= kMostListed; ++row, listed_ += lines) {
     const char* const first = rows.first + row * rows.down + ahead;

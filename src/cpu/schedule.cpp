@@ -75,12 +75,15 @@ TreeRules rules_for(const Layout& layout, const ReducerInfo& reducer, const Redu
                            layout.axes.back().strides[0] == layout.element_size;
   const bool one_stream = inner_elements(layout) <= kWideBytes / layout.element_size;
   const bool dear_merges = reducer.scans || reducer.state_size >= 4 * reducer.value_size;
-  const int narrow_leaf = long_leaves ? 2 * math::kMaxLeaf : math::kMaxLeaf / (reducer.pads ? 2 : 1);
+  const int narrow_leaf =
+      long_leaves ? 2 * math::kMaxLeaf : math::kMaxLeaf / (reducer.pads ? 2 : 1);
   const i64 lanes = wanted_lanes(layout, reducer, loops);
   return {.element_size = reducer.value_size,
           .ordered = reducer.ordered,
           .row_leaf = long_leaves ? math::kLongLeaf : math::kMaxLeaf,
-          .column_leaf = one_stream ? narrow_leaf : dear_merges ? 2 * kStreams : kStreams,
+          .column_leaf = one_stream    ? narrow_leaf
+                         : dear_merges ? 2 * kStreams
+                                       : kStreams,
           .stretched_leaf = 0,
           .line_bytes = static_cast<int>(lanes * reducer.value_size),
           .line_alignment = lanes == 1 ? 1 : 16,
@@ -107,7 +110,8 @@ bool lines_abut(const Tree& tree) {
 
 /// Whether a leaf's positions would leave most lanes idle, and many leaves fit in a block.
 bool is_narrow(const Tree& tree, const ReducerInfo& reducer, const ReducerLoops& loops) {
-  return 2 * tree.width() <= loops.lanes && leaf_elements(tree) * loops.lanes * reducer.value_size <= kMostAcrossBytes;
+  return 2 * tree.width() <= loops.lanes &&
+         leaf_elements(tree) * loops.lanes * reducer.value_size <= kMostAcrossBytes;
 }
 
 bool suits_across(const Tree& tree, const ReducerInfo& reducer, const ReducerLoops& loops) {
@@ -146,7 +150,8 @@ std::vector<i64> enumerate(std::span<const Axis> axes, bool indices) {
 
 Script map_script(const Phase& phase, std::span<const Channel> channels, i64 block) {
   std::vector<int> results;
-  for (const Channel& channel : channels) results.insert(results.end(), {channel.value, channel.keep});
+  for (const Channel& channel : channels)
+    results.insert(results.end(), {channel.value, channel.keep});
   const bool is_bare = results == std::vector{0, -1};
   return {is_bare ? Instructions{phase.map[0]} : phase.map, results, block};
 }
@@ -191,8 +196,9 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
       tree(std::move(given)),
       streams(request.count * request.outputs >= kCachedBytes / layout.element_size),
       across(suits_across(tree, reducer, loops)),
-      across_leaves(!across && !reducer.indexed && !lines_abut(tree) && is_narrow(tree, reducer, loops) &&
-                    tree.ragged() == 0 && tree.leaves_per_run() > kFewestAcross),
+      across_leaves(!across && !reducer.indexed && !lines_abut(tree) &&
+                    is_narrow(tree, reducer, loops) && tree.ragged() == 0 &&
+                    tree.leaves_per_run() > kFewestAcross),
       block(block_of(phase, tree, across || across_leaves ? loops.lanes : 0)),
       mapped(request.problem.grouping ? nullptr : direct_loop(phase, loops)),
       channels(mapped != nullptr ? std::vector<Channel>{{0, -1}} : phase.channels),
@@ -221,9 +227,11 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   const i64 tile_elements =
       std::clamp(layout.count * layout.outputs / kFewestTiles,
                  kSmallestTileBytes / layout.element_size, kTileBytes / layout.element_size);
-  const i64 fitting = lines_abut(tree) ? line_run :
-      std::max(tile_elements / piece / std::max<i64>(per_position, 1),
-               adjacent && tree.leaves_per_run() == 1 ? kStretchBytes / run_bytes : 0);
+  const i64 fitting =
+      lines_abut(tree)
+          ? line_run
+          : std::max(tile_elements / piece / std::max<i64>(per_position, 1),
+                     adjacent && tree.leaves_per_run() == 1 ? kStretchBytes / run_bytes : 0);
   lines_per_tile = pieces > 1 ? 1 : std::clamp<i64>(std::min(lanes / piece, fitting), 1, line_run);
   if (across) {
     // All of a tile's lines are one block, so that their states are written in order.
@@ -232,8 +240,10 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   }
   if (across_leaves) lines_per_tile = 1;
   // Lines are folded one by one where each is a long stream of its own.
-  together =
-      across || !streams || lines_abut(tree) || tree.leaves_per_run() == 1 || run_bytes < 4 * kWideBytes ? lines_per_tile : 1;
+  together = across || !streams || lines_abut(tree) || tree.leaves_per_run() == 1 ||
+                     run_bytes < 4 * kWideBytes
+                 ? lines_per_tile
+                 : 1;
   batch = static_cast<i64>(
       std::min(std::bit_ceil(static_cast<u64>(leaves)),
                std::bit_floor(static_cast<u64>(std::max<i64>(1, lanes / 2 / (together * piece))))));

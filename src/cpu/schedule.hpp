@@ -31,9 +31,9 @@ struct Schedule {
   /// SIMD lanes run across lines, because lines are too short. A tile's states are then
   /// [position][line], and otherwise [line][position].
   bool across;
-  bool across_leaves;  ///< Or across the leaves of a line that is long and as narrow.
-  i64 block;  ///< Elements that are mapped at once.
-  FoldLoop mapped;  ///< Reads the channels.
+  bool across_leaves;             ///< Or across the leaves of a line that is long and as narrow.
+  i64 block;                      ///< Elements that are mapped at once.
+  FoldLoop mapped;                ///< Reads the channels.
   std::vector<Channel> channels;  ///< The phase's, less a widening that the fold does itself.
   Script map;
   std::vector<int> stored;  ///< What each target receives from `finish`.

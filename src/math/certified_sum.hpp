@@ -235,7 +235,8 @@ struct CertifiedSum<f32> : Reducer {
     if (kOnGpu && !is_plain) return undecided();
     const f64 total = sum.point();
     const f64 result = arguments.averages ? divide_by_count(total, static_cast<f64>(count)) : total;
-    const f64 finite = is_plain & is_finite(total) & (bits(total) != bits(-0.0)) ? result : undecided();
+    const f64 finite =
+        is_plain & is_finite(total) & (bits(total) != bits(-0.0)) ? result : undecided();
     if constexpr (kOnGpu) return finite;
     return is_finite(sum.estimate()) ? finite : special_sum(sum.estimate(), arguments);
   }

@@ -23,9 +23,9 @@ struct Extreme<T, kLargest> : Monoid<Extreme<T, kLargest>, T> {
   static constexpr bool kLongLeaves = true;
   using Word = If<sizeof(T) == 4, i32, i64>;
   struct Leaf {
-    Word highest;      ///< The largest number that is not negative, if there is one.
-    Bits<T> lowest;    ///< The smallest that is negative, if there is one.
-    Bits<T> nearest;   ///< To zero, and not negative if any is not.
+    Word highest;     ///< The largest number that is not negative, if there is one.
+    Bits<T> lowest;   ///< The smallest that is negative, if there is one.
+    Bits<T> nearest;  ///< To zero, and not negative if any is not.
   };
 
   TENFOLD_INLINE static T identity() { return kLargest ? lowest<T>() : highest<T>(); }
@@ -40,7 +40,8 @@ struct Extreme<T, kLargest> : Monoid<Extreme<T, kLargest>, T> {
   TENFOLD_INLINE static T close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
     const Bits<T> outer = kLargest ? static_cast<Bits<T>>(leaf.highest) : leaf.lowest;
     const bool is_outer = (static_cast<Word>(outer) >= 0) == kLargest;
-    const bool nan = (leaf.highest > bit_cast<Word>(highest<T>())) | (leaf.lowest > bits(lowest<T>()));
+    const bool nan =
+        (leaf.highest > bit_cast<Word>(highest<T>())) | (leaf.lowest > bits(lowest<T>()));
     return bit_cast<T>(nan ? ~Bits<T>{0} : is_outer ? outer : leaf.nearest);
   }
   TENFOLD_INLINE static T merge(T a, T b) { return extreme<kLargest>(a, b); }
@@ -108,7 +109,9 @@ struct Truth : Monoid<Truth<T, kEvery>, u8> {
   TENFOLD_INLINE static u8 identity() { return kEvery ? 1 : 0; }
   TENFOLD_INLINE static u8 merge(u8 a, u8 b) { return extreme<!kEvery>(a, b); }
   TENFOLD_INLINE static void add(u8& leaf, T x, int /*slot*/) { leaf = merge(leaf, bits(x)); }
-  TENFOLD_INLINE static b8 finish(u8 state, const Arguments& /*arguments*/) { return truth(state != 0); }
+  TENFOLD_INLINE static b8 finish(u8 state, const Arguments& /*arguments*/) {
+    return truth(state != 0);
+  }
 };
 
 template <class T>

@@ -41,10 +41,14 @@ TENFOLD_BINARY(truncated_remainder, fmod)
 #undef TENFOLD_BINARY
 #define TENFOLD_UNARY(name, libm) \
   template <Real T>               \
-  TENFOLD_INLINE T name(T x) { return vector_##libm(x); }
-#define TENFOLD_BINARY(name, libm) \
-  template <Real T>                \
-  TENFOLD_INLINE T name(T x, T y) { return vector_##libm(x, y); }
+  TENFOLD_INLINE T name(T x) {    \
+    return vector_##libm(x);      \
+  }
+#define TENFOLD_BINARY(name, libm)  \
+  template <Real T>                 \
+  TENFOLD_INLINE T name(T x, T y) { \
+    return vector_##libm(x, y);     \
+  }
 #endif
 TENFOLD_UNARY(cbrt, cbrt)
 TENFOLD_UNARY(expm1, expm1)

@@ -64,7 +64,8 @@ TENFOLD_INLINE f64 larger_exponent(f64 x, f64 so_far) {
 /// x * 2^exponent for any exponent.
 TENFOLD_INLINE f64 scale(f64 x, i64 exponent) {
   if constexpr (kOnGpu)
-    return TENFOLD_LIBM(ldexp)(x, static_cast<int>(larger<i64>(-4096, lesser<i64>(exponent, 4096))));
+    return TENFOLD_LIBM(ldexp)(x,
+                               static_cast<int>(larger<i64>(-4096, lesser<i64>(exponent, 4096))));
   // A step down stops 53 binades short, so that a number which it rounds then rounds to zero.
   TENFOLD_UNROLL_ANYWHERE
   for (int i = 0; i < 2; ++i) {

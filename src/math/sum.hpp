@@ -11,7 +11,11 @@ struct Sum : Monoid<Sum<T>, T> {
   static constexpr bool kPads = true;
 
   TENFOLD_INLINE static T identity() { return {}; }
-  TENFOLD_INLINE static T neutral() requires(!kOnGpu) { return {}; }
+  TENFOLD_INLINE static T neutral()
+    requires(!kOnGpu)
+  {
+    return {};
+  }
   TENFOLD_INLINE static T merge(T a, T b) { return a + b; }
 };
 
@@ -25,7 +29,11 @@ struct Sum<T> : Reducer {
   using State = u64;
 
   TENFOLD_INLINE static State identity() { return 0; }
-  TENFOLD_INLINE static T neutral() requires(!kOnGpu) { return 0; }
+  TENFOLD_INLINE static T neutral()
+    requires(!kOnGpu)
+  {
+    return 0;
+  }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return 0; }
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
     leaf = static_cast<Leaf>(leaf + x);

@@ -21,14 +21,16 @@ bool is_complex(const Needs& needs) { return kind(needs.element) == Kind::comple
 bool is_double(DType dtype) { return real_part(dtype) == DType::float64; }
 /// An Accumulator's count has no bound, and its reducer's state is part of the saved format.
 bool is_saved(const Needs& needs) { return needs.request.carry != nullptr; }
-/// A CPU's lanes are as narrow as their elements. A GPU's registers, and the keys of an order, are not.
+/// A CPU's lanes are as narrow as their elements. A GPU's registers, and the keys of an order, are
+/// not.
 bool has_narrow_lanes(const Needs& needs) {
   return needs.request.device.kind == Device::Kind::cpu && !is_saved(needs) &&
          !needs.request.problem.ordering;
 }
 /// Groups add up counts in bins.
 bool skips_counting(const Needs& needs) {
-  return needs.operation.gives(Result::truth) && has_narrow_lanes(needs) && !needs.request.problem.grouping;
+  return needs.operation.gives(Result::truth) && has_narrow_lanes(needs) &&
+         !needs.request.problem.grouping;
 }
 DType as_number(DType element) { return element == DType::boolean ? DType::uint8 : element; }
 bool wraps(const Needs& needs) { return is_integral(needs.element) && is_integral(needs.result); }
@@ -38,9 +40,7 @@ DType float_type(bool complex, bool wide) {
   return wide ? DType::float64 : DType::float32;
 }
 
-Recipe integer_sum(DType element) {
-  return {"Sum", as_number(element), total_type(element)};
-}
+Recipe integer_sum(DType element) { return {"Sum", as_number(element), total_type(element)}; }
 
 /// The narrowest type that holds a product of two integers, up to 64 bits.
 DType product_type(DType element) {

@@ -1,4 +1,5 @@
-// What only the CPU's internals show: the limits on its threads, and what exact mode need not repair.
+// What only the CPU's internals show: the limits on its threads, and what exact mode need not
+// repair.
 #include <gtest/gtest.h>
 
 #include <climits>

@@ -67,11 +67,23 @@ def test_any_byte_but_zero_is_true():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     ("name", "ulps"),
-    [("log", 1), ("log1p", 1.5), ("log2", 2), ("cbrt", 1), ("hypot", 1.5), ("expm1", 3), ("tanh", 3)],
+    [("log", 1), ("log1p", 1.5), ("log2", 2), ("hypot", 1.5), ("expm1", 3), ("tanh", 3)],
 )
 def test_transcendental_functions(name, ulps, dtype):
     rng, function, limits = np.random.default_rng(2), getattr(np, name), np.finfo(dtype)
-    special = [0, -0.0, 1, -1, 8, 27, np.inf, -np.inf, np.nan, limits.max, limits.smallest_subnormal]
+    special = [
+        0,
+        -0.0,
+        1,
+        -1,
+        8,
+        27,
+        np.inf,
+        -np.inf,
+        np.nan,
+        limits.max,
+        limits.smallest_subnormal,
+    ]
     anything = np.frombuffer(rng.bytes(160_000), dtype)
     x = np.r_[np.array(special, dtype), anything, *(draw(rng, 20_000, dtype) * n for n in (1, 9))]
     operands = [x, np.roll(x, 2)][: function.nin]
@@ -86,11 +98,19 @@ def test_transcendental_functions(name, ulps, dtype):
     assert same_bits(got[~ordinary], np.where(want == want, rounded, np.nan)[~ordinary])
 
 
+def test_the_root_of_a_cube_is_its_base():
+    x = np.ldexp(np.arange(1.0, 4001), np.arange(4000) % 2000 - 1060)
+    np.testing.assert_array_equal(tenfold.vector_norm(x, (), ord=3), x)
+
+
 def test_a_product_rounds_once_on_its_way_out_of_the_range():
     rng = np.random.default_rng(3)
     fractions, halves = 1 + rng.random(4000), np.r_[-560:-500, 500:520][rng.integers(80, size=4000)]
     x = np.c_[fractions, 2.0**halves, 2.0**halves]
-    want = [math.ldexp(a, 2 * int(n)) if n < 512 else np.inf for a, n in zip(fractions, halves, strict=True)]
+    want = [
+        math.ldexp(a, 2 * int(n)) if n < 512 else np.inf
+        for a, n in zip(fractions, halves, strict=True)
+    ]
     assert tenfold.prod(x, 1).tolist() == want
 
 

@@ -72,7 +72,8 @@ char* at(Strided block, i64 row, i64 column) {
   return const_cast<char*>(block.first) + row * block.down + column * block.along;
 }
 
-/// Calls `visit(first)` for pieces that cover `count`, which is one or more. The last two may overlap.
+/// Calls `visit(first)` for pieces that cover `count`, which is one or more. The last two may
+/// overlap.
 template <i64 kPiece, class Visit>
 TENFOLD_INLINE void cover(i64 count, Visit visit) {
   for (i64 first = 0; first < count; first += kPiece) visit(lesser(first, count - kPiece));
@@ -157,7 +158,8 @@ void transpose(Strided to, Strided from, i64 height, i64 width) {
   });
 }
 
-/// For short columns that lie end to end. The last few are read from a copy, which has room after it.
+/// For short columns that lie end to end. The last few are read from a copy, which has room after
+/// it.
 template <class T>
 void transpose_short(Strided to, Strided from, i64 height, i64 width) {
   constexpr i64 kLanes = HWY_MAX_BYTES / sizeof(T);

@@ -57,8 +57,8 @@ struct Canonical {
   }
 };
 
-/// Compilers do not vectorise with the hardware's f16 conversion on their own. It serves float8 too:
-/// an e5m2 is the upper half of an f16, and an e4m3 fits in one that is 256 times too small.
+/// Compilers do not vectorise with the hardware's f16 conversion on their own. It serves float8
+/// too: an e5m2 is the upper half of an f16, and an e4m3 fits in one that is 256 times too small.
 template <class T>
 void widen(char* out, const char* in, const char* b, const char* c, i64 count) {
   const hn::ScalableTag<i16> words;
@@ -98,7 +98,8 @@ template <class Function>
 ElementLoop function_loop(DType dtype, bool scales) {
   return visit(dtype, [&]<class T>(T /*tag*/) -> ElementLoop {
     constexpr FunctionInfo kFunction = kFunctions[static_cast<int>(Function::kFn)];
-    constexpr bool kWorking = !Small<T> && (!Integer<T> || sizeof(T) == 8 || Function::kFn == Fn::multiply);
+    constexpr bool kWorking =
+        !Small<T> && (!Integer<T> || sizeof(T) == 8 || Function::kFn == Fn::multiply);
     if constexpr (!kWorking || !kFunction.takes(kInfo<T>.kind)) {
       return nullptr;
     } else if constexpr (Function::kFn == Fn::identity) {

@@ -34,7 +34,8 @@ struct FoldLoops {
       !kVectorises ? 1
       : R::kTentative
           ? larger<int>(HWY_MAX_BYTES / alignof(Value), 4)
-          : std::min<int>({sizeof(Value) <= 2 ? kMaxLanesAtOnce : 32, kMaxBytesAtOnce / sizeof(Value),
+          : std::min<int>({sizeof(Value) <= 2 ? kMaxLanesAtOnce : 32,
+                           kMaxBytesAtOnce / sizeof(Value),
                            larger(std::bit_floor(8 * HWY_MAX_BYTES / sizeof(typename R::Leaf)),
                                   std::size_t{HWY_MAX_BYTES} / alignof(Value))});
 
@@ -77,7 +78,8 @@ struct FoldLoops {
       if constexpr (R::kScans)
         pass(R::kScansOne && !kFlags ? larger(run.whole - 1, 0) : 0, std::true_type{});
       pass(0, std::false_type{});
-      lanes.close(states, run.state.first, run.index.first, run.index_per_lane.first, index_per_slot);
+      lanes.close(states, run.state.first, run.index.first, run.index_per_lane.first,
+                  index_per_slot);
       [](auto&... each) TENFOLD_LAMBDA { ((each.first += each.step), ...); }(
           run.top, run.ahead, run.keep, run.state, run.index, run.index_per_lane);
     }
@@ -86,7 +88,8 @@ struct FoldLoops {
 
   template <class Stored, bool kFlags = false>
   static void fold_groups(const Leaves& leaves, const Arguments& arguments) {
-    static_assert(kLanes * sizeof(Stored) <= kMaxBytesAtOnce && std::has_single_bit(unsigned{kLanes}));
+    static_assert(kLanes * sizeof(Stored) <= kMaxBytesAtOnce &&
+                  std::has_single_bit(unsigned{kLanes}));
     fold_in_runs(leaves, arguments, fold_run<Stored, kFlags>, kLanes, sizeof(Stored));
   }
 
@@ -108,8 +111,8 @@ struct FoldLoops {
         for (int slot = 0; slot < leaves.count - (lane < leaves.last_width ? 0 : 1); ++slot) {
           const char* const row =
               leaves.values + outer * leaves.outer_stride + slot * leaves.slot_stride;
-          if (leaves.keep == nullptr ||
-              leaves.keep[outer * leaves.keep_outer_stride + slot * leaves.keep_slot_stride + lane] != 0)
+          if (leaves.keep == nullptr || leaves.keep[outer * leaves.keep_outer_stride +
+                                                    slot * leaves.keep_slot_stride + lane] != 0)
             R::add(state, reinterpret_cast<const Value*>(row)[lane], slot);
         }
       }

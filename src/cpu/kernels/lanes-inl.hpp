@@ -50,15 +50,15 @@ class Lanes {
 
   template <bool kScan, class Stored>
   TENFOLD_INLINE void feed(const Stored* row, int slot) {
-    update(row, [&](Leaf& leaf, Value x, int /*lane*/) TENFOLD_LAMBDA { step<R, kScan>(leaf, x, slot); });
+    update(row, [&](Leaf& leaf, Value x, int /*lane*/)
+                    TENFOLD_LAMBDA { step<R, kScan>(leaf, x, slot); });
   }
   /// Only in the lanes where both flags are not zero.
   template <bool kScan, class Stored>
   TENFOLD_INLINE void feed(const Stored* row, int slot, const u8* flags, const u8* inside) {
     const Array<Mask, kLanes> masks = masks_of(flags, inside);
-    update(row, [&](Leaf& leaf, Value x, int lane) TENFOLD_LAMBDA {
-      step_where<R, kScan>(masks[lane], leaf, x, slot);
-    });
+    update(row, [&](Leaf& leaf, Value x, int lane)
+                    TENFOLD_LAMBDA { step_where<R, kScan>(masks[lane], leaf, x, slot); });
   }
 
   template <class States>

@@ -98,7 +98,8 @@ struct Registers<T, kCount> {
   template <int kIndex>
   using Member = std::remove_reference_t<decltype(member<kIndex>(std::declval<T&>()))>;
   template <int... kIndex>
-  static std::tuple<Registers<Member<kIndex>, kCount>...> all(std::integer_sequence<int, kIndex...>);
+  static std::tuple<Registers<Member<kIndex>, kCount>...> all(
+      std::integer_sequence<int, kIndex...>);
   decltype(all(MemberNumbers<T>{})) members;
 
   template <class Visit>

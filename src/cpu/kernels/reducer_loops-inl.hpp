@@ -39,12 +39,12 @@ HWY_AFTER_NAMESPACE();
 /// The x86 baseline serves only old processors, so it takes the form that compiles quickly.
 #define TENFOLD_LOOPS_IF_NAMED(R) \
   if (name == #R) return reducer_loops<R, HWY_TARGET != HWY_SSE2>();
-#define TENFOLD_FIND_LOOPS(function, LIST) \
-  namespace tenfold::cpu::HWY_NAMESPACE { \
+#define TENFOLD_FIND_LOOPS(function, LIST)       \
+  namespace tenfold::cpu::HWY_NAMESPACE {        \
   ReducerLoops function(std::string_view name) { \
-    LIST(TENFOLD_LOOPS_IF_NAMED) \
-    return {}; \
-  } \
+    LIST(TENFOLD_LOOPS_IF_NAMED)                 \
+    return {};                                   \
+  }                                              \
   }
 
 #endif

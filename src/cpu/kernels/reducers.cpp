@@ -1,4 +1,5 @@
-// Finds a reducer's loops, and holds those that are compiled once, for the baseline instruction set.
+// Finds a reducer's loops, and holds those that are compiled once, for the baseline instruction
+// set.
 #include "cpu/kernels/targets.hpp"
 
 #include "cpu/kernels/reducer_loops-inl.hpp"

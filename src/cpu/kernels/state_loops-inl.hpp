@@ -109,13 +109,15 @@ struct StateLoops {
       }
     }
     if constexpr (kHasShortcut) {
-      if (undecided != 0) return finish_hard(array, first, count, given, reinterpret_cast<f64*>(results));
+      if (undecided != 0)
+        return finish_hard(array, first, count, given, reinterpret_cast<f64*>(results));
     }
     return undecided != 0;
   }
 
   /// Those that a shortcut left.
-  static bool finish_hard(StateArray array, i64 first, i64 count, const Arguments& arguments, f64* results) {
+  static bool finish_hard(StateArray array, i64 first, i64 count, const Arguments& arguments,
+                          f64* results) {
     bool undecided = false;
     for (i64 i = 0; i < count; ++i) {
       if (!is_undecided(results[i])) continue;
