@@ -121,7 +121,7 @@ bool suits_across(const Tree& tree, const ReducerInfo& reducer, const ReducerLoo
   const i64 steps = volume(tree.steps());
   // Neighbouring positions merge quickly only in powers of two.
   const bool awkward = tree.group() > 1 && steps <= 2 && tree.width() <= kMaxLanesAtOnce &&
-                       (tree.ragged() != 0 || !std::has_single_bit(static_cast<u64>(tree.width())));
+                       !std::has_single_bit(static_cast<u64>(tree.width()));
   // Lines of one step each are one flat stretch of lanes.
   return awkward || ((steps != 1 || reducer.indexed) && is_narrow(tree, reducer, loops));
 }
