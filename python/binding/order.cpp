@@ -6,12 +6,12 @@
 namespace tenfold::python {
 namespace {
 
-struct Function {
+struct OrderFunction {
   const char* name;
   Op op;
   Ordering::Kind kind;
 };
-constexpr auto kOrdered = std::to_array<Function>({
+constexpr auto kOrdered = std::to_array<OrderFunction>({
     {"top_k", Op::max_with_index, Ordering::Kind::top_k},
     {"quantile", Op::max, Ordering::Kind::quantile},
     {"cumulative_sum", Op::sum, Ordering::Kind::scan},
@@ -38,13 +38,13 @@ Ordering ordering_of(Ordering::Kind kind, nb::handle settings) {
 std::optional<Dims> set_order(const Request& request, Problem& problem) {
   static const nb::handle places = [] {
     nb::dict by_name;
-    for (const Function& each : kOrdered) by_name[interned(each.name)] = nb::len(by_name);
+    for (const OrderFunction& each : kOrdered) by_name[interned(each.name)] = nb::len(by_name);
     return by_name.release();
   }();
   PyObject* const place = PyDict_GetItem(places.ptr(), request.op.ptr());
   if (place == nullptr) return std::nullopt;
 
-  const Function& function = kOrdered[PyLong_AsLong(place)];
+  const OrderFunction& function = kOrdered[PyLong_AsLong(place)];
   problem.op = function.op;
   problem.ordering = ordering_of(function.kind, request.parameter);
   problem.options.skip_nan = request.skip_nan.is(Py_True);

@@ -96,7 +96,7 @@ class QuantileExecutor final : public LineExecutor {
         if (place.weight != 0) ranks.push_back(static_cast<i64>(place.rank));
       }
       std::ranges::sort(ranks);
-      ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+      ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
       found.resize(ranks.size() + 1);
       return defined_;
     }

@@ -9,7 +9,7 @@ namespace tenfold::cpu {
 namespace {
 
 /// The widest tile of columns, whose blocks have four steps.
-constexpr i64 kMostColumns = kLineBlock / 4;
+constexpr i64 kScannedColumns = kLineBlock / 4;
 constexpr int kLevels = 64;
 
 class ScanExecutor final : public LineExecutor {
@@ -18,8 +18,9 @@ class ScanExecutor final : public LineExecutor {
       : LineExecutor(request, program),
         loops_(scan_loops(*phase_.reducer)),
         state_(phase_.reducer->state_size) {
-    const i64 most = across_ ? std::max(kMostColumns, kLineBlock / std::max<i64>(layout_.count, 1))
-                             : kLineBlock / std::max<i64>(layout_.count, 1);
+    const i64 most = across_
+                         ? std::max(kScannedColumns, kLineBlock / std::max<i64>(layout_.count, 1))
+                         : kLineBlock / std::max<i64>(layout_.count, 1);
     piece_ = std::clamp<i64>(layout_.lines.back().extent, 1, std::max<i64>(most, 1));
     span_ = kLineBlock / piece_;
     if (span_ < layout_.count) span_ = static_cast<i64>(std::bit_floor(static_cast<u64>(span_)));
