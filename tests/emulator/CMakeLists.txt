@@ -8,7 +8,8 @@ file(CREATE_LINK libcuda.so.1 "${CMAKE_CURRENT_BINARY_DIR}/libnvrtc.so.13" SYMBO
 set(flags -std=c++20 -O0 -fPIC -ffp-contract=off -w
     "-I${PROJECT_SOURCE_DIR}/src" "-I${PROJECT_SOURCE_DIR}/include" "-I${CMAKE_CURRENT_SOURCE_DIR}")
 if(NOT TENFOLD_SANITIZERS) # Two sanitizers' runtimes cannot share a process.
-  list(APPEND flags -fsanitize=address --param=asan-stack=0)
+  list(APPEND flags -fsanitize=address --param=asan-stack=0
+       --param=asan-instrumentation-with-call-threshold=0) # Calls compile faster than inline checks.
 endif()
 set(header "${CMAKE_CURRENT_BINARY_DIR}/prelude.hpp")
 file(CONFIGURE OUTPUT "${header}" CONTENT "#include \"intrinsics.hpp\"\n")
