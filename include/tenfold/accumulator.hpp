@@ -23,6 +23,8 @@ struct ChunkOptions {
   std::optional<Dims> offset{};
   std::optional<ConstView> where{};
   void* stream = nullptr;
+  /// Either every chunk has them, of one type, or none does.
+  std::optional<ConstView> weights{};
 };
 
 /// Holds one state per output, on the device of its first chunk. Its calls are ordered with one

@@ -25,6 +25,7 @@ struct Operands {
   std::span<const Scalar> parameters{};            ///< Empty keeps the problem's.
   std::span<const std::byte> functor_arguments{};  ///< Empty keeps the problem's.
   const void* indices = nullptr;  ///< The offsets, keys or words of a reduction of groups.
+  const void* weights = nullptr;
 };
 
 struct Launch {

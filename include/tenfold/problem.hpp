@@ -69,6 +69,9 @@ struct Options {
   std::span<std::byte> workspace{};  ///< Device memory with any contents; by default the pool's.
   /// On a CUDA device, wait and throw if an offset or key is bad, as the CPU always does.
   bool check_indices = false;
+  /// For mean, var, std and var_mean: real numbers that broadcast, and say how often each element
+  /// counts. A weight of 0 leaves its element out, and a negative one gives NaN.
+  std::optional<ConstView> weights{};
 };
 
 /// The caller's own code in place of inputs: a function from (output index, reduced index) to

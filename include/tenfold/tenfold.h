@@ -215,6 +215,7 @@ typedef struct tenfold_options {
   int32_t order;            /* Of omitted strides, in tenfold_reduce_modes. */
   const char* architecture; /* Such as "sm_90", to make a plan with no GPU present. */
   int64_t check_indices;    /* On a CUDA device, wait and refuse a bad offset or key. */
+  const tenfold_view* weights;
 } tenfold_options;
 
 typedef struct tenfold_functor {
@@ -386,6 +387,7 @@ typedef struct tenfold_operands {
   const void* functor_arguments; /* In place of the functor's own, for this run. */
   size_t functor_argument_bytes;
   const void* indices; /* The offsets, keys or words of a reduction of groups. */
+  const void* weights;
 } tenfold_operands;
 
 typedef struct tenfold_plan_info {
@@ -433,7 +435,8 @@ tenfold_status tenfold_expr_reduced(tenfold_op op, const tenfold_expr* const* op
 void tenfold_expr_destroy(tenfold_expr* expr);
 
 /* An `axis_count` of -1 means all axes. `dtype` may be NULL, and `extent_count` 0. Of the options,
- * creation reads mode, initial, skip_nan, correction and ord; an update reads where and stream. */
+ * creation reads mode, initial, skip_nan, correction and ord; an update reads where, weights
+ * and stream. */
 tenfold_status tenfold_accumulator_create(tenfold_op op, const int64_t* axes, int32_t axis_count,
                                           const tenfold_dtype* dtype, const int64_t* extents,
                                           int32_t extent_count, const tenfold_options* options,

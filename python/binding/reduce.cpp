@@ -40,6 +40,7 @@ Plan plan_for(Problem problem, const std::string& architecture) {
     for (ConstView& input : problem.inputs) input.device = Device::cuda();
     for (View& output : problem.outputs) output.device = Device::cuda();
     if (problem.options.where) problem.options.where->device = Device::cuda();
+    if (problem.options.weights) problem.options.weights->device = Device::cuda();
     if (problem.grouping) problem.grouping->indices.device = Device::cuda();
   }
   return Plan(problem, architecture);
@@ -117,14 +118,15 @@ std::optional<Plan> complete(const Request& request, Problem& problem, std::opti
 }
 
 /// Takes what the request's library has made of its arrays, its type and its `initial`.
-nb::object reduce(nb::handle given, nb::handle inputs, nb::handle where, nb::handle outs,
-                  std::optional<int> dtype, nb::handle initial, nb::handle allocate,
-                  nb::handle stream) {
+nb::object reduce(nb::handle given, nb::handle inputs, nb::handle where, nb::handle weights,
+                  nb::handle outs, std::optional<int> dtype, nb::handle initial,
+                  nb::handle allocate, nb::handle stream) {
   Problem problem;
   Options& options = problem.options;
   for (const nb::handle input : inputs) problem.inputs.push_back(view_of(input, false));
   for (const nb::handle out : outs) problem.outputs.push_back(view_of(out, true));
   if (!where.is_none()) options.where = view_of(where, false);
+  if (!weights.is_none()) options.weights = view_of(weights, false);
   if (!initial.is_none()) options.initial = scalar_of(initial, "initial");
   options.stream = stream_of(stream, inputs[0], problem.inputs[0].device);
   Results results = Results::from(allocate);
@@ -206,6 +208,10 @@ nb::object reduce_plainly(nb::handle given, nb::handle dtype_code) {
     options.where = view_like(x, request.where, false);
     if (!options.where) return nb::none();
   }
+  if (!request.weights.is_none()) {
+    options.weights = view_like(x, request.weights, false);
+    if (!options.weights) return nb::none();
+  }
   if (PyObject* const initial = request.initial.ptr(); initial != Py_None) {
     if (!PyFloat_CheckExact(initial) && !PyLong_CheckExact(initial)) return nb::none();
     options.initial = scalar_of(initial, "initial");
@@ -229,7 +235,7 @@ nb::object reduce_plainly(nb::handle given, nb::handle dtype_code) {
 
 void bind_reduce(nb::module_& module) {
   const auto any = nb::arg().none();
-  module.def("reduce", reduce, any, any, any, any, any, any, any, any);
+  module.def("reduce", reduce, any, any, any, any, any, any, any, any, any);
   module.def("reduce_plainly", reduce_plainly);
   module.def("item", item_of);
   module.def("group_keys", make_groups, any, any, any, any, any);

@@ -49,7 +49,7 @@ Request::Request(nb::handle fields) {
   const Py_ssize_t count = PyTuple_Size(fields.ptr());
   Py_ssize_t i = 0;
   for (nb::handle* field : {&op, &inputs, &axis, &keepdims, &dtype, &out, &where, &initial,
-                            &skip_nan, &mode, &parameter, &form}) {
+                            &skip_nan, &mode, &parameter, &weights, &form}) {
     *field = i < count ? PyTuple_GetItem(fields.ptr(), i++) : Py_None;
   }
 }

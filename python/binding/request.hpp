@@ -19,6 +19,7 @@ struct Request {
   nb::handle skip_nan;
   nb::handle mode;
   nb::handle parameter;
+  nb::handle weights;
   nb::handle form;
 
   explicit Request(nb::handle fields);

@@ -47,9 +47,17 @@ class Accumulator:
         self._like: Any = None  # An empty array of the first chunk's library, type and device.
 
     def update(
-        self, chunk: Any, offset: int | Sequence[int] | None = None, *, where: Any = None
+        self,
+        chunk: Any,
+        offset: int | Sequence[int] | None = None,
+        *,
+        where: Any = None,
+        weights: Any = None,
     ) -> "Accumulator":
-        """Takes in a chunk (for vecdot, a pair) whose origin in the reduced axes is `offset`."""
+        """Takes in a chunk (for vecdot, a pair) whose origin in the reduced axes is `offset`.
+
+        Either every chunk has `weights`, of one type, or none does.
+        """
         inputs = (
             chunk
             if isinstance(chunk, tuple) and len(chunk) == 2 and hasattr(chunk[0], "shape")
@@ -57,8 +65,8 @@ class Accumulator:
         )
         library = library_of(inputs[0])
         sources = [library.source(array) for array in inputs]
-        mask = None if where is None else library.source(where)
-        self._state.update(sources, offset, mask, library.stream)
+        mask, factors = (None if x is None else library.source(x) for x in (where, weights))
+        self._state.update(sources, offset, mask, factors, library.stream)
         library.finish()
         if self._like is None:
             name = str(getattr(library.like, "dtype", "uint8")).removeprefix("torch.")
@@ -84,12 +92,15 @@ class Accumulator:
 
     def result(self, *, keepdims: bool = False) -> Any:
         """The result so far, in the first chunk's library; in NumPy after `from_bytes`."""
-        if self._state.lacks_elements():
-            raise ValueError("min or max has had no element, and initial is None; expected either")
         library = Library(np.empty(0, np.uint8)) if self._like is None else library_of(self._like)
-        results = self._state.result(bool(keepdims), library.allocate, library.stream_handle())
+        results = self._finish(bool(keepdims), library.allocate, library.stream_handle())
         library.finish()
         return library.deliver_all(results)
+
+    def _finish(self, keepdims: bool, allocate: Any, stream: int) -> list[Any]:
+        if self._state.lacks_elements():
+            raise ValueError("min or max has had no element, and initial is None; expected either")
+        return self._state.result(keepdims, allocate, stream)
 
     def to_bytes(self) -> bytes:
         """The state in a documented, versioned format. Pickling uses it too."""

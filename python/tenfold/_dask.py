@@ -13,17 +13,19 @@ from dask.highlevelgraph import HighLevelGraph
 from tenfold._accumulator import Accumulator
 from tenfold._fields import FieldArray
 from tenfold._names import DOTS, OPS, TRAITS
-from tenfold._request import Request, aligned_factors, sorted_axes
+from tenfold._request import Request, aligned_factors, check_broadcasts, sorted_axes
 
 _FAN_IN = 8
 
 
 def _start(
-    settings: dict[str, Any], masked: bool, offset: tuple[int, ...], *chunks: Any
+    settings: dict[str, Any], extras: list[str], offset: tuple[int, ...], *chunks: Any
 ) -> Accumulator:
-    data = chunks[:-1] if masked else chunks
+    data = chunks[: len(chunks) - len(extras)]
     return Accumulator(**settings).update(
-        data if len(data) == 2 else data[0], offset, where=chunks[-1] if masked else None
+        data if len(data) == 2 else data[0],
+        offset,
+        **dict(zip(extras, chunks[len(data) :], strict=True)),
     )
 
 
@@ -42,7 +44,7 @@ def serves(request: Request) -> bool:
 
 
 def operands_of(request: Request) -> list[Any]:
-    """The inputs and the mask, with one shape and one set of chunks."""
+    """The inputs, the mask and the weights, with one shape and one set of chunks."""
     arrays = [da.asarray(array) for array in request.operands]
     for array in arrays:
         if any(np.isnan(extent) for extent in array.shape):
@@ -53,24 +55,10 @@ def operands_of(request: Request) -> list[Any]:
     if request.op in DOTS and count == 2:
         arrays[:2] = aligned_factors(arrays[:2], request.axis, da.transpose)
     shape = np.broadcast_shapes(*(array.shape for array in arrays[:count]))
-    if np.broadcast_shapes(shape, arrays[-1].shape) != shape:
-        raise ValueError(
-            f"where has shape {arrays[-1].shape}; expected one that broadcasts to {shape}"
-        )
+    for name, array in zip(request.extras, arrays[count:], strict=True):
+        check_broadcasts(name, array.shape, shape)
     arrays = da.broadcast_arrays(*arrays)
     return [array.rechunk(arrays[0].chunks) for array in arrays]
-
-
-def settings_of(request: Request) -> dict[str, Any]:
-    """The arguments of an Accumulator, less its axes."""
-    return {
-        "op": request.op,
-        "dtype": request.dtype,
-        "initial": request.initial,
-        "skip_nan": request.skip_nan,
-        "mode": request.mode,
-        "ord" if "ord" in TRAITS[request.op] else "correction": request.parameter,
-    }
 
 
 def reduce(request: Request) -> Any:
@@ -86,10 +74,10 @@ def reduce(request: Request) -> Any:
     arrays = operands_of(request)
     shape = arrays[0].shape
     axes = sorted_axes(request.axis, len(shape))
-    settings = settings_of(request) | {"axis": tuple(axes), "extents": [shape[a] for a in axes]}
+    settings = request.settings | {"axis": tuple(axes), "extents": [shape[a] for a in axes]}
 
     # A run on one element refuses bad arguments now, and gives the results' types.
-    start = functools.partial(_start, settings, masked)
+    start = functools.partial(_start, settings, list(request.extras))
     samples = [np.zeros([min(extent, 1) for extent in shape], array.dtype) for array in arrays]
     sample = start((0,) * len(axes), *samples).result(keepdims=keepdims)
     chunks = tuple(
@@ -111,7 +99,7 @@ def tree_of(
 ) -> Any:
     """Merges `start(offset, *blocks)` along `axes`, into results like `sample`, in `chunks`."""
     samples = list(sample) if isinstance(sample, tuple) else [sample]
-    name = f"tenfold-{settings['op']}-{tokenize(settings, axes, chunks, *arrays)}"
+    name = f"tenfold-{settings['op']}-{tokenize(start, axes, chunks, *arrays)}"
     starts = [[0, *itertools.accumulate(sizes)] for sizes in arrays[0].chunks]
     keeps_axes = len(chunks) == arrays[0].ndim
     levels: dict[tuple[int, ...], list[Any]] = {}

@@ -14,17 +14,29 @@ from tenfold._request import GROUPS, Grouping, integer, sorted_axes
 
 
 def _start(
-    settings: dict[str, Any], axis: int, size: int, offset: tuple[int, ...], x: Any, *rest: Any
+    settings: dict[str, Any],
+    extras: list[str],
+    axis: int,
+    size: int,
+    offset: tuple[int, ...],
+    x: Any,
+    *rest: Any,
 ) -> Accumulator:
-    """`rest` is any mask, and then the keys, broadcast as `x` is."""
+    """`rest` is the `extras`, and then the keys, broadcast as `x` is."""
     library = Library(np.empty(0))
     x, keys = np.asarray(x), np.moveaxis(rest[-1], axis, 0)
     keys = keys[:, *[0] * (x.ndim - 1)] if keys.size else np.full(len(keys), -1)
     shape = (0, *x.shape[:axis], size, *x.shape[axis + 1 :])
-    accumulator = Accumulator(**settings).update(np.empty(shape, x.dtype))
-    mask = library.source(rest[0]) if len(rest) == 2 else None
+    given = dict(zip(extras, rest, strict=False))
+    accumulator = Accumulator(**settings).update(
+        np.empty(shape, x.dtype),
+        **{name: np.empty(0, y.dtype).reshape(shape) for name, y in given.items()},
+    )
+    mask, weights = (
+        library.source(given[name]) if name in given else None for name in ("where", "weights")
+    )
     accumulator._state.update_by_key(
-        library.source(x), library.source(keys), axis, size, offset[0], mask
+        library.source(x), library.source(keys), axis, size, offset[0], mask, weights
     )
     return accumulator
 
@@ -49,10 +61,10 @@ def reduce(op: str, inputs: tuple[Any, ...], grouping: Grouping, keywords: dict[
     along = keys.rechunk((arrays[0].chunks[axis],))[(..., *[None] * (x.ndim - 1 - axis))]
     arrays.append(da.broadcast_to(along, x.shape, arrays[0].chunks))
 
-    settings = _dask.settings_of(request) | {"axis": 0}
+    settings, extras = request.settings | {"axis": 0}, list(request.extras)
     # A run on one element refuses bad arguments now, and gives the results' types.
     samples = [np.zeros([1] * x.ndim, array.dtype) for array in arrays]
-    sample = _start(settings, axis, 1, (0,), *samples).result()
+    sample = _start(settings, extras, axis, 1, (0,), *samples).result()
     chunks = tuple((size,) if a == axis else sizes for a, sizes in enumerate(arrays[0].chunks))
-    start = functools.partial(_start, settings, axis, size)
+    start = functools.partial(_start, settings, extras, axis, size)
     return _dask.tree_of(start, settings, arrays, [axis], chunks, sample, keepdims=False)

@@ -16,11 +16,13 @@ def run(request: Request) -> Any:
     # The sources must outlive `finish`.
     inputs = [library.source(array) for array in request.inputs]
     where = None if mask is None else library.source(mask)
+    weights = None if request.weights is None else library.source(request.weights)
     targets = [library.source(array, True) for array in outs]
     results = _core.reduce(
         request,
         inputs,
         where,
+        weights,
         targets,
         None if request.dtype is None else dtype_code(request.dtype),
         None if request.initial is None else scalar(request.initial),

@@ -12,7 +12,7 @@ from tenfold._names import DOTS, function_code, op_name
 from tenfold._request import Axis, Form, Request, integer, parameter_of
 
 Modes = str | tuple[Sequence[int], Sequence[int]]
-_KEYWORDS = ("axis", "keepdims", "dtype", "out", "where", "initial", "skip_nan", "mode")
+_KEYWORDS = ("axis", "keepdims", "dtype", "out", "where", "weights", "initial", "skip_nan", "mode")
 
 
 def request_of(

@@ -134,6 +134,8 @@ class _Fusion(Trace):
         if op not in OPS or request.form is not None or request.out is not None:
             what = op if op not in OPS else "out" if request.out is not None else "another form"
             raise TypeError(f"{what} is used inside a function of fuse; expected a plain reduction")
+        if request.weights is not None:
+            raise TypeError(f"weights is given for {op} inside a function of fuse; expected None")
         if not request.keepdims:
             raise ValueError(f"keepdims is False for {op} inside a function of fuse; expected True")
         operands = [self._shaped(x) for x in request.inputs]

@@ -48,7 +48,10 @@ def _run(op: str, inputs: tuple[Any, ...], grouping: Grouping, keywords: dict[st
         if torch is not None and isinstance(x, torch.Tensor) and Torch.is_differentiated(x):
             from tenfold import _group_gradients
 
-            if op in _group_gradients.OPS and keywords.get("out") is None:
+            if (
+                op in _group_gradients.OPS
+                and keywords.get("out") is keywords.get("weights") is None
+            ):
                 return _group_gradients.reduce(op, inputs, form, keywords)
         if grouping.kind != SEGMENTS and is_lazy(x):
             from tenfold import _dask_groups
@@ -120,7 +123,7 @@ def reduce_many(
     Args:
         arrays: Of any shapes and strides, on one device. Only real floats may differ in type.
         op: Any operation of one input. It takes that operation's keywords, but not `axis`,
-            `keepdims` or `where`.
+            `keepdims`, `where` or `weights`.
         combine: Reduces them all together, as the norm for gradient clipping does.
 
     Returns:

@@ -25,7 +25,7 @@ RESULT_TYPES = {
 # The tensors have one shape, and the results keep the reduced axes.
 _ARGUMENTS = (
     "(Tensor x, Tensor? y, str op, SymInt[] axes, ScalarType dtype, float parameter, str mode, "
-    "Tensor? where=None, Scalar? initial=None, bool skip_nan=False)"
+    "Tensor? where=None, Scalar? initial=None, bool skip_nan=False, Tensor? weights=None)"
 )
 
 
@@ -40,11 +40,23 @@ def _run(
     where: Tensor | None = None,
     initial: Any = None,
     skip_nan: bool = False,
+    weights: Tensor | None = None,
 ) -> Any:
     inputs = (x.detach(),) if y is None else (x.detach(), y.detach())
     return _eager.run(
         Request(
-            op, inputs, tuple(axes), True, dtype, None, where, initial, skip_nan, mode, parameter
+            op,
+            inputs,
+            tuple(axes),
+            True,
+            dtype,
+            None,
+            where,
+            initial,
+            skip_nan,
+            mode,
+            parameter,
+            weights,
         )
     )
 
@@ -94,7 +106,7 @@ def fold(op: str, x: Tensor, y: Tensor | None, axes: list[int], parameter: float
     element = x.dtype if y is None else torch.promote_types(x.dtype, y.dtype)
     dtype = RESULT_TYPES[op][element]
     return _Reduce.apply(
-        x, y, op, tuple(axes), dtype, parameter, "deterministic", None, None, False
+        x, y, op, tuple(axes), dtype, parameter, "deterministic", None, None, False, None
     )
 
 
@@ -116,7 +128,7 @@ def _check_has_rule(ctx: Any) -> None:
     if not ctx.has_rule:
         raise ValueError(
             f"a tensor requires grad, and {ctx.op} has no gradient rule with two results, where, "
-            "initial or skip_nan; expected a detached tensor"
+            "weights, initial or skip_nan; expected a detached tensor"
         )
 
 
@@ -133,10 +145,12 @@ class _Reduce(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        x, y, ctx.op, axes, ctx.dtype, ctx.parameter, _, where, initial, skip_nan = inputs
+        x, y, ctx.op, axes, ctx.dtype, ctx.parameter, _, where, initial, skip_nan, weights = inputs
         ctx.axes, ctx.shape, ctx.element = list(axes), x.shape, x.dtype
         ctx.count = math.prod(x.shape[axis] for axis in axes)
-        ctx.has_rule = ctx.op in _DIFFERENTIABLE and where is initial is None and not skip_nan
+        ctx.has_rule = (
+            ctx.op in _DIFFERENTIABLE and where is weights is initial is None and not skip_nan
+        )
         saved = () if ctx.op in ("sum", "mean") else (x,) if y is None else (x, y)
         ctx.save_for_backward(*saved)
         ctx.save_for_forward(*saved)
@@ -154,7 +168,7 @@ class _Reduce(torch.autograd.Function):  # type: ignore[misc]
             for_x, for_y = _as(grad.conj() * y, x.dtype), _as(grad * x, y.dtype)
         else:
             for_x = _as(grad * _slope(ctx, *ctx.saved_tensors), ctx.element)
-        return (for_x, for_y, *[None] * 8)[: len(ctx.needs_input_grad)]
+        return (for_x, for_y, *[None] * 9)[: len(ctx.needs_input_grad)]
 
     @staticmethod
     def jvp(ctx: Any, dx: Tensor, dy: Tensor | None, *_: Any) -> Tensor:
@@ -195,10 +209,11 @@ def serves(request: Request) -> bool:
         return False
     if not all(isinstance(array, Tensor) for array in request.operands):
         return False
-    if request.op not in PAIRS and request.mask is request.initial is None and not request.skip_nan:
+    plain = not request.extras and request.initial is None and not request.skip_nan
+    if request.op not in PAIRS and plain:
         return True
     numeric = isinstance(request.initial, int | float | complex | None)
-    return numeric and not any(Torch.is_differentiated(x) for x in request.inputs)
+    return numeric and not any(Torch.is_differentiated(x) for x in request.operands)
 
 
 def reduce(request: Request) -> Any:
@@ -230,6 +245,7 @@ def reduce(request: Request) -> Any:
         None if request.mask is None else request.mask.expand(x.shape),
         request.initial,
         bool(request.skip_nan),
+        None if request.weights is None else request.weights.expand(x.shape),
     )
 
     def shaped(result: Tensor) -> Tensor:

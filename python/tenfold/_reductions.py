@@ -99,11 +99,19 @@ def mean(
     dtype: Any = None,
     out: Any = None,
     where: Any = None,
+    weights: Any = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """The arithmetic mean; NaN over no elements. See `sum`."""
-    return call(("mean", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode))
+    """The arithmetic mean; NaN over no elements. See `sum`.
+
+    `weights` are real numbers that broadcast to `x`, and say how often each element counts. An
+    element that is left out takes its weight with it. A weight of 0 leaves its element out, and a
+    negative one gives NaN.
+    """
+    return call(
+        ("mean", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, None, weights)
+    )
 
 
 def argmin(
@@ -208,12 +216,18 @@ def var(
     dtype: Any = None,
     out: Any = None,
     where: Any = None,
+    weights: Any = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """The variance, divided by the count less `correction` (or `ddof`; 0 by default). See `sum`."""
+    """The variance, divided by the count less `correction` (or `ddof`; 0 by default).
+
+    With `weights`, the count is their sum. See `mean`.
+    """
     correction = parameter_of("var", correction, ddof)
-    return call(("var", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, correction))
+    return call(
+        ("var", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, correction, weights)
+    )
 
 
 def std(
@@ -227,12 +241,15 @@ def std(
     dtype: Any = None,
     out: Any = None,
     where: Any = None,
+    weights: Any = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
     """The square root of `var`, finite whenever it is representable."""
     correction = parameter_of("std", correction, ddof)
-    return call(("std", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, correction))
+    return call(
+        ("std", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, correction, weights)
+    )
 
 
 def vector_norm(
@@ -298,13 +315,27 @@ def var_mean(
     dtype: Any = None,
     out: Any = None,
     where: Any = None,
+    weights: Any = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
     """(var, mean) in one pass."""
     correction = parameter_of("var_mean", correction, ddof)
     return call(
-        ("var_mean", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, correction)
+        (
+            "var_mean",
+            (x,),
+            axis,
+            keepdims,
+            dtype,
+            out,
+            where,
+            None,
+            skip_nan,
+            mode,
+            correction,
+            weights,
+        )
     )
 
 

@@ -63,6 +63,7 @@ class Request(NamedTuple):
     mode: str = "deterministic"
     #: The correction or the order, whichever the operation takes; or else Settings or an Order.
     parameter: Any = None
+    weights: Any = None
     form: Form | None = None
 
     @property
@@ -70,10 +71,29 @@ class Request(NamedTuple):
         return None if self.where is True else self.where
 
     @property
+    def extras(self) -> dict[str, Any]:
+        """The arrays that broadcast to the inputs, by their keywords."""
+        given = {"where": self.mask, "weights": self.weights}
+        return {name: array for name, array in given.items() if array is not None}
+
+    @property
     def operands(self) -> tuple[Any, ...]:
         """Every array that is read."""
-        where = self.where
-        return self.inputs if where is None or where is True else (*self.inputs, where)
+        if self.where is None and self.weights is None:
+            return self.inputs
+        return (*self.inputs, *self.extras.values())
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments of an Accumulator, less its axes."""
+        return {
+            "op": self.op,
+            "dtype": self.dtype,
+            "initial": self.initial,
+            "skip_nan": self.skip_nan,
+            "mode": self.mode,
+            "ord" if "ord" in TRAITS[self.op] else "correction": self.parameter,
+        }
 
 
 class Settings(NamedTuple):
@@ -184,6 +204,12 @@ def axes_of(axis: Axis, rank: int) -> list[int]:
 def sorted_axes(axis: Axis, rank: int) -> list[int]:
     """Checked, counted from the front, and in order."""
     return sorted(a % rank for a in axes_of(axis, rank))
+
+
+def check_broadcasts(name: str, own: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    extents = zip(own[::-1], shape[::-1], strict=False)
+    if len(own) > len(shape) or any(m not in (1, n) for m, n in extents):
+        raise ValueError(f"{name} has shape {own}; expected one that broadcasts to {shape}")
 
 
 def aligned_factors(factors: Sequence[Any], axis: Axis, permute: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Taking over a PyTorch model's reductions."""
+"""Taking over a PyTorch model's reductions, and the averaging of its gradients."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +7,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from tenfold import _call, _operator
+from tenfold._exchange import Exchange
 from tenfold._names import DTYPES, is_exact
 from tenfold._request import Request
+from tenfold._shards import Shard
+from tenfold._wires import wire_of
 
-__all__ = ["enabled"]
+__all__ = ["enabled", "exact_all_reduce_hook"]
 
 # Each reader takes PyTorch's arguments and gives (op, dim, keepdim, dtype, parameter). One that
 # does not fit, as with `out=` or a matrix norm, leaves the call to PyTorch.
@@ -140,3 +143,21 @@ class enabled(TorchFunctionMode):  # type: ignore[misc]
         mode = self._mode if op in ("sum", "mean") else "deterministic"
         axis = None if dim in ((), []) else dim
         return _call.call(Request(op, (x,), axis, keepdim, dtype, mode=mode, parameter=parameter))
+
+
+def exact_all_reduce_hook(
+    group: Any, bucket: torch.distributed.GradBucket
+) -> torch.futures.Future[torch.Tensor]:
+    """A DistributedDataParallel communication hook that gives the correctly rounded mean.
+
+    Register it with `model.register_comm_hook(group, exact_all_reduce_hook)`, where a `group` of
+    None is the world. No order of the ranks, ring or tree changes a bit of the result.
+    """
+    gradients = bucket.buffer()
+    wire = wire_of(group, gradients)
+    shard = Shard(wire, Request("mean", (gradients[None],), 0, mode="exact"))
+    # Every rank has the same buckets, so none need tell the others about its own.
+    mean = Exchange(wire, shard, [shard.report] * wire.size).run(keepdims=False)
+    future = torch.futures.Future(devices=[mean.device] if mean.is_cuda else None)
+    future.set_result(mean)
+    return future

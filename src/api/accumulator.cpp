@@ -38,8 +38,21 @@ Dims next_origin(const Progress& progress) {
   return origin;
 }
 
-void check_same_layout(const Progress& progress, const std::vector<DType>& inputs,
-                       const Dims& shape, Code code) {
+std::optional<DType> type_of(const std::optional<ConstView>& view) {
+  return view ? std::optional(view->dtype) : std::nullopt;
+}
+
+/// `other` has the types and shape of a chunk.
+void check_same_layout(const Progress& progress, const Progress& other, Code code) {
+  const std::vector<DType>& inputs = other.inputs;
+  const Dims& shape = other.shape;
+  if (other.weights != progress.weights) {
+    const auto text = [](std::optional<DType> dtype) {
+      return dtype ? join("weights of ", *dtype) : "no weights";
+    };
+    fail(code, "the chunk has ", text(other.weights), "; expected ", text(progress.weights),
+         ", as the first had");
+  }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs.size() != progress.inputs.size() || inputs[i] != progress.inputs[i]) {
       fail(code == Code::invalid_argument ? Code::invalid_type : code, "the chunk has type ",
@@ -102,7 +115,7 @@ void check_mergeable(const Progress& ours, const Progress& theirs) {
   check(!a.initial || !b.initial || is_same(*a.initial, *b.initial), "initial");
   if (!theirs.started()) return;
   const int rank = theirs.shape.size();
-  if (ours.started()) check_same_layout(ours, theirs.inputs, theirs.shape, Code::invalid_state);
+  if (ours.started()) check_same_layout(ours, theirs, Code::invalid_state);
   check(axis_mask(ours.axes.value_or(all_axes(rank)), rank) == theirs.reduced(), "set of axes");
 }
 
@@ -124,6 +137,7 @@ void Accumulator::Impl::merge(const Progress& other, std::span<const Levels::Lev
   Progress next = progress;
   if (!progress.started()) {
     next.inputs = other.inputs;
+    next.weights = other.weights;
     next.shape = other.shape;
   }
   if (!next.options.initial && other.options.initial) {
@@ -151,12 +165,13 @@ void Accumulator::Impl::update_groups(const ConstView& x, int axis,
   Problem problem = started(*this).empty_problem(x.device);
   problem.inputs = {x};
   problem.axes = {axis};
+  problem.options.weights = options.weights;
   problem.options.where = options.where;
   problem.options.stream = options.stream;
   problem.grouping = grouping;
   const Dims shape = Request(problem, nullptr).output_shape();
   if (shape != tenfold::result_shape(progress.shape, progress.reduced(), false) ||
-      progress.inputs != std::vector{x.dtype})
+      progress.inputs != std::vector{x.dtype} || progress.weights != type_of(options.weights))
     fail(Code::internal, "an accumulator was not started for groups of shape ", shape);
   levels.add(problem, {.first_index = first_index});
   progress.placed = progress.has_elements = true;
@@ -177,16 +192,17 @@ void Accumulator::update(std::span<const ConstView> inputs, const ChunkOptions& 
   given.axes = progress.axes.value_or(all_axes(broadcast_rank(given)));
   const Dims shape = broadcast_shape(given);
   element_count(shape, "the chunk");
-  std::vector<DType> dtypes;
-  for (const ConstView& input : inputs) dtypes.push_back(input.dtype);
 
   // Progress is committed last, so that a refused chunk changes nothing.
   Progress next = progress;
+  next.inputs.clear();
+  for (const ConstView& input : inputs) next.inputs.push_back(input.dtype);
+  next.weights = type_of(options.weights);
+  next.shape = shape;
   if (progress.started()) {
-    check_same_layout(progress, dtypes, shape, Code::invalid_argument);
-  } else {
-    next.inputs = std::move(dtypes);
-    next.shape = shape;
+    check_same_layout(progress, next, Code::invalid_argument);
+    next.inputs = progress.inputs;
+    next.shape = progress.shape;
   }
   const Dims extents = reduced_extents(shape, next.reduced());
   const Dims origin = options.offset.value_or(next_origin(next));
@@ -197,6 +213,7 @@ void Accumulator::update(std::span<const ConstView> inputs, const ChunkOptions& 
   Problem problem = next.empty_problem(device);
   problem.inputs = std::move(given.inputs);
   problem.axes = given.axes;
+  problem.options.weights = options.weights;
   problem.options.where = options.where;
   problem.options.stream = options.stream;
   Carry carry;

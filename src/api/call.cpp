@@ -23,6 +23,7 @@ void check_addresses(const Prepared& prepared, const Operands& operands, const v
   for (std::size_t i = 0; i < prepared.inputs.size(); ++i) {
     prepared.inputs[i].check(operands.inputs[i], {}, alignment, "input");
   }
+  prepared.weights.check(operands.weights, {}, 0, "weights");
   prepared.where.check(operands.where, {}, 0, "where");
   prepared.addend.check(addend, {}, alignment, "addend");
   prepared.indices.check(operands.indices, {}, 0, "indices");
@@ -46,6 +47,7 @@ void check_addresses(const Prepared& prepared, const Operands& operands, const v
     }
     for (std::size_t j = 0; j < i; ++j)
       check_apart(prepared.outputs[j], operands.outputs[j], "another output");
+    check_apart(prepared.weights, operands.weights, "weights");
     check_apart(prepared.where, operands.where, "where");
     check_apart(prepared.indices, operands.indices, "the offsets or keys");
     if (addend != data || prepared.addend != output) check_apart(prepared.addend, addend, "addend");
@@ -129,6 +131,7 @@ OwnOperands::OwnOperands(const Prepared& prepared, const Problem& problem) {
   operands_.inputs = inputs;
   operands_.outputs = std::span(outputs_).first(problem.outputs.size());
   const Options& options = problem.options;
+  if (options.weights) operands_.weights = address(prepared.weights, *options.weights, "weights");
   if (options.where) operands_.where = address(prepared.where, *options.where, "where");
   if (options.addend) operands_.addend = address(prepared.addend, *options.addend, "addend");
   if (problem.grouping)

@@ -65,7 +65,8 @@ void Key::add_options(const Options& options) {
       is_zero(options.beta), is_one(options.beta), options.op_a, options.op_c,
       options.addend.has_value(), options.compute.has_value(),
       options.compute.value_or(DType::boolean), options.parameters.size(), options.alignment,
-      options.blocks, options.workspace_limit);
+      options.blocks, options.workspace_limit, options.weights.has_value());
+  if (options.weights) add_view(*options.weights);
   if (options.where) add_view(*options.where);
   if (options.addend) add_view(*options.addend);
   for (const Scalar& parameter : options.parameters) add(parameter.kind(), parameter.field());
@@ -152,6 +153,7 @@ std::shared_ptr<const Prepared> plan(const Problem& problem, std::string_view ar
        : plan_phases(Request(problem, carry), architecture, *prepared);
   for (const ConstView& input : problem.inputs) prepared->inputs.emplace_back(input);
   for (const View& output : problem.outputs) prepared->outputs.emplace_back(output);
+  if (problem.options.weights) prepared->weights = Footprint(*problem.options.weights);
   if (problem.options.where) prepared->where = Footprint(*problem.options.where);
   if (prepared->program.phases.back().find(Target::Role::addend) >= 0) {
     prepared->addend = Footprint(problem.options.addend.value_or(problem.outputs[0]));

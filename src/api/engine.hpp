@@ -13,6 +13,7 @@ struct Prepared {
   std::vector<Layout> layouts;  ///< One for each phase.
   std::vector<Footprint> inputs;
   std::vector<Footprint> outputs;
+  Footprint weights;
   Footprint where;
   Footprint addend;
   Footprint indices;

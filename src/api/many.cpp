@@ -35,8 +35,11 @@ bool is_dense(const ConstView& array, bool indexed) {
 
 void check_many(const Problem& problem) {
   const Grouping& grouping = problem.grouping.value();
-  if (problem.options.where || !is_zero(problem.options.beta)) {
-    fail(Code::invalid_argument, problem.options.where ? "where" : "beta",
+  if (const Options& o = problem.options; o.where || o.weights || !is_zero(o.beta)) {
+    fail(Code::invalid_argument,
+         o.where     ? "where"
+         : o.weights ? "weights"
+                     : "beta",
          " is given for many arrays; expected none");
   }
   if (grouping.combines && info(problem.op).gives(Result::index)) {

@@ -35,7 +35,8 @@ struct Plan::Impl {
           .outputs = {&y.data, 1},
           .where = options.where ? options.where->data : nullptr,
           .addend = options.addend ? options.addend->data : nullptr,
-          .indices = problem.grouping ? problem.grouping->indices.data : nullptr},
+          .indices = problem.grouping ? problem.grouping->indices.data : nullptr,
+          .weights = options.weights ? options.weights->data : nullptr},
          launch, runs);
   }
 

@@ -22,6 +22,7 @@ Problem Progress::empty_problem(Device device) const {
                               .ord = options.ord}};
   for (const DType dtype : inputs)
     problem.inputs.push_back({.dtype = dtype, .shape = kept, .device = device});
+  if (weights) problem.options.weights = {.dtype = *weights, .shape = kept, .device = device};
   return problem;
 }
 

@@ -12,9 +12,10 @@ struct Progress {
   AccumulatorOptions options;
 
   std::vector<DType> inputs{};  ///< Empty until the first chunk.
-  Dims shape{};                 ///< Of the first chunk.
-  i64 length = 0;               ///< How far the chunks reach along the first reduced axis.
-  bool placed = false;          ///< Whether a chunk was given an offset.
+  std::optional<DType> weights{};
+  Dims shape{};         ///< Of the first chunk.
+  i64 length = 0;       ///< How far the chunks reach along the first reduced axis.
+  bool placed = false;  ///< Whether a chunk was given an offset.
   bool has_elements = false;
 
   [[nodiscard]] bool started() const { return !inputs.empty(); }

@@ -125,6 +125,7 @@ std::vector<std::byte> save(const Progress& progress, std::span<const Levels::Le
   for (const DType dtype : progress.inputs) put(dtype);
   put_dims(progress.shape);
   put(progress.length, progress.placed, progress.has_elements);
+  put(progress.weights.has_value(), progress.weights.value_or(DType::boolean));
   put(levels.size());
   for (const Levels::Level& level : levels) put(level.count);
   if (!levels.empty()) append_states(bytes, progress.reducer(), levels);
@@ -168,6 +169,7 @@ std::vector<Levels::Level> load(std::span<const std::byte> bytes, Progress& prog
   progress.length = in.up_to(i64{1} << 62, "its length");
   progress.placed = in.flag();
   progress.has_elements = in.flag();
+  if (version > 1) progress.weights = maybe(&Reader::dtype);
   std::size_t each = 0;
   try {
     element_count(options.extents, "extents");

@@ -89,6 +89,7 @@ Options options_of(const tenfold_options* options) {
                  .check_indices = given.check_indices != 0};
   if (given.workspace_limit != nullptr) result.workspace_limit = *given.workspace_limit;
   if (given.where != nullptr) result.where = view_of(given.where, "where");
+  if (given.weights != nullptr) result.weights = view_of(given.weights, "weights");
   if (given.addend != nullptr) result.addend = view_of(given.addend, "addend");
   if (given.initial != nullptr) result.initial = scalar_of(*given.initial);
   if (given.alpha != nullptr) result.alpha = scalar_of(*given.alpha);

@@ -32,7 +32,7 @@ tenfold_status use_plan(const tenfold_plan* plan, const tenfold_operands* operan
          parameters,
          array_of(static_cast<const std::byte*>(given.functor_arguments),
                   given.functor_argument_bytes, "functor_arguments"),
-         given.indices},
+         given.indices, given.weights},
         {given.stream, {static_cast<std::byte*>(given.workspace), given.workspace_bytes}});
   });
 }
@@ -203,7 +203,7 @@ tenfold_status tenfold_accumulator_update(tenfold_accumulator* accumulator, cons
         .value.update(views_of<ConstView>(x, x2, "x"),
                       {offset != nullptr ? std::optional(dims_of(offset, offset_count, "offset"))
                                          : std::nullopt,
-                       given.where, given.stream});
+                       given.where, given.stream, given.weights});
   });
 }
 

@@ -81,6 +81,12 @@ struct Pair {
   A first;
   B second;
 };
+template <class T>
+struct Triple {
+  T first;
+  T second;
+  T third;
+};
 
 template <class To, class From>
 TENFOLD_INLINE To bit_cast(const From& from) {

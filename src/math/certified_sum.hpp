@@ -30,6 +30,9 @@ struct Interval {
   f64 low = -0.0;
   f64 high = -0.0;
 
+  TENFOLD_INLINE static Interval around(f64 x, f64 distance) {
+    return {directed_sum<false>(x, -distance), directed_sum<true>(x, distance)};
+  }
   TENFOLD_INLINE void add(f64 x) { add(Interval{x, x}); }
   TENFOLD_INLINE void add(Interval other) {
     low = directed_sum<false>(low, other.low);
@@ -41,6 +44,10 @@ struct Interval {
     return kUp ? high : low;
   }
   [[nodiscard]] TENFOLD_INLINE f64 estimate() const { return high; }
+  /// Holds what the estimate lacks.
+  [[nodiscard]] TENFOLD_INLINE Interval doubt() const {
+    return {directed_sum<false>(low, -high), -0.0};
+  }
   [[nodiscard]] TENFOLD_INLINE f64 point() const { return low == high ? high : undecided(); }
 };
 
@@ -49,6 +56,7 @@ struct Ball {
   f64 middle = -0.0;
   f64 radius = 0;
 
+  TENFOLD_INLINE static Ball around(f64 x, f64 distance) { return {x, distance}; }
   TENFOLD_INLINE void add(f64 x) {
     const Pair<f64> sum = two_sum(middle, x);
     middle = sum.first;
@@ -65,6 +73,7 @@ struct Ball {
     return radius == 0 ? middle : directed_sum<kUp>(middle, (kUp ? 1.001 : -1.001) * radius);
   }
   [[nodiscard]] TENFOLD_INLINE f64 estimate() const { return middle; }
+  [[nodiscard]] TENFOLD_INLINE Ball doubt() const { return {-0.0, radius}; }
   [[nodiscard]] TENFOLD_INLINE f64 point() const { return radius == 0 ? middle : undecided(); }
 };
 
@@ -90,13 +99,19 @@ TENFOLD_INLINE Ball enclosure_of(RangedSum leaf) {
   return {leaf.sum, f64{bit_cast<f32>(exact ? 0U : leaf.largest)} * 0x1p-39};
 }
 TENFOLD_INLINE void add_term(Interval& leaf, f32 x) { leaf.add(f64{x}); }
-TENFOLD_INLINE Interval enclosure_of(Interval leaf) { return leaf; }
+TENFOLD_INLINE Enclosure enclosure_of(Enclosure leaf) { return leaf; }
 
 /// Rounds to a format of at most 24 bits, by adding a number whose ulp is the format's.
 TENFOLD_INLINE f64 round_to_format(f64 x, Format format) {
   const auto ulp = larger<Exponent>(exponent_of(x) + 1 - format.precision, format.min_exponent);
   const f64 rounder = power_of_two(lesser<Exponent>(ulp, 900) + 52);
   return TENFOLD_LIBM(copysign)((magnitude(x) + rounder) - rounder, x);
+}
+
+/// Rounds a number, given as a rounded value and its error.
+TENFOLD_INLINE f64 round_pair(Pair<f64> x, Format format) {
+  return format.precision == 53 ? x.first
+                                : round_to_format(round_to_odd(x.first, x.second), format);
 }
 
 /// The result, given the two ends rounded; `upper` is the unrounded upper end.
@@ -112,17 +127,25 @@ TENFOLD_INLINE f64 special_sum(f64 sum, const Arguments& arguments) {
   return canonical(sum + (arguments.has_initial ? arguments.initial.re : 0));
 }
 
-/// Takes the same terms as ExactSum.
+/// A sum that is `head` plus a number inside `tail`.
+struct Headed {
+  f64 head = -0.0;
+  Enclosure tail;
+
+  TENFOLD_INLINE void add(f64 x) {
+    const Pair<f64> added = two_sum(head, x);
+    head = added.first;
+    tail.add(added.second);
+  }
+};
+
+/// Takes the same terms as ExactSum. What derives from it supplies `finish`.
 template <class T>
-struct CertifiedSum : Reducer {
+struct HeadedSum : Reducer {
   static constexpr bool kOrdered = false;  // Order changes what is decided, but no decision.
   static constexpr bool kTentative = true;
   using Value = T;
-  /// The sum is `head` plus a number inside `tail`.
-  struct State {
-    f64 head = -0.0;
-    Enclosure tail;
-  };
+  using State = Headed;
   struct Leaf {
     State sum;
     f64 special = 0;  ///< On a CPU: the result, if it is not finite. No overflow makes it so.
@@ -133,12 +156,12 @@ struct CertifiedSum : Reducer {
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
     State& sum = leaf.sum;
     if constexpr (Real<T>) {
-      add_to_head(sum, x);
+      sum.add(x);
       leaf.special = fused(x, 0x1p-8, leaf.special);
     } else {
       leaf.special = TENFOLD_UNORDERED(x.first, x.second) ? quiet_nan<f64>() : leaf.special;
       const f64 product = x.first * x.second;
-      add_to_head(sum, product);
+      sum.add(product);
       sum.tail.add(fused(x.first, x.second, -product));
       // Near the subnormals the product's error term is rounded too.
       const bool tiny = (magnitude(product) < 0x1p-960) & (x.first != 0) & (x.second != 0);
@@ -156,19 +179,23 @@ struct CertifiedSum : Reducer {
     return leaf.sum;
   }
   TENFOLD_INLINE static State merge(State a, State b) {
-    add_to_head(a, b.head);
+    a.add(b.head);
     a.tail.add(b.tail);
     return a;
   }
-  TENFOLD_INLINE static f64 shortcut(State sum, Arguments arguments) {
+};
+
+template <class T>
+struct CertifiedSum : HeadedSum<T> {
+  TENFOLD_INLINE static f64 shortcut(Headed sum, Arguments arguments) {
     if (arguments.has_initial | arguments.averages) return undecided();
     const f64 low = round<false>(two_sum(sum.head, sum.tail.template bound<false>()), arguments);
     const f64 high = round<true>(two_sum(sum.head, sum.tail.template bound<true>()), arguments);
     return (low == high) & (high != 0) & is_finite(high) ? high : undecided();
   }
-  TENFOLD_INLINE static f64 finish(State sum, const Arguments& arguments) {
+  TENFOLD_INLINE static f64 finish(Headed sum, const Arguments& arguments) {
     if (!kOnGpu && !is_finite(sum.head)) return special_sum(sum.head, arguments);
-    if (arguments.has_initial) add_to_head(sum, arguments.initial.re);
+    if (arguments.has_initial) sum.add(arguments.initial.re);
     // Short sums mostly have an exact tail. The conversion to the output's type rounds this again.
     const Pair<f64> total = two_sum(sum.head, sum.tail.point());
     if (!arguments.averages && total.first != 0 && is_finite(total.second)) {
@@ -185,11 +212,6 @@ struct CertifiedSum : Reducer {
   }
 
  private:
-  TENFOLD_INLINE static void add_to_head(State& sum, f64 x) {
-    const Pair<f64> added = two_sum(sum.head, x);
-    sum.head = added.first;
-    sum.tail.add(added.second);
-  }
   /// Rounds one end, given as a rounded value and its error, or a number a little beyond it.
   template <bool kUp>
   TENFOLD_INLINE static f64 round(Pair<f64> end, const Arguments& arguments) {
@@ -200,8 +222,7 @@ struct CertifiedSum : Reducer {
       const f64 rest = directed_sum<kUp>(fused(-quotient, count, end.first), end.second);
       end = two_sum(quotient, directed_quotient<kUp>(rest, count));
     }
-    if (arguments.format.precision == 53) return end.first;
-    return round_to_format(round_to_odd(end.first, end.second), arguments.format);
+    return round_pair(end, arguments.format);
   }
 };
 

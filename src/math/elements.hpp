@@ -131,6 +131,9 @@ using c128 = Complex<f64>;
 
 template <class T>
 concept IsComplex = OneOf<T, c64, c128>;
+/// The type of a real or complex number's parts.
+template <class T>
+using PartOf = If<OneOf<T, f32, c64>, f32, f64>;
 
 template <class T>
 TENFOLD_INLINE T highest() {

@@ -14,6 +14,11 @@ TENFOLD_INLINE f64 variance(f64 squares, f64 count, const Arguments& arguments) 
   return defined ? divide_by_count(larger(0.0, squares), freedom) : quiet_nan<f64>();
 }
 
+/// `x` is 0 if `count` is.
+TENFOLD_INLINE f64 divide_or_zero(f64 x, f64 count) {
+  return divide_by_count(x, larger(count, 0x1p-1022));
+}
+
 /// Finishes as (variance or standard deviation, mean).
 template <class T>
 struct Moments;
@@ -95,14 +100,17 @@ struct Moments<f64> : Reducer {
     leaf.pivot = is_finite(x) ? x : leaf.pivot;
     leaf.count += 1;
   }
-  TENFOLD_INLINE static void add(Leaf& leaf, f64 x, int /*slot*/) {
+  TENFOLD_INLINE static f64 from_pivot(const Leaf& leaf, f64 x) {
     const f64 unit = power_of_two(-exponent(leaf));
-    const f64 deviation = fused(x, unit, -leaf.pivot * unit);
+    return fused(x, unit, -leaf.pivot * unit);
+  }
+  TENFOLD_INLINE static void add(Leaf& leaf, f64 x, int /*slot*/) {
+    const f64 deviation = from_pivot(leaf, x);
     leaf.sum += deviation;
     leaf.squares = fused(deviation, deviation, leaf.squares);
   }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
-    const f64 offset = divide_by_count(leaf.sum, larger(leaf.count, 1.0));
+    const f64 offset = divide_or_zero(leaf.sum, leaf.count);
     return {exponent(leaf), leaf.pivot * power_of_two(-exponent(leaf)), leaf.count, offset,
             fused(-offset, leaf.sum, leaf.squares)};
   }
@@ -112,7 +120,7 @@ struct Moments<f64> : Reducer {
     b = rescale(b, common);
     const f64 pivot = a.count == 0 ? b.pivot : a.pivot;
     const f64 count = a.count + b.count;
-    const f64 share = divide_by_count(b.count, larger(count, 1.0));
+    const f64 share = divide_or_zero(b.count, count);
     const f64 gap = (b.pivot - pivot) + (b.offset - a.offset);
     const f64 offset = is_finite(gap) ? fused(gap, share, a.offset) : a.offset + b.offset;
     return {common, pivot, count, offset, fused(gap * gap, a.count * share, a.squares + b.squares)};
@@ -161,20 +169,21 @@ struct Moments<T> : Reducer {
   TENFOLD_INLINE static State identity() { return {}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
   TENFOLD_INLINE static void scan(Leaf& leaf, T x) { leaf.pivot = x; }
+  TENFOLD_INLINE static f64 from_pivot(const Leaf& leaf, T x) { return difference(x, leaf.pivot); }
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
-    const f64 deviation = difference(x, leaf.pivot);
+    const f64 deviation = from_pivot(leaf, x);
     leaf.count += 1;
     leaf.sum += deviation;
     leaf.squares = fused(deviation, deviation, leaf.squares);
   }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
-    const f64 offset = divide_by_count(leaf.sum, larger(leaf.count, 1.0));
+    const f64 offset = divide_or_zero(leaf.sum, leaf.count);
     return {leaf.pivot, leaf.count, offset, fused(-offset, leaf.sum, leaf.squares)};
   }
   TENFOLD_INLINE static State merge(State a, State b) {
     const T pivot = a.count == 0 ? b.pivot : a.pivot;
     const f64 count = a.count + b.count;
-    const f64 share = divide_by_count(b.count, larger(count, 1.0));
+    const f64 share = divide_or_zero(b.count, count);
     const f64 gap = difference(b.pivot, pivot) + (b.offset - a.offset);
     return {pivot, count, fused(gap, share, a.offset),
             fused(gap * gap, a.count * share, a.squares + b.squares)};

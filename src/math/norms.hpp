@@ -17,6 +17,18 @@ TENFOLD_INLINE f64 whole_root(f64 sum) {
   return kOrder == 2 ? fn::sqrt(sum) : kOrder == 3 ? fn::cbrt(sum) : fn::sqrt(fn::sqrt(sum));
 }
 
+/// Calls `add` with the numbers whose squares make up that of `x`. An infinite part makes the
+/// modulus infinite, even beside a NaN.
+template <class T, class Add>
+TENFOLD_INLINE void for_each_part(T x, Add add) {
+  if constexpr (Real<T>) {
+    add(x);
+  } else {
+    add(magnitude(x.im) == infinity<PartOf<T>>() ? 0 : x.re);
+    add(magnitude(x.re) == infinity<PartOf<T>>() ? x.re : x.im);
+  }
+}
+
 template <class T, int kOrder>
 struct WholeNorm;
 
@@ -42,11 +54,8 @@ struct WholeNorm<c64, 2> : WholeNorm<f32, 2> {
   using Value = c64;
 
   TENFOLD_INLINE static c64 neutral() { return {}; }
-  /// An infinite part makes the modulus infinite, even beside a NaN.
   TENFOLD_INLINE static void add(f64& leaf, c64 x, int /*slot*/) {
-    const f32 re = magnitude(x.im) == infinity<f32>() ? 0 : x.re;
-    const f32 im = magnitude(x.re) == infinity<f32>() ? x.re : x.im;
-    leaf = add_power<2>(add_power<2>(leaf, re), im);
+    for_each_part(x, [&](f32 part) TENFOLD_LAMBDA { leaf = add_power<2>(leaf, part); });
   }
 };
 

@@ -39,7 +39,7 @@ struct Arguments {
   f64 parameter;  ///< The correction of a variance, or the order of a norm.
   c128 initial;   ///< For products and exact sums, which cannot take it afterwards.
   i64 count;      ///< Elements in each result, where no mask or `Counted` applies.
-  Format format;  ///< The output's, for exact sums.
+  Format format;  ///< The output's, in exact mode.
   bool has_initial;
   bool averages;  ///< An exact sum is divided by its count.
   bool roots;     ///< A variance becomes a standard deviation.
@@ -53,6 +53,11 @@ TENFOLD_INLINE bool is_undecided(f64 result) {
 }
 TENFOLD_INLINE bool is_undecided(c128 result) {
   return is_undecided(result.re) | is_undecided(result.im);
+}
+/// The first of two results speaks for both.
+template <class Second>
+TENFOLD_INLINE bool is_undecided(Pair<f64, Second> results) {
+  return is_undecided(results.first);
 }
 
 /// Defaults for the optional parts.

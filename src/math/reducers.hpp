@@ -1,7 +1,9 @@
 // Every reducer.
 #pragma once
 
+#include "math/certified_moments.hpp"
 #include "math/certified_sum.hpp"
+#include "math/exact_moments.hpp"
 #include "math/extremes.hpp"
 #include "math/logsumexp.hpp"
 #include "math/mean.hpp"
@@ -10,3 +12,4 @@
 #include "math/only.hpp"
 #include "math/product.hpp"
 #include "math/sum.hpp"
+#include "math/weighted.hpp"

@@ -12,15 +12,16 @@ struct Term {
   bool negative;
 };
 
-/// Sums terms of type T: f32, f64, or a Pair<f64> to be multiplied.
+/// Sums terms of type T: f32, f64, or a Pair of either to be multiplied.
 template <class T>
 struct ExactSum : Reducer {
   static constexpr bool kOrdered = false;
   static constexpr bool kRunning = true;
+  static constexpr bool kNarrow = OneOf<T, f32, Pair<f32>>;
   /// The exponent of the lowest bit that a term can have.
-  static constexpr int kLowest = kSame<T, f32> ? -149 : kSame<T, f64> ? -1074 : -2148;
+  static constexpr int kLowest = (kNarrow ? -149 : -1074) * (Real<T> ? 1 : 2);
   /// Limbs carry 32 bits each, and the top one has room for the carries of 2^63 terms.
-  static constexpr int kLimbs = kSame<T, f32> ? 10 : kSame<T, f64> ? 67 : 133;
+  static constexpr int kLimbs = kNarrow ? (Real<T> ? 10 : 19) : Real<T> ? 67 : 133;
   enum Flag : u32 { kNan = 1, kPlusInfinity = 2, kMinusInfinity = 4, kNotMinusZero = 8 };
 
   using Value = T;
@@ -56,6 +57,7 @@ struct ExactSum : Reducer {
       for (i64& each : limbs) each = -each;
     }
     [[nodiscard]] i64 limb(int i) const { return limbs[i]; }
+    [[nodiscard]] i64 terms() const { return count; }
   };
   using Leaf = State;
 
@@ -82,28 +84,38 @@ struct ExactSum : Reducer {
 
   /// The result as an f64 that is exactly a value of `arguments.format`, or beyond its range.
   static f64 finish(State sum, const Arguments& arguments) {
-    return finish_in_place(sum, sum.count, arguments);
+    return finish_in_place(sum, arguments);
   }
-  /// The same for `count` terms, in anything that also has a State's `carry`, `negate` and `limb`.
-  __attribute__((noinline)) static f64 finish_in_place(auto& sum, i64 count,
-                                                       const Arguments& arguments) {
+  /// The same, in anything that has all of a State's functions. It leaves the sum's size there.
+  __attribute__((noinline)) static f64 finish_in_place(auto& sum, const Arguments& arguments) {
+    const i64 count = sum.terms();
     if (arguments.has_initial) add(sum, as_term(arguments.initial.re), 0);
-    const u32 infinities = sum.flags & (kPlusInfinity | kMinusInfinity);
-    if ((sum.flags & kNan) != 0 || infinities == (kPlusInfinity | kMinusInfinity) ||
-        (arguments.averages && count <= 0)) {
-      return quiet_nan<f64>();
-    }
-    if (infinities != 0) return infinities == kPlusInfinity ? infinity<f64>() : -infinity<f64>();
+    if (arguments.averages && count <= 0) return quiet_nan<f64>();
+    if (!is_finite_sum(sum)) return special_value(sum);
     if ((count != 0 || arguments.has_initial) && (sum.flags & kNotMinusZero) == 0) return -0.0;
+    const bool negative = drop_sign(sum);
+    const f64 size = round(sum, arguments.averages ? count : 1, arguments.format);
+    return negative ? -size : size;
+  }
 
+  TENFOLD_INLINE static bool is_finite_sum(const auto& sum) {
+    return (sum.flags & (kNan | kPlusInfinity | kMinusInfinity)) == 0;
+  }
+  /// That of a sum that is not finite.
+  TENFOLD_INLINE static f64 special_value(const auto& sum) {
+    const u32 seen = sum.flags & ~u32{kNotMinusZero};
+    if (seen != kPlusInfinity && seen != kMinusInfinity) return quiet_nan<f64>();
+    return seen == kPlusInfinity ? infinity<f64>() : -infinity<f64>();
+  }
+  /// Leaves the sum's size, carried, and returns whether it was negative.
+  __attribute__((noinline)) static bool drop_sign(auto& sum) {
     sum.carry();
     const bool negative = sum.limb(kLimbs - 1) < 0;
     if (negative) {
       sum.negate();
       sum.carry();
     }
-    const f64 size = round(sum, arguments.averages ? count : 1, arguments.format);
-    return negative ? -size : size;
+    return negative;
   }
 
  private:
@@ -114,7 +126,7 @@ struct ExactSum : Reducer {
     if constexpr (Real<T>) {
       return static_cast<T>(x);
     } else {
-      return {x, 1.0};
+      return {static_cast<decltype(T::first)>(x), 1};
     }
   }
   template <Real U>
@@ -132,15 +144,18 @@ struct ExactSum : Reducer {
     sum.flags |= x != x ? kNan : x > 0 ? kPlusInfinity : kMinusInfinity;
     return false;
   }
-  TENFOLD_INLINE static void add_product(auto& sum, f64 a, f64 b) {
+  template <Real U>
+  TENFOLD_INLINE static void add_product(auto& sum, U a, U b) {
     const Term x = decode(a);
     const Term y = decode(b);
     const bool negative = x.negative != y.negative;
     const bool finite = is_finite(a) && is_finite(b);
-    if (!note(sum, finite ? 0.0 : a * b, negative && (a == 0 || b == 0))) return;
+    if (!note(sum, finite ? 0 : a * b, negative && (a == 0 || b == 0))) return;
+    const int position = x.position + y.position;
+    if constexpr (kNarrow)
+      return sum.template deposit<48>({x.digits * y.digits, position, negative});
     const u64 x_low = x.digits & kLow;
     const u64 y_low = y.digits & kLow;
-    const int position = x.position + y.position;
     sum.template deposit<64>({x_low * y_low, position, negative});
     sum.template deposit<64>(
         {x_low * (y.digits >> 32) + (x.digits >> 32) * y_low, position + 32, negative});
@@ -203,6 +218,11 @@ struct ExactByParts : ByParts<R, T> {
     const f64 re = R::finish(state.first, arguments);
     arguments.initial.re = arguments.initial.im;
     return {re, R::finish(state.second, arguments)};
+  }
+  TENFOLD_INLINE static c128 finish_in_place(auto& sums, Arguments arguments) {
+    const f64 re = R::finish_in_place(sums.first, arguments);
+    arguments.initial.re = arguments.initial.im;
+    return {re, R::finish_in_place(sums.second, arguments)};
   }
 };
 

@@ -33,9 +33,10 @@ Frame::Frame(const Bindings& run, const Phase& phase, const Layout& layout, void
     const Operand& operand = phase.operands[i];
     const void* const data = operand.source == Operand::Source::input
                                  ? run.given.inputs[operand.input]
-                             : operand.source == Operand::Source::where ? run.given.where
-                             : operand.is_index()                       ? nullptr
-                                                                        : fed;
+                             : operand.source == Operand::Source::weights ? run.given.weights
+                             : operand.source == Operand::Source::where   ? run.given.where
+                             : operand.is_index()                         ? nullptr
+                                                                          : fed;
     operands[i] = offset_from(data, layout.operand_offsets[i]);
   }
   for (std::size_t i = 0; i < phase.targets.size(); ++i) {

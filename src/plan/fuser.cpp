@@ -22,6 +22,7 @@ void check_fused_options(const Problem& problem) {
   for (const auto& [given, name] : {std::pair{o.mode != Mode::deterministic, "mode"},
                                     {o.initial.has_value(), "initial"},
                                     {o.skip_nan, "skip_nan"},
+                                    {o.weights.has_value(), "weights"},
                                     {o.correction != 0, "correction"},
                                     {o.ord != 2, "ord"},
                                     {!is_one(o.alpha), "alpha"},

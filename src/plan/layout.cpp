@@ -39,6 +39,8 @@ Dims strides_of(const Request& request, const Operand& operand) {
   switch (operand.source) {
     case Operand::Source::input:
       return broadcast_strides(aligned_input(problem, operand.input), request.shape);
+    case Operand::Source::weights:
+      return broadcast_strides(problem.options.weights.value(), request.shape);
     case Operand::Source::where:
       return broadcast_strides(problem.options.where.value(), request.shape);
     case Operand::Source::fed:
@@ -90,7 +92,7 @@ Dims strides_of(const Request& request, const Phase& phase, const Target& target
 int element_size(const Phase& phase) {
   int size = 0;
   for (const Operand& operand : phase.operands) {
-    if (operand.source == Operand::Source::input) size = std::max(size, info(operand.dtype).size);
+    if (operand.source <= Operand::Source::weights) size = std::max(size, info(operand.dtype).size);
   }
   return size != 0 ? size : std::min(phase.reducer->value_size, 16);
 }

@@ -16,6 +16,9 @@ class Loader {
   std::vector<Value> elements();
   Value input(int index);
   Value mask() { return operand({Operand::Source::where, DType::boolean}); }
+  Value weight() {
+    return operand({Operand::Source::weights, problem_.options.weights.value().dtype});
+  }
   Value operand(const Operand& operand);
 
  private:

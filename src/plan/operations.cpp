@@ -13,19 +13,19 @@ constexpr auto kOperations = std::to_array<Operation>({
   {"prod",           "Product",      recipes::products,    "bircf", {product},           kInitial | kExactMode},
   {"min",            "Min",          recipes::comparisons, "bir",   {smallest},          kInitial | kExactMode},
   {"max",            "Max",          recipes::comparisons, "bir",   {largest},           kInitial | kExactMode},
-  {"mean",           "Mean",         recipes::means,       "birc",  {average},           kExactMode},
+  {"mean",           "Mean",         recipes::means,       "birc",  {average},           kExactMode | kWeights},
   {"argmin",         "ArgMin",       recipes::comparisons, "bir",   {index},             kExactMode},
   {"argmax",         "ArgMax",       recipes::comparisons, "bir",   {index},             kExactMode},
   {"any",            "Sum",          recipes::truths,      "birc",  {truth},             kExactMode},
   {"all",            "Sum",          recipes::falsehoods,  "birc",  {truth},             kExactMode},
   {"count_nonzero",  "Sum",          recipes::truths,      "birc",  {count},             kExactMode},
-  {"var",            "Moments",      recipes::variances,   "birc",  {measure},           kCorrection},
-  {"std",            "Moments",      recipes::deviations,  "birc",  {measure},           kCorrection},
-  {"vector_norm",    "Norm2",        recipes::norms,       "birc",  {measure},           kOrd},
+  {"var",            "Moments",      recipes::variances,   "birc",  {measure},           kCorrection | kExactMode | kWeights},
+  {"std",            "Moments",      recipes::deviations,  "birc",  {measure},           kCorrection | kExactMode | kWeights},
+  {"vector_norm",    "Norm2",        recipes::norms,       "birc",  {measure},           kOrd | kExactMode},
   {"logsumexp",      "LogSumExp",    recipes::logarithms,  "bir",   {measure}},
   {"vecdot",         "Sum",          recipes::dots,        "bircf", {sum},               kInitial | kExactMode | kTwoInputs},
   {"minmax",         "MinMax",       recipes::comparisons, "bir",   {smallest, largest}, kInitial | kExactMode},
-  {"var_mean",       "Moments",      recipes::variances,   "birc",  {measure, average},  kCorrection},
+  {"var_mean",       "Moments",      recipes::variances,   "birc",  {measure, average},  kCorrection | kExactMode | kWeights},
   {"min_with_index", "MinWithIndex", recipes::comparisons, "bir",   {smallest, index},   kExactMode},
   {"max_with_index", "MaxWithIndex", recipes::comparisons, "bir",   {largest, index},    kExactMode},
 });
@@ -112,6 +112,10 @@ void check_options_apply(const Needs& needs) {
   if (options.initial && !operation.takes(kInitial)) {
     fail(Code::invalid_argument, "initial is given, but ", op, " takes none; expected ",
          those_that_take(kInitial));
+  }
+  if (options.weights && !operation.takes(kWeights)) {
+    fail(Code::invalid_argument, "weights is given, but ", op, " takes none; expected ",
+         those_that_take(kWeights));
   }
   const bool scales = !is_one(options.alpha) || !is_zero(options.beta);
   if (scales && (problem.outputs.size() > 1 || operation.gives(index))) {

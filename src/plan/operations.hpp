@@ -27,6 +27,7 @@ enum Takes : unsigned {
   kExactMode = 8,
   kAtomic = 16,
   kTwoInputs = 32,  ///< Its elements are conj(first) * second.
+  kWeights = 64,
 };
 
 struct Operation {

@@ -24,6 +24,7 @@ void check_takes_options(const Problem& problem) {
       fail(Code::invalid_argument, option, " is given for ", name(problem), "; expected none");
   };
   refuse_if(options.initial.has_value(), "initial");
+  refuse_if(options.weights.has_value(), "weights");
   refuse_if(!is_one(options.alpha) || !is_zero(options.beta), "alpha or beta");
   refuse_if(options.op_a != Fn::identity || !problem.map.empty(), "op_a or a map");
   refuse_if(problem.ordering->kind == top_k && (options.where || options.skip_nan),

@@ -47,6 +47,12 @@ std::vector<DType> checked_types(const Request& request, std::span<const DType> 
       fail(Code::invalid_type, "output ", i, " has type ", dtypes[i], "; expected ",
            dtypes[i % per_channel], ", like the first");
     }
+    const bool rounds =
+        request.problem.options.mode == Mode::exact && request.problem.op == Op::var_mean;
+    if (rounds && real_part(dtypes[i]) != real_part(dtypes[0])) {
+      fail(Code::unsupported, "mode is exact, which results of ", dtypes[0], " and ", dtypes[i],
+           " cannot keep; expected one precision");
+    }
   }
   return dtypes;
 }

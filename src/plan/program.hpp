@@ -11,7 +11,7 @@ namespace tenfold {
 
 /// Something indexed by every axis.
 struct Operand {
-  enum class Source { input, where, fed, output_index, reduced_index };
+  enum class Source { input, weights, where, fed, output_index, reduced_index };
   Source source;
   DType dtype;
   int input = 0;  ///< A place in `Problem::inputs`, or in `Program::fed`.

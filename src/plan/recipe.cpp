@@ -55,19 +55,49 @@ DType product_type(DType element) {
   }
 }
 
-Recipe exact_sum(const Needs& needs, bool counted) {
-  if (is_integral(needs.element) && info(needs.element).size == 8) {
+bool is_beyond_f64(DType dtype) { return is_integral(dtype) && info(dtype).size == 8; }
+
+/// The type for a rare reducer, which has only one complex form.
+DType real_or_wide(DType value) { return value == DType::complex64 ? DType::complex128 : value; }
+
+Recipe rounded_once(const Needs& needs, std::string_view fast, std::string_view exact,
+                    DType value) {
+  if (is_beyond_f64(needs.element)) {
     fail(Code::unsupported, "mode is exact, which ", needs.operation.name, " of ", needs.element,
          " into a float cannot keep; expected a narrower integer or a float");
   }
   // An Accumulator keeps states, and a functor may not be called twice: neither can be repaired.
   const bool direct =
       is_saved(needs) || needs.request.problem.functor || overrides().skip_fast_pass;
-  return {.reducer = direct    ? "ExactSum"
-                     : counted ? "CountedCertifiedSum"
-                               : "CertifiedSum",
-          .value = floats(needs).value,
-          .exact = true};
+  return {.reducer = direct ? exact : fast, .value = value, .exact = exact};
+}
+
+Recipe exact_sum(const Needs& needs, bool counted) {
+  return rounded_once(needs, counted ? "CountedCertifiedSum" : "CertifiedSum", "ExactSum",
+                      floats(needs).value);
+}
+
+Recipe weighted_mean(const Needs& needs, DType weight) {
+  const DType value = real_or_wide(promote(floats(needs).value, weight));
+  if (!is_exact(needs)) return {"WeightedMean", value, float_type(is_complex(needs), true)};
+  if (is_beyond_f64(weight)) {
+    fail(Code::unsupported, "mode is exact, which weights of ", weight,
+         " cannot keep; expected a narrower integer or a float");
+  }
+  return rounded_once(needs, "CertifiedWeightedMean", "ExactWeightedMean", value);
+}
+
+Recipe exact_norm(const Needs& needs) {
+  const double ord = needs.options.ord;
+  if (ord == 2) return rounded_once(needs, "CertifiedNorm", "ExactNorm", floats(needs).value);
+  if (is_complex(needs) || (ord != 1 && !std::isinf(ord))) {
+    fail(Code::unsupported, "mode is exact, which vector_norm of ", needs.element, " with ord ",
+         ord, " cannot keep; expected ord 0 or 2", is_complex(needs) ? "" : ", 1 or an infinity");
+  }
+  Recipe recipe = exact_sum(needs, false);
+  if (ord != 1) recipe = {ord > 0 ? "Max" : "Min", recipe.value};
+  recipe.term = Recipe::Term::magnitude;
+  return recipe;
 }
 
 /// Whether 2^60 elements could add up to more than the accumulator holds.
@@ -98,7 +128,7 @@ Recipe sums(const Needs& needs) {
 Recipe dots(const Needs& needs) {
   if (wraps(needs)) return integer_sum(product_type(needs.element));
   Recipe recipe = sums(needs);
-  if (recipe.exact) {
+  if (is_exact(needs) && is_inexact(recipe.value)) {
     // A product of two f32 is exact in f64. Wider ones stay as pairs of factors.
     recipe.pairs = is_complex(needs) || is_double(needs.element) || is_integral(needs.element);
     recipe.value = recipe.accumulator = float_type(is_complex(needs), true);
@@ -117,6 +147,7 @@ Recipe products(const Needs& needs) {
 }
 
 Recipe means(const Needs& needs) {
+  if (const auto& weights = needs.options.weights) return weighted_mean(needs, weights->dtype);
   const bool counted = needs.masked || needs.options.skip_nan || is_saved(needs);
   if (is_exact(needs)) return exact_sum(needs, counted || needs.request.problem.grouping);
   Recipe recipe = floats(needs);
@@ -157,14 +188,22 @@ Recipe falsehoods(const Needs& needs) {
 }
 
 Recipe variances(const Needs& needs) {
+  const DType wide = float_type(is_complex(needs), true);
+  const bool beyond_f64 = is_beyond_f64(needs.element);
+  if (needs.options.weights && is_exact(needs)) {
+    fail(Code::unsupported, "mode is exact, which ", needs.operation.name,
+         " with weights cannot keep; expected deterministic");
+  }
+  if (needs.options.weights) return {"WeightedMoments", beyond_f64 ? needs.element : wide, wide};
+  if (is_exact(needs))
+    return rounded_once(needs, "CertifiedMoments", "ExactMoments",
+                        real_or_wide(floats(needs).value));
   if (is_integral(needs.element) && info(needs.element).size <= 2 && !is_saved(needs) &&
       needs.request.count <= INT32_MAX) {
     const bool bytes = as_number(needs.element) == DType::uint8 && has_narrow_lanes(needs);
     return {"WholeMoments", bytes ? DType::uint8 : DType::int32, DType::int64};
   }
-  const bool beyond_f64 = is_integral(needs.element) && info(needs.element).size == 8;
-  return {needs.operation.reducer, beyond_f64 ? needs.element : floats(needs).value,
-          float_type(is_complex(needs), true)};
+  return {needs.operation.reducer, beyond_f64 ? needs.element : floats(needs).value, wide};
 }
 
 Recipe deviations(const Needs& needs) {
@@ -176,6 +215,7 @@ Recipe deviations(const Needs& needs) {
 Recipe norms(const Needs& needs) {
   const double ord = needs.options.ord;
   if (ord == 0) return truths(needs);
+  if (is_exact(needs)) return exact_norm(needs);
   const Recipe plain = floats(needs);
   if (ord == 2 && plain.value == DType::complex64 && !is_saved(needs))
     return {"Norm2", plain.value, DType::float64};

@@ -28,9 +28,10 @@ struct Recipe {
   DType accumulator = value;
   Term term = Term::element;
   bool pairs = false;    ///< Elements are the two factors of a product.
-  bool exact = false;    ///< The reducer rounds once, to the output's format.
   bool divides = false;  ///< The result is a sum, still to be divided by its count.
   bool roots = false;
+  /// In exact mode, the reducer that is always right. It repairs what `reducer` leaves undecided.
+  std::string_view exact{};
 
   [[nodiscard]] const ReducerInfo& find(std::string_view name) const;
 };

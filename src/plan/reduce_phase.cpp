@@ -1,6 +1,7 @@
 #include "plan/reduce_phase.hpp"
 
 #include "base/error.hpp"
+#include "plan/loader.hpp"
 
 namespace tenfold {
 namespace {
@@ -42,10 +43,23 @@ Value term(Builder& build, const Recipe& recipe, Value x) {
   return build.cast(x, recipe.value);
 }
 
+/// A `Weighted` element, or a `WeightedComplex` one.
+Value weighted_term(Builder& build, const Recipe& recipe, const Value& x, const Value& weight) {
+  const DType real = recipe.value == DType::float32 ? DType::float32 : DType::float64;
+  const auto pair = [&](Fn part) {
+    const Value element = build.apply(part, {build.cast(x, recipe.value)});
+    return build.concat(element, build.cast(weight, real), real, 2);
+  };
+  const Value first = pair(Fn::real);
+  return kind(recipe.value) == Kind::complex ? build.concat(first, pair(Fn::imag), real, 4) : first;
+}
+
 void add_channels(const Needs& needs, const Recipe& recipe, std::span<const Value> elements,
                   const std::optional<Value>& where, Program& program, Phase& phase) {
   Builder build(phase.map, program.scalars);
   const std::size_t group = needs.operation.inputs();
+  std::optional<Value> weight;
+  if (needs.options.weights) weight = Loader(needs.request.problem, program, phase).weight();
   for (std::size_t first = 0; first < elements.size(); first += group) {
     std::optional<Value> keep = where;
     for (const Value& x : elements.subspan(first, group)) {
@@ -54,6 +68,7 @@ void add_channels(const Needs& needs, const Recipe& recipe, std::span<const Valu
       keep = keep ? build.apply(Fn::bitwise_and, {*keep, number}) : number;
     }
     const Value value = group == 2 ? dot_term(build, recipe, elements[0], elements[1])
+                        : weight   ? weighted_term(build, recipe, elements[first], *weight)
                                    : term(build, recipe, elements[first]);
     phase.channels.push_back({value.id, keep ? keep->id : -1});
   }
@@ -88,7 +103,7 @@ Recipe add_reducer(const Needs& needs, std::span<const Value> elements,
          request.shape, ", which hold no element; expected at least one");
   }
   const bool rounds_last =
-      recipe.exact || (operation.gives(Result::product) && is_inexact(recipe.value));
+      !recipe.exact.empty() || (operation.gives(Result::product) && is_inexact(recipe.value));
   phase.arguments = {.parameter = operation.takes(kOrd) ? options.ord : options.correction,
                      .initial = {},
                      .count = problem.grouping ? 1 : request.count,  // See `Finisher::divisor`.
@@ -107,7 +122,7 @@ Recipe add_reducer(const Needs& needs, std::span<const Value> elements,
 void add_phase(const Recipe& recipe, Phase phase, Program& program) {
   program.phases.push_back(phase);
   if (!phase.reducer->tentative) return;
-  phase.reducer = &recipe.find("ExactSum");
+  phase.reducer = &recipe.find(recipe.exact);
   phase.repairs = true;
   program.phases.push_back(std::move(phase));
 }

@@ -23,7 +23,8 @@
   X(Sum<i64>) X(Sum<u64>) X(Sum<KoalaBear>) X(Sum<BabyBear>) X(Sum<Mersenne31>)            \
   X(Sum<Goldilocks>) X(CountedSum<i16>) X(CountedSum<i32>) TENFOLD_FOR_FLOATS(X, Mean)     \
   TENFOLD_FOR_FLOATS(X, CountedMean) TENFOLD_FOR_REALS(X, CertifiedSum)                    \
-  X(CertifiedSum<Pair<f64>>) X(CertifiedSum<c64>) TENFOLD_FOR_REALS(X, CountedCertifiedSum)
+  X(CertifiedSum<Pair<f64>>) X(CertifiedSum<c64>) TENFOLD_FOR_REALS(X, CountedCertifiedSum) \
+  TENFOLD_FOR_REALS(X, WeightedMean) TENFOLD_FOR_REALS(X, CertifiedWeightedMean)
 #define TENFOLD_EXTREMES(X)                                                                \
   TENFOLD_FOR_ORDERED(X, Min) TENFOLD_FOR_ORDERED(X, Max) TENFOLD_FOR_SIGNED(X, MinMax)    \
   TENFOLD_FOR_NARROW(X, Min) TENFOLD_FOR_NARROW(X, Max) TENFOLD_FOR_NARROW(X, MinMax)      \
@@ -34,7 +35,8 @@
   TENFOLD_FOR_REALS(X, Moments) X(Moments<c64>) X(Moments<i64>) X(WholeMoments<u8>)        \
   X(WholeMoments<i32>) TENFOLD_FOR_REALS(X, Norm2) X(Norm2<c64>) TENFOLD_FOR_REALS(X, Norm3) \
   TENFOLD_FOR_REALS(X, LogSumExp) X(CoarseLogSumExp<f32>)                                  \
-  TENFOLD_FOR_REALS(X, SoftmaxTerms) X(CoarseSoftmaxTerms<f32>)
+  TENFOLD_FOR_REALS(X, SoftmaxTerms) X(CoarseSoftmaxTerms<f32>) X(WeightedMoments<f64>)    \
+  TENFOLD_FOR_REALS(X, CertifiedMoments) TENFOLD_FOR_REALS(X, CertifiedNorm)
 
 // Those that it compiles once, being rare or having little to gain.
 #define TENFOLD_PLAIN_REDUCERS(X)                                                          \
@@ -44,7 +46,11 @@
   X(MinMax<u64>) X(MinWithIndex<u64>) X(MaxWithIndex<u64>)                                 \
   X(CertifiedSum<c128>) X(CertifiedSum<Pair<c128>>) X(CountedCertifiedSum<c64>)            \
   X(CountedCertifiedSum<c128>) TENFOLD_FOR_FLOATS(X, ExactSum) X(ExactSum<Pair<f64>>)      \
-  X(ExactSum<Pair<c128>>)
+  X(ExactSum<Pair<c128>>) X(WeightedMean<c128>) X(WeightedMoments<c128>)                   \
+  X(WeightedMoments<i64>) X(WeightedMoments<u64>) X(CertifiedMoments<c128>)                \
+  X(CertifiedNorm<c64>) X(CertifiedNorm<c128>) X(CertifiedWeightedMean<c128>)              \
+  TENFOLD_FOR_REALS(X, ExactMoments) X(ExactMoments<c128>) TENFOLD_FOR_FLOATS(X, ExactNorm) \
+  TENFOLD_FOR_REALS(X, ExactWeightedMean) X(ExactWeightedMean<c128>)
 // clang-format on
 
 namespace tenfold {

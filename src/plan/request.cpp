@@ -26,6 +26,13 @@ void check_mask(const ConstView& mask, const Dims& shape) {
   check_broadcasts(mask, shape, "where");
 }
 
+void check_weights(const ConstView& weights, const Dims& shape) {
+  check_view(weights, "weights");
+  if (kind(weights.dtype) > Kind::real)
+    fail(Code::invalid_type, "weights has type ", weights.dtype, "; expected a real type");
+  check_broadcasts(weights, shape, "weights");
+}
+
 void check_functor(const Problem& problem, const Functor& functor, Device device) {
   if (!problem.inputs.empty() || !problem.map.empty()) {
     fail(Code::invalid_argument, "a problem with a functor has inputs or a map; expected neither");
@@ -104,6 +111,10 @@ Request::Request(const Problem& problem, const Carry* carry)
   if (options.where) {
     check_mask(*options.where, shape);
     check_device(device, options.where->device, "where");
+  }
+  if (options.weights) {
+    check_weights(*options.weights, shape);
+    check_device(device, options.weights->device, "weights");
   }
   if (problem.grouping) {
     check_grouping(*problem.grouping, count);

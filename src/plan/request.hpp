@@ -6,7 +6,7 @@
 
 namespace tenfold {
 
-inline constexpr int kMaxOperands = 16;  ///< Inputs, their separate planes, and the mask.
+inline constexpr int kMaxOperands = 16;  ///< Inputs, their separate planes, weights and the mask.
 inline constexpr int kMaxResults = 16;   ///< Expressions in a map, or values of a functor.
 inline constexpr int kMaxTargets = 2 * kMaxResults + 1;
 inline constexpr int kMaxScalars = 64;

@@ -237,7 +237,7 @@ TEST_P(Forms, CExpressionsPlansAndAccumulators) {
   factor.real = -5;
   const tenfold_operands operands{sizeof operands, &c[0].data, 1,       &c[1].data, 1,
                                   nullptr,         nullptr,    0,       nullptr,    nullptr,
-                                  &factor,         1,          nullptr, 0,          nullptr};
+                                  &factor,         1,          nullptr, 0, nullptr, nullptr};
   EXPECT_EQ(tenfold_plan_run(plan, &operands), TENFOLD_OK);
   EXPECT_EQ(y.read()[0], -5);
   tenfold_plan_destroy(plan);

@@ -1,4 +1,4 @@
-"""Exact mode against rational arithmetic, bit for bit."""
+"""Exact sums against rational arithmetic, bit for bit."""
 
 from fractions import Fraction
 
@@ -6,20 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from devices import forced
+from rationals import hard_rows, rounded
 from reference import FLOATS, draw, random_view, rows_of, same_bits
 
 import tenfold
-
-
-def rounded(value, dtype):
-    limits = ml_dtypes.finfo(np.dtype(dtype))
-    size = abs(value)
-    exponent = size.numerator.bit_length() - size.denominator.bit_length()
-    exponent -= Fraction(2) ** exponent > size
-    ulp = Fraction(2) ** (max(exponent, limits.minexp) - limits.nmant)
-    size = round(size / ulp) * ulp
-    result = float(size) if size <= Fraction(float(limits.max)) else np.inf
-    return -result if value < 0 else result
 
 
 def truth(op, x, axes, dtype, y=None, initial=0):
@@ -29,44 +19,6 @@ def truth(op, x, axes, dtype, y=None, initial=0):
     totals = (rows.sum(-1) + Fraction(initial)) / Fraction(rows.shape[-1] if op == "mean" else 1)
     with np.errstate(all="ignore"):
         return np.vectorize(rounded, otypes=[float])(totals, dtype).astype(np.dtype(dtype))
-
-
-def hard_rows(rng, dtype, length):
-    limits = ml_dtypes.finfo(np.dtype(dtype))
-    eps, tiny, huge = float(limits.eps), float(limits.smallest_subnormal), float(limits.max)
-    rows = [
-        [1, eps / 2],
-        [1 + eps, eps / 2],
-        [1, eps / 2, tiny],
-        [1, eps / 2, -tiny],
-        [-1 - eps, -eps / 2, tiny],
-        [huge, huge, -huge],
-        [huge, huge],
-        [huge, 1, -huge],
-        [tiny, tiny, tiny],
-        [tiny],
-        [-tiny],
-        [huge, tiny, -huge],
-        [3, -3],
-        [0],
-    ]
-    half = (length - 1) // 2
-    for _ in range(6):
-        spread = np.ldexp(
-            rng.uniform(-1, 1, length),
-            rng.integers(limits.minexp - limits.nmant, limits.maxexp - 1, length),
-        )
-        normal = rng.standard_normal(length)
-        rows += [
-            spread,
-            [*spread[:half], *-spread[:half]],
-            [*spread[:half], *-spread[:half], normal[0]],
-            normal,
-            normal - normal.mean(),
-        ]
-    return np.array(
-        [rng.permutation(np.pad(np.array(row, float), (0, length - len(row)))) for row in rows]
-    ).astype(np.dtype(dtype))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -200,7 +152,7 @@ def test_a_map_may_feed_it(device):
 
 def test_what_cannot_be_exact_is_refused_by_name():
     x = np.ones(3)
-    for op in ("prod", "var", "std", "vector_norm", "logsumexp"):
+    for op in ("prod", "logsumexp"):
         pytest.raises(ValueError, getattr(tenfold, op), x, mode="exact").match(f"exact, which {op}")
     pytest.raises(ValueError, tenfold.reduce, x, "sum", alpha=2, mode="exact").match("alpha")
     pytest.raises(ValueError, tenfold.sum_into, x, np.zeros(1), mode="exact").match("sum_into")

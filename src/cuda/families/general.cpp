@@ -1,4 +1,5 @@
 // The grids of kernels/general.hpp and kernels/digits.hpp.
+#include "base/error.hpp"
 #include "cuda/families/draft.hpp"
 
 namespace tenfold::cuda {
@@ -40,6 +41,10 @@ void schedule_digits(Draft& d) {
   const i64 leaves = d.tree.leaves();
   const i64 column_bytes = i64{4} * d.phase.width() * d.reducer->exact_parts *
                            kernels::digit_rows(d.reducer->exact_limbs);
+  if (column_bytes > tuning::kMaxShared - d.functor_shared) {
+    fail(Code::limit_exceeded, "the exact states of ", d.phase.width(), " results take ",
+         column_bytes, " bytes; expected at most ", tuning::kMaxShared - d.functor_shared);
+  }
   const i64 room = floor_pow2((tuning::kMaxShared - d.functor_shared) / column_bytes);
   // A warp's worth of outputs shares the cost of rounding; more where each has few leaves.
   g.across = std::min(

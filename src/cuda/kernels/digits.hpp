@@ -57,7 +57,7 @@ struct Digits {
     TENFOLD_NO_UNROLL
     for (int row = 0; row < kCountRow; ++row) at(row) = -at(row);
   }
-  /// Adds a stored state. The column is carried before and after, as it must be for the next three.
+  /// Adds a stored state. The column is carried before and after, as it must be to be read.
   TENFOLD_INLINE void merge(const typename R::State& other) const {
     TENFOLD_NO_UNROLL
     for (int i = 0; i < R::kLimbs; ++i) spread(2 * i, other.limbs[i]);
@@ -71,14 +71,12 @@ struct Digits {
   TENFOLD_INLINE void store(typename R::State& state) const {
     TENFOLD_NO_UNROLL
     for (int i = 0; i < R::kLimbs; ++i) state.limbs[i] = limb(i);
-    state.count = join(kCountRow, 4);
+    state.count = terms();
     state.flags = at(kFlagsRow);
     state.reserved = 0;
   }
-  TENFOLD_INLINE f64 finish(const Arguments& arguments) {
-    flags = at(kFlagsRow);
-    return R::finish_in_place(*this, join(kCountRow, 4), arguments);
-  }
+  [[nodiscard]] TENFOLD_INLINE i64 terms() const { return join(kCountRow, 4); }
+  TENFOLD_INLINE void gather_flags() { flags = at(kFlagsRow); }
   TENFOLD_INLINE static i32 combine(u32 row, i32 a, i32 b) {
     return row % kRows == kFlagsRow ? a | b : a + b;
   }
@@ -226,35 +224,48 @@ struct DigitTable {
   TENFOLD_INLINE void deliver_column(const Call& call, Index output) const {
     using State = typename RealSum::State;
     const auto at = locate_targets<P>(call, output);
-    Array<f64, kSums> results;
     TENFOLD_NO_UNROLL
     for (int i = 0; i < kSums; ++i) {
-      Sum own = sum(i, thread_index());
+      const Sum own = sum(i, thread_index());
       if constexpr (P::kPrior >= 0) own.merge(global<State>(at[P::kPrior])[i]);
       if constexpr (P::kStates >= 0) {
         State& kept = global<State>(at[P::kStates])[i];
         if (P::kMerges) own.merge(kept);
         own.store(kept);
-      } else {
-        Arguments arguments = call.arguments;
-        if (i % kParts == 1) arguments.initial.re = arguments.initial.im;
-        results[i] = own.finish(arguments);
       }
     }
-    if constexpr (P::kStates < 0)
-      P::store(call, at, bit_cast<Array<If<kParts == 1, f64, c128>, P::kWidth>>(results), 0);
+    if constexpr (P::kStates < 0) {
+      Array<decltype(finish(call, 0)), P::kWidth> results;
+      TENFOLD_NO_UNROLL
+      for (int i = 0; i < P::kWidth; ++i) results[i] = finish(call, i);
+      P::store(call, at, results, 0);
+    }
+  }
+  [[nodiscard]] TENFOLD_INLINE auto finish(const Call& call, int channel) const {
+    Sum sums[kParts];
+    TENFOLD_UNROLL
+    for (int i = 0; i < kParts; ++i) {
+      sums[i] = sum(channel * kParts + i, thread_index());
+      sums[i].gather_flags();
+    }
+    auto&& state = as_state(sums);
+    return P::Reducer::finish_in_place(state, call.arguments);
+  }
+  /// One channel's sums, with the members of the reducer's State.
+  TENFOLD_INLINE static If<kParts == 1, Sum&, Triple<Sum&>> as_state(Sum* sums) {
+    if constexpr (kParts == 1) {
+      return sums[0];
+    } else {
+      return {sums[0], sums[1], sums[kParts - 1]};
+    }
   }
   template <class Mapped>
   TENFOLD_INLINE static void add(const Mapped& x, int slot, Sum (&sums)[kSums]) {
     TENFOLD_UNROLL
     for (int i = 0; i < P::kWidth; ++i) {
       if (!x.keep[i]) continue;
-      if constexpr (kParts == 1) {
-        P::Reducer::add(sums[i], x.values[i], slot);
-      } else {
-        Pair<Sum&> parts{sums[2 * i], sums[2 * i + 1]};
-        P::Reducer::add(parts, x.values[i], slot);
-      }
+      auto&& state = as_state(sums + i * kParts);
+      P::Reducer::add(state, x.values[i], slot);
     }
   }
   TENFOLD_INLINE void carry(u32 columns) const {
