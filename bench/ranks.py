@@ -41,7 +41,9 @@ def main() -> None:
     medians = [statistics.median(times) for times in zip(*runs, strict=True)]
     if WORLD.rank == 0:
         for name, median in zip(calls, medians, strict=True):
-            print(f"{WORLD.size} ranks  {name:14} {1e3 * median:7.1f} ms {median / medians[0]:5.2f}")
+            print(
+                f"{WORLD.size} ranks  {name:14} {1e3 * median:7.1f} ms {median / medians[0]:5.2f}"
+            )
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import groups
 import layers
 import order
 import torch
+import weights
 from cases import Case, as_numpy, results, suite, sweep
 from check import is_right
 from draw import draw
@@ -24,6 +25,7 @@ from timing import Function, ceiling_seconds, graph_seconds, lone_seconds, secon
 import tenfold
 
 Row = dict[str, Any]
+_PARTS = ("suite", "exact", "weights", "fused", "sweep", "layers", "lengths", "groups", "order")
 _NOT_IN_MEAN = (
     "small",
     "sweep",
@@ -33,6 +35,7 @@ _NOT_IN_MEAN = (
     "lengths",
     "ready groups",
     "ordered data",
+    "weights",
 )
 
 
@@ -118,7 +121,7 @@ def main() -> None:
     parser.add_argument(
         "--parts",
         nargs="*",
-        choices=["suite", "exact", "fused", "sweep", "layers", "lengths", "groups", "order"],
+        choices=_PARTS,
         default=["suite"],
     )
     parser.add_argument(
@@ -187,6 +190,9 @@ def main() -> None:
         fused.measure(device, "torch.compile" in peers) if "fused" in arguments.parts else ()
     ):
         record(row)
+    for case in weights.select(arguments.cases) if "weights" in arguments.parts else []:
+        for row in weights.measure(case, device):
+            record(row)
     for layer in chosen:
         record(layers.measure(layer, device, peers))
     for row in (row for case in grouped for row in groups.measure(case, device, peers)):

@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/array.h>
 
+#include <cstring>
+
 #include "base/error.hpp"
 #include "bindings.hpp"
 #include "plan/view.hpp"
@@ -73,7 +75,8 @@ std::vector<nb::object> result(const Accumulator& self, bool keepdims, nb::handl
 void start(Accumulator& self, const std::array<std::optional<int>, 4>& types) {
   std::array<std::optional<ConstView>, 4> views;
   for (std::size_t i = 0; i < types.size(); ++i) {
-    if (const auto& type = types[i]) views[i] = {.dtype = static_cast<DType>(*type), .shape = {0, 1}};
+    if (const auto& type = types[i])
+      views[i] = {.dtype = static_cast<DType>(*type), .shape = {0, 1}};
   }
   const auto& [x, y, weights, where] = views;
   std::vector inputs{x.value()};
@@ -97,7 +100,7 @@ void export_states(const Accumulator& self, nb::handle buffer) {
   if (const auto& on_device = states.on_device()) {
     on_device->copy_to(view.data, stream);
   } else {
-    std::ranges::copy(states.bytes(), bytes_of(view).begin());
+    std::copy_n(states.bytes().data(), states.bytes().size(), bytes_of(view).data());
   }
 }
 
@@ -123,7 +126,8 @@ void copy(nb::handle buffer, nb::handle array, std::size_t offset, std::uintptr_
   if (bytes.empty()) return;
   std::byte* const first = &bytes_of(to)[offset];
   const Unlocked unlocked;
-  if (to.device.kind == Device::Kind::cpu) return void(std::ranges::copy(bytes, first));
+  if (to.device.kind == Device::Kind::cpu)
+    return void(std::memcpy(first, bytes.data(), bytes.size()));
   auto* const queue = std::bit_cast<void*>(stream);
   const cuda::Context::Current current(cuda::Context::of(to.device.index), queue);
   cuda::check(cuda::driver().cuMemcpyAsync(first, bytes.data(), bytes.size(), queue), "copying");

@@ -28,10 +28,8 @@ def _start(
     keys = keys[:, *[0] * (x.ndim - 1)] if keys.size else np.full(len(keys), -1)
     shape = (0, *x.shape[:axis], size, *x.shape[axis + 1 :])
     given = dict(zip(extras, rest, strict=False))
-    accumulator = Accumulator(**settings).update(
-        np.empty(shape, x.dtype),
-        **{name: np.empty(0, y.dtype).reshape(shape) for name, y in given.items()},
-    )
+    empty: dict[str, Any] = {name: np.empty(shape, y.dtype) for name, y in given.items()}
+    accumulator = Accumulator(**settings).update(np.empty(shape, x.dtype), **empty)
     mask, weights = (
         library.source(given[name]) if name in given else None for name in ("where", "weights")
     )

@@ -35,27 +35,33 @@ class Exchange:
         self._inboxes = {
             name: wire.empty(self._share * sum(sizes)) for name, sizes in self._sizes.items()
         }
-        self._outboxes = [
-            wire.empty(self._share * wire.size * size_of(code)) for code in shard.results
-        ]
 
     def run(self, keepdims: bool) -> Any:
-        shard, library = self._shard, self._shard.library
+        wire, shard, library = self._wire, self._shard, self._shard.library
         shape = shard.padded if keepdims else shard.kept
         results = [library.allocate(shape, code) for code in shard.results]
-        step = self._share * self._wire.size
+        sizes, step = list(map(size_of, shard.results)), self._share * wire.size
         # There is a round even for no outputs, so that what has no result is refused.
         for first in range(0, max(shard.outputs, 1), step):
             count = min(step, shard.outputs - first)
-            gathered = self._round(first, count)
-            for (_, target), buffer, code in zip(results, gathered, shard.results, strict=True):
-                size = size_of(code)
-                _core.copy(buffer[: count * size], target, first * size, library.stream_handle())
+            padding = -count % wire.size
+            in_place = padding == 0 and wire.can_write(results[0][0])
+            boxes = [
+                wire.bytes_of(result)[first * size : (first + count) * size]
+                if in_place
+                else wire.empty((count + padding) * size)
+                for (result, _), size in zip(results, sizes, strict=True)
+            ]
+            self._round(first, count, boxes)
+            if in_place:
+                continue
+            for (_, target), box, size in zip(results, boxes, sizes, strict=True):
+                _core.copy(box[: count * size], target, first * size, library.stream_handle())
         return library.deliver_all([result for result, _ in results])
 
-    def _round(self, first: int, count: int) -> list[Any]:
-        """Returns the bytes of each result, for `count` outputs from `first` on."""
-        wire, codes = self._wire, self._shard.results
+    def _round(self, first: int, count: int, boxes: list[Any]) -> None:
+        """Fills a box with each result of `count` outputs, from `first` on."""
+        wire = self._wire
         share = math.ceil(count / wire.size)
         shares = [max(0, min(share, count - rank * share)) for rank in range(wire.size)]
         own = shares[wire.rank]
@@ -68,17 +74,14 @@ class Exchange:
                 [own * size for size in sizes],
             )
 
-        def part(box: Any, code: int, start: int, length: int) -> Any:
-            return box[start * size_of(code) : (start + length) * size_of(code)]
-
-        boxes = list(zip(self._outboxes, codes, strict=True))
-        outs = [wire.typed(part(box, code, wire.rank * share, own), code) for box, code in boxes]
-        self._reduce_at_once(own, outs) if self._is_free() else self._merge_in_order(own, outs)
-        for box, code in boxes:
-            wire.all_gather(
-                part(box, code, wire.rank * share, share), part(box, code, 0, wire.size * share)
-            )
-        return self._outboxes
+        parts = [box.reshape(wire.size, len(box) // wire.size)[wire.rank] for box in boxes]
+        outs = [
+            wire.typed(part[: own * size_of(code)], code)
+            for part, code in zip(parts, self._shard.results, strict=True)
+        ]
+        (self._reduce_at_once if self._is_free() else self._merge_in_order)(own, outs)
+        for part, box in zip(parts, boxes, strict=True):
+            wire.all_gather(part, box)
 
     def _is_free(self) -> bool:
         """Whether the rows may be reduced in any order. That way exact mode has its fast pass."""

@@ -100,7 +100,9 @@ class Shard:
         if any(isinstance(x, FieldArray) for x in arrays):
             return False
         kinds = {type(library_of(x)) for x in arrays}
-        return kinds <= {Library, Jax} or (kinds == {Torch} and len({x.device for x in arrays}) == 1)
+        return kinds <= {Library, Jax} or (
+            kinds == {Torch} and len({x.device for x in arrays}) == 1
+        )
 
     def _rows(
         self, operands: dict[str, Any], shape: tuple[int, ...], axes: list[int], rows: int
@@ -121,7 +123,9 @@ class Shard:
     def _states(self, wire: Wire, extents: Any, state: int) -> Any:
         request = self.request
         local = self.accumulator(request.axis, extents)
-        local.update(request.inputs if len(request.inputs) == 2 else request.inputs[0], **request.extras)
+        local.update(
+            request.inputs if len(request.inputs) == 2 else request.inputs[0], **request.extras
+        )
         states = wire.empty(self.outputs * state)
         local._state.export_states(states)
         return states.reshape(self.outputs, state)

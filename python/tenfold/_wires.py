@@ -44,6 +44,10 @@ class Wire(ABC):
             return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         return _tensor_bytes(array).cpu().numpy()
 
+    def can_write(self, array: Any) -> bool:
+        """Whether `bytes_of` gives a contiguous array's own memory."""
+        return isinstance(array, np.ndarray) or getattr(array, "is_cpu", False)
+
     def typed(self, buffer: Any, code: int) -> Any:
         if code >= FIRST_FIELD:
             words = buffer.view(self._dtype(f"int{word_bits(code)}"))
@@ -130,6 +134,9 @@ class TorchOnGpu(TorchOnHost):
 
     def bytes_of(self, array: Any) -> Any:
         return _tensor_bytes(array)
+
+    def can_write(self, array: Any) -> bool:
+        return True
 
     def _dtype(self, name: str) -> Any:
         return getattr(self._torch, name)

@@ -71,11 +71,11 @@ bool Interpreter::compute(const Script::Task& task) {
   const Instruction& step = script_.code[task.id];
   const i64 count = height_ * width_;
   const auto argument = [&](int id) { return id < 0 ? nullptr : value(id); };
+  if (task.loop != nullptr) {
+    task.loop(start(task.id), argument(step.a), argument(step.b), argument(step.c), count);
+    return true;
+  }
   switch (step.kind) {
-    case Step::apply:
-    case Step::convert:
-      task.loop(start(task.id), argument(step.a), argument(step.b), argument(step.c), count);
-      return true;
     case Step::scalar:
       place(task.id, {reinterpret_cast<const char*>(&bindings_.scalars[step.a]), 0, 0});
       return true;

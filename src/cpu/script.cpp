@@ -65,7 +65,8 @@ class Chainer {
         continue;
       }
       if (step.reads() != std::array{-1, -1, -1}) end_chain();
-      const bool loops = step.kind == Step::apply || step.kind == Step::convert;
+      const bool loops =
+          step.kind == Step::apply || step.kind == Step::convert || step.kind == Step::concat;
       tasks_.push_back({id, loops ? element_loop(code_, step) : nullptr});
     }
     end_chain();

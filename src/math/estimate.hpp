@@ -1,5 +1,5 @@
-// Arithmetic to about 104 bits that bounds its own error. The bound stays 0 while every number fits
-// an f64, so that a tie can be told from a number near one.
+// Arithmetic to about 104 bits that bounds its own error. The bound stays 0 while no step rounds,
+// so that a tie can be told from a number near one.
 #pragma once
 
 #include "math/certified_sum.hpp"
@@ -25,13 +25,14 @@ struct Estimate {
   }
   TENFOLD_INLINE friend Estimate operator-(Estimate a, Estimate b) { return a + -b; }
   TENFOLD_INLINE friend Estimate operator*(Estimate a, Estimate b) {
-    const f64 product = a.head * b.head;
-    const bool tiny = (magnitude(product) < 0x1p-960) & (a.head != 0) & (b.head != 0);
-    const f64 radius = magnitude(a.head) * b.radius + magnitude(b.head) * a.radius +
-                       a.slack() * b.slack() +
-                       (tiny | (a.slack() + b.slack() != 0) ? kUnderflow : 0);
-    return gather(product, fused(a.head, b.head, -product), a.head * b.tail, a.tail * b.head,
-                  radius);
+    const Estimate heads = product(a.head, b.head);
+    const Estimate left = product(a.head, b.tail);
+    const Estimate right = product(a.tail, b.head);
+    const bool has_rest = (a.radius + b.radius != 0) | ((a.tail != 0) & (b.tail != 0));
+    const f64 rest = magnitude(a.head) * b.radius + magnitude(b.head) * a.radius +
+                     a.slack() * b.slack() + (has_rest ? kUnderflow : 0);
+    return gather(heads.head, heads.tail, left.head, right.head,
+                  heads.radius + left.slack() + right.slack() + rest);
   }
   TENFOLD_INLINE friend Estimate operator/(Estimate a, Estimate b) {
     const f64 quotient = a.head / b.head;
@@ -61,21 +62,28 @@ struct Estimate {
 
   /// How far the number may be from `head`.
   [[nodiscard]] TENFOLD_INLINE f64 slack() const { return magnitude(tail) + radius; }
-  /// head + error + a + b, where the last two may have been rounded.
-  TENFOLD_INLINE static Estimate gather(f64 head, f64 error, f64 a, f64 b, f64 radius) {
-    const f64 rest = magnitude(a) + magnitude(b);
-    const Pair<f64> sum = two_sum(head, error + (a + b));
-    return {sum.first, sum.second, radius + (rest != 0 ? (rest + magnitude(error)) * 0x1p-51 : 0)};
+  TENFOLD_INLINE static Estimate product(f64 a, f64 b) {
+    const bool tiny = (magnitude(a * b) < 0x1p-960) & (a != 0) & (b != 0);
+    return {a * b, fused(a, b, -(a * b)), tiny ? kUnderflow : 0};
+  }
+  /// head + a + b + c
+  TENFOLD_INLINE static Estimate gather(f64 head, f64 a, f64 b, f64 c, f64 radius) {
+    const Pair<f64> last = two_sum(b, c);
+    const Pair<f64> rest = two_sum(a, last.first);
+    const Pair<f64> sum = two_sum(head, rest.first);
+    return {sum.first, sum.second, radius + magnitude(last.second) + magnitude(rest.second)};
   }
   /// first + rest / d, where d is within `doubt` of `divisor`.
   TENFOLD_INLINE static Estimate corrected(f64 first, Estimate rest, f64 divisor, f64 doubt) {
     const f64 inverse = magnitude(1 / divisor);
     const f64 step = rest.head / divisor;
-    const f64 radius =
-        2 * (rest.slack() * inverse + magnitude(step) * (doubt * inverse + 0x1p-53)) + kUnderflow;
+    const Estimate back = product(step, divisor);
+    const f64 missed = magnitude(rest.head - back.head) + back.slack() + rest.slack();
+    const bool is_exact = (missed == 0) & ((step == 0) | (doubt == 0));
+    const f64 radius = 2 * (missed * inverse + magnitude(step) * (doubt * inverse)) + kUnderflow;
     const Pair<f64> sum = two_sum(first, step);
-    const bool is_sound = doubt * inverse < 0.25;
-    return {sum.first, sum.second, !is_sound ? infinity<f64>() : rest.is_zero() ? 0 : radius};
+    return {sum.first, sum.second,
+            doubt * inverse < 0.25 ? is_exact ? 0 : radius : infinity<f64>()};
   }
 };
 

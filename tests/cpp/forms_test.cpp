@@ -235,9 +235,9 @@ TEST_P(Forms, CExpressionsPlansAndAccumulators) {
   ASSERT_EQ(tenfold_reduce_problem(&problem, &options, &plan), TENFOLD_OK);
   for (tenfold_expr* node : nodes) tenfold_expr_destroy(node);
   factor.real = -5;
-  const tenfold_operands operands{sizeof operands, &c[0].data, 1,       &c[1].data, 1,
-                                  nullptr,         nullptr,    0,       nullptr,    nullptr,
-                                  &factor,         1,          nullptr, 0, nullptr, nullptr};
+  const tenfold_operands operands{
+      sizeof operands, &c[0].data, 1,       &c[1].data, 1,       nullptr, nullptr, 0,
+      nullptr,         nullptr,    &factor, 1,          nullptr, 0,       nullptr, nullptr};
   EXPECT_EQ(tenfold_plan_run(plan, &operands), TENFOLD_OK);
   EXPECT_EQ(y.read()[0], -5);
   tenfold_plan_destroy(plan);

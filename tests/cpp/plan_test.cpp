@@ -122,6 +122,50 @@ TEST_P(Plans, AnyWorkspaceGivesTheSameBits) {
   }
 }
 
+TEST_P(Plans, TakeNewWeightsAtEachRun) {
+  const Buffer<double> x(device(), {1, 5});
+  const Buffer<double> weights(device(), {3, 1, 1, 3});
+  Buffer<double> y(device(), {0});
+  const Plan plan(lower::reduce(Op::mean, x.view(DType::float64, {2}), {0},
+                                y.view(DType::float64, {}),
+                                {.weights = weights.view(DType::float64, {2})}));
+  plan.run(x.view(DType::float64, {2}), y.view(DType::float64, {}));
+  EXPECT_EQ(y.read()[0], 2);
+  const void* const input = x.data();
+  void* const output = y.data();
+  plan.run({.inputs = {&input, 1}, .outputs = {&output, 1}, .weights = weights.data() + 2});
+  EXPECT_EQ(y.read()[0], 4);
+  EXPECT_REFUSED(invalid_argument, "weights",
+                 plan.run({.inputs = {&input, 1}, .outputs = {&output, 1}}));
+}
+
+TEST(PlansInC, TakeWeights) {
+  std::array x{1.0, 5.0};
+  std::array weights{3.0, 1.0, 1.0, 3.0};
+  std::array y{0.0};
+  const std::int64_t two = 2;
+  const std::int64_t one = 1;
+  const std::int64_t axis = 0;
+  const std::array views{vector_of(x, TENFOLD_FLOAT64, two),
+                         vector_of(weights, TENFOLD_FLOAT64, two),
+                         vector_of(y, TENFOLD_FLOAT64, one)};
+  tenfold_options options{};
+  options.size = sizeof options;
+  options.weights = &views[1];
+  tenfold_plan* plan = nullptr;
+  ASSERT_EQ(tenfold_reduce(TENFOLD_MEAN, views.data(), &axis, 1, &views[2], &options, &plan),
+            TENFOLD_OK);
+  tenfold_operands operands{};
+  operands.size = sizeof operands;
+  operands.inputs = &views[0].data;
+  operands.outputs = &views[2].data;
+  operands.input_count = operands.output_count = 1;
+  operands.weights = &weights[2];
+  EXPECT_EQ(tenfold_plan_run(plan, &operands), TENFOLD_OK);
+  EXPECT_EQ(y[0], 4);
+  tenfold_plan_destroy(plan);
+}
+
 TEST_P(Plans, ChecksWithoutRunningAndServesAnyAlignment) {
   const Buffer<float> input(device(), {100, 1, 2, 3, 4, 5, 6, 7, 8});
   Buffer<float> output(device(), {-1});

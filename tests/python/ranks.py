@@ -172,7 +172,9 @@ if __name__ == "__main__":
         os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = "lo"
         torch.distributed.init_process_group(backend, f"file://{store}", rank=rank, world_size=size)
         device = "cuda" if backend == "nccl" else "cpu"
-        job = Job(rank, size, None, lambda x: torch.tensor(x, device=device), lambda y: y.cpu().numpy())
+        job = Job(
+            rank, size, None, lambda x: torch.tensor(x, device=device), lambda y: y.cpu().numpy()
+        )
         work(job)
         the_hook_gives_the_rounded_mean(job, torch)
         if backend == "nccl":

@@ -163,6 +163,17 @@ def test_exact_sums_need_little_local_memory(op, dtype):
         assert sum(map(int, frames)) * 270_336 < 64 << 20, (axis, direct)
 
 
+@pytest.mark.parametrize("op", ["var_mean", "vector_norm", "mean"])
+def test_exact_moments_compile_within_the_drivers_default_stack(op):
+    x = np.zeros((300, 5000), "complex128")
+    for direct in (False, True):
+        with forced(skip_fast_pass=direct):
+            weights = x.real if op == "mean" else None
+            plan = _plans.plan(x, op, 1, "sm_90", mode="exact", weights=weights)
+        frames = re.findall(r"(\d+) bytes stack frame", ptxas_report(plan.compile(SOURCE), "sm_90"))
+        assert sum(map(int, frames)) <= 1024
+
+
 def test_the_drivers_constants_and_structs_are_those_of_cuda_h(tmp_path):
     (header,) = Path(sys.prefix).glob("lib/*/site-packages/nvidia/cu13/include/cuda.h")
     source = """

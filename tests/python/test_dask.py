@@ -25,7 +25,23 @@ def test_on_a_cluster():
             pair = [np.asarray(y.compute()) for y in tenfold.var_mean(lazy, where=X > 0)]
             check(pair, "var_mean", X, (0, 1, 2), where=X > 0)
             check(tenfold.vecdot(lazy, X[0]).compute(), "vecdot", X, (2,), y=X[0])
-        pytest.raises(ValueError, tenfold.var, lazy, mode="exact").match("exact")
+        pytest.raises(ValueError, tenfold.logsumexp, lazy, mode="exact").match("exact")
+
+
+@pytest.mark.parametrize("chunks", [(7, 4, 11), (40, 1, 30)])
+def test_weights_and_exact_moments_ignore_the_chunks(chunks):
+    weights, keys = np.random.default_rng(2).random((40, 6, 1)), np.arange(40) % 3
+    for function, keywords in [
+        (tenfold.std, {"axis": (0, 1)}),
+        (tenfold.vector_norm, {"axis": 0}),
+        (tenfold.mean, {"axis": (0, 1), "weights": weights}),
+        (tenfold.mean, {"where": X > 0, "weights": weights}),
+        (lambda x, **k: tenfold.reduce_by_key(x, keys, "mean", size=3, **k), {"weights": weights}),
+    ]:
+        lazy = function(da.from_array(X, chunks), mode="exact", **keywords)
+        assert same_bits(lazy.compute(), function(X, mode="exact", **keywords))
+    lazy = tenfold.var(X, 0, weights=da.from_array(weights, 5))
+    np.testing.assert_allclose(lazy.compute(), tenfold.var(X, 0, weights=weights), 1e-6)
 
 
 def test_any_lazy_operand_makes_the_result_lazy():
@@ -49,3 +65,4 @@ def test_a_lazy_call_is_refused_as_an_eager_one_is():
     pytest.raises(ValueError, tenfold.vecdot, lazy, np.ones((2, 1))).match("equal extents")
     pytest.raises(ValueError, tenfold.sum, lazy, (0, -2)).match("axis")
     pytest.raises(ValueError, tenfold.sum, lazy, where=np.ones((4, 2, 3), bool)).match("where")
+    pytest.raises(ValueError, tenfold.mean, lazy, weights=np.ones(2)).match("weights has")

@@ -166,7 +166,11 @@ def test_complex(device, dtype, part):
         pytest.skip("the emulator takes one complex type, for time")
     a, b, weights = (hostile_rows(np.random.default_rng(seed), part, 11) for seed in range(3))
     x = np.stack([a, b], -1).view(dtype)[..., 0]
-    for op, keywords in [("var_mean", {}), ("vector_norm", {}), ("mean", {"weights": abs(weights)})]:
+    for op, keywords in [
+        ("var_mean", {}),
+        ("vector_norm", {}),
+        ("mean", {"weights": abs(weights)}),
+    ]:
         got = getattr(device, op)(x, 1, mode="exact", **keywords)
         assert same_bits(got, truth(op, x, part, **keywords)), op
 

@@ -65,6 +65,12 @@ def test_transforms_and_tracers(name):
     torch.testing.assert_close(gradient(compiled, x), gradient(function, x))
 
 
+def test_weights_have_no_gradient_rule():
+    x, plain = sample(), sample().detach().abs()
+    for data, weights in [(x, plain), (plain, x)]:
+        pytest.raises(ValueError, tenfold.mean, data, weights=weights).match("no gradient rule")
+
+
 def test_calls_without_a_gradient_rule_are_mapped_and_traced_too():
     x = sample(shape=(3, 4, 5)).detach()
     for function in (
@@ -72,6 +78,7 @@ def test_calls_without_a_gradient_rule_are_mapped_and_traced_too():
         lambda x: tenfold.var_mean(x, 0),
         lambda x: tenfold.max_with_index(x, -1),
         lambda x: tenfold.sum(x, where=x > 0, initial=2.0),
+        lambda x: tenfold.mean(x, 1, weights=x[0].abs()),
     ):
         mapped = torch.vmap(function)(x)
         last = tuple(part[2] for part in mapped) if isinstance(mapped, tuple) else mapped[2]

@@ -77,6 +77,7 @@ def test_a_program_with_another_standard_library_abi_does_not_link(tmp_path, fla
         ("bench/tour", "is right"),
         ("examples/similarity", "cosine"),
         ("examples/k_means", "equal bits"),
+        ("examples/monthly_means", "January 285.278 K"),
         ("examples/sampling", "the same 64 tokens"),
     ],
 )

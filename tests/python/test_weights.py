@@ -89,7 +89,9 @@ def test_weights_are_frequencies(hardware):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("op", "mode"), [(op, "deterministic") for op in OPS] + [("mean", "exact")])
+@pytest.mark.parametrize(
+    ("op", "mode"), [(op, "deterministic") for op in OPS] + [("mean", "exact")]
+)
 def test_weights_that_leave_out_or_spoil(hardware, op, mode, dtype):
     inf, nan = np.inf, np.nan
     cases = [  # The third element, its weight, whether it is kept, and whether it spoils the row.

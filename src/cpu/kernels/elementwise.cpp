@@ -1,6 +1,8 @@
 // The loops of expressions: functions and conversions, for every instruction set.
 #include "cpu/kernels/targets.hpp"
 
+#include <cstring>
+
 #include "cpu/kernels.hpp"
 #include "math/functions.hpp"
 
@@ -133,6 +135,16 @@ ElementLoop conversion_loop(DType from, DType to) {
   });
 }
 
+/// Interleaves two arrays.
+template <class T>
+void zip(char* out, const char* a, const char* b, const char* /*c*/, i64 count) {
+#pragma GCC ivdep
+  for (i64 i = 0; i < count; ++i) {
+    std::memcpy(out + 2 * i * sizeof(T), a + i * sizeof(T), sizeof(T));
+    std::memcpy(out + (2 * i + 1) * sizeof(T), b + i * sizeof(T), sizeof(T));
+  }
+}
+
 void count_up(i64* to, i64 first, i64 step, i64 count) {
   for (i64 i = 0; i < count; ++i, first += step) to[i] = first;
 }
@@ -142,6 +154,10 @@ void count_up(i64* to, i64 first, i64 step, i64 count) {
 ElementLoop find_element_loop(const Instructions& code, const Instruction& step) {
   if (step.kind == Instruction::Kind::convert)
     return conversion_loop(code[step.a].dtype, step.dtype);
+  if (step.kind == Instruction::Kind::concat) {
+    const int size = code[step.a].size() == code[step.b].size() ? code[step.a].size() : 0;
+    return size == 4 ? zip<u32> : size == 8 ? zip<u64> : nullptr;
+  }
   const DType dtype = code[step.fn == Fn::where ? step.b : step.a].dtype;
   const bool scales = step.b >= 0 && code[step.b].dtype != dtype;
 #define TENFOLD_X(name, arity, domain, result) \
