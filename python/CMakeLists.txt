@@ -10,6 +10,7 @@ function(find_python_package name variable)
 endfunction()
 find_python_package(nanobind nanobind_folder)
 find_python_package(tvm_ffi tvm_ffi_folder) # For its dlpack.h.
+find_python_package(jaxlib jaxlib_folder) # For the header of XLA's foreign function interface.
 find_package(nanobind CONFIG REQUIRED PATHS "${nanobind_folder}/cmake")
 find_path(DLPACK_INCLUDE dlpack/dlpack.h REQUIRED NO_DEFAULT_PATH
           PATHS "${tvm_ffi_folder}/include" "${tvm_ffi_folder}/3rdparty/dlpack/include")
@@ -17,7 +18,7 @@ find_path(DLPACK_INCLUDE dlpack/dlpack.h REQUIRED NO_DEFAULT_PATH
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_compile_options(_core PRIVATE -O2)
-target_include_directories(_core SYSTEM PRIVATE "${DLPACK_INCLUDE}")
+target_include_directories(_core SYSTEM PRIVATE "${DLPACK_INCLUDE}" "${jaxlib_folder}/include")
 target_link_libraries(_core PRIVATE tenfold_engine Python::NumPy)
 target_link_options(_core PRIVATE "LINKER:-Bsymbolic")
 

@@ -14,6 +14,7 @@ namespace tenfold::python {
 void bind_expressions(nb::module_& module);
 void bind_reduce(nb::module_& module);
 void bind_accumulator(nb::module_& module);
+void bind_xla(nb::module_& module);
 
 /// An integer, or None for the stream that the library of `source` is using.
 inline void* stream_of(nb::handle stream, nb::handle source, Device device) {

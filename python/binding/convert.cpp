@@ -14,6 +14,7 @@
 #include "gil.hpp"
 #include "plan/view.hpp"
 #include "torch.hpp"
+#include "xla.hpp"
 
 namespace tenfold::python {
 namespace {
@@ -168,6 +169,7 @@ View view_of(nb::handle source, bool writes) {
   if (PyArray_Check(object)) return from_numpy(reinterpret_cast<PyArrayObject*>(object), writes);
   if (PyTuple_Check(object))
     return retyped(view_of(source[0], writes), static_cast<DType>(nb::cast<int>(source[1])));
+  if (PyList_Check(object)) return placeholder(source);
   // A capsule stays unconsumed, so its own destructor lets go of the array.
   if (PyCapsule_IsValid(object, "dltensor_versioned") != 0) {
     const auto& managed = open_capsule<DLManagedTensorVersioned>(source, "dltensor_versioned");

@@ -1,11 +1,13 @@
 #include "fused.hpp"
 
+#include "api/fused_norms.hpp"
 #include "base/error.hpp"
 #include "bindings.hpp"
-#include "tenfold/fused.hpp"
 
 namespace tenfold::python {
 namespace {
+
+using Norm = Variant::Function;
 
 /// A request's arrays and `Settings`, as the arguments of the C++ functions.
 class Arguments {
@@ -43,22 +45,37 @@ class Arguments {
     return result(result_shape(input(0).shape, u64{1} << axis(), false),
                   widened(float_type(input(0).dtype)));
   }
-  NormGradients gradients() {
+  Problem norm(Norm function) {
+    result_like(input(0));
+    for (std::size_t i = 0; i < statistics(function); ++i) {
+      const Dims& shape = input(0).shape;
+      result(result_shape(shape, axis_mask(axes(), shape.size()), true),
+             widened(float_type(input(0).dtype)));
+    }
+    return norm_problem(function, input(0), weight(), bias(), axes(), eps(), problem_.outputs[0],
+                        options(), std::span(problem_.outputs).subspan(1, statistics(function)));
+  }
+  /// Any statistics follow the gradient.
+  Problem norm_backward(Norm function) {
     const auto wanted = [&](int which) { return setting(kWanted)[which].is(Py_True); };
     NormGradients views;
     if (wanted(0)) views.x = result_like(input(0));
     if (wanted(1)) views.weight = result_like(weight().value());
     if (wanted(2)) views.bias = result_like(bias().value());
-    return views;
+    return norm_gradients(function, input(0), input(1), weight(), axes(), eps(), views, options(),
+                          std::span(problem_.inputs).subspan(2, statistics(function)));
   }
 
  private:
-  enum Field { kNumber, kWeighted, kBiased, kIgnoreIndex, kCheck, kWanted };
+  enum Field { kNumber, kWeighted, kBiased, kIgnoreIndex, kCheck, kWanted, kStatistics };
 
   [[nodiscard]] nb::handle setting(Field field) const {
     return PyTuple_GetItem(request_.parameter.ptr(), field);
   }
   [[nodiscard]] bool flag(Field field) const { return setting(field).is(Py_True); }
+  [[nodiscard]] std::size_t statistics(Norm function) const {
+    return !flag(kStatistics) ? 0 : function == Norm::layer_norm ? 2 : 1;
+  }
   /// A type that is not real gives one for now, and is refused by name later.
   static DType float_type(DType dtype) {
     return kind(dtype) > Kind::real ? DType::float32 : result_type(info(Op::mean), dtype, 0);
@@ -88,16 +105,8 @@ constexpr auto kNamed = std::to_array<Function>({
      [](Arguments& a) {
        return lower::log_softmax(a.input(0), a.axes(), a.result_like(a.input(0)), a.options());
      }},
-    {"rms_norm",
-     [](Arguments& a) {
-       return lower::rms_norm(a.input(0), a.weight(), a.axes(), a.eps(), a.result_like(a.input(0)),
-                              a.options());
-     }},
-    {"layer_norm",
-     [](Arguments& a) {
-       return lower::layer_norm(a.input(0), a.weight(), a.bias(), a.axes(), a.eps(),
-                                a.result_like(a.input(0)), a.options());
-     }},
+    {"rms_norm", [](Arguments& a) { return a.norm(Norm::rms_norm); }},
+    {"layer_norm", [](Arguments& a) { return a.norm(Norm::layer_norm); }},
     {"cross_entropy",
      [](Arguments& a) {
        return lower::cross_entropy(a.input(0), a.input(1), a.axis(), a.loss(), a.losses(),
@@ -113,16 +122,8 @@ constexpr auto kNamed = std::to_array<Function>({
        return lower::log_softmax_backward(a.input(0), a.input(1), a.axes(),
                                           a.result_like(a.input(0)), a.options());
      }},
-    {"rms_norm_backward",
-     [](Arguments& a) {
-       return lower::rms_norm_backward(a.input(0), a.input(1), a.weight(), a.axes(), a.eps(),
-                                       a.gradients(), a.options());
-     }},
-    {"layer_norm_backward",
-     [](Arguments& a) {
-       return lower::layer_norm_backward(a.input(0), a.input(1), a.weight(), a.axes(), a.eps(),
-                                         a.gradients(), a.options());
-     }},
+    {"rms_norm_backward", [](Arguments& a) { return a.norm_backward(Norm::rms_norm); }},
+    {"layer_norm_backward", [](Arguments& a) { return a.norm_backward(Norm::layer_norm); }},
     {"cross_entropy_backward",
      [](Arguments& a) {
        return lower::cross_entropy_backward(a.input(0), a.input(1), a.input(2), a.axis(), a.loss(),

@@ -120,4 +120,5 @@ NB_MODULE(_core, module) {
   bind_expressions(module);
   bind_reduce(module);
   bind_accumulator(module);
+  bind_xla(module);
 }

@@ -9,6 +9,7 @@
 #include "plan/order.hpp"
 #include "tenfold/tenfold.hpp"
 #include "torch.hpp"
+#include "xla.hpp"
 
 namespace tenfold::python {
 namespace {
@@ -96,9 +97,10 @@ struct Provider {
 };
 
 /// Takes a problem that has the views of the request's arrays, its `initial` and its stream, and
-/// makes whichever results it lacks. Runs it, unless a plan is wanted.
+/// makes whichever results it lacks. Calls `use(prepared)`, unless a plan is wanted.
+template <class Use>
 std::optional<Plan> complete(const Request& request, Problem& problem, std::optional<int> dtype,
-                             Results& results, Addresses addresses) {
+                             Results& results, Use use) {
   const std::optional<std::string> architecture = request.architecture();
   const Provider provider{request, problem,
                           dtype ? std::optional(static_cast<DType>(*dtype)) : std::nullopt, results,
@@ -113,11 +115,13 @@ std::optional<Plan> complete(const Request& request, Problem& problem, std::opti
   if (architecture) return plan_for(problem, *architecture);
   const std::shared_ptr<const Prepared> prepared = prepare(problem);
   if (request.has_axes()) check_has_elements(problem, *prepared);
-  run(*prepared, problem, addresses);
+  use(*prepared);
   return std::nullopt;
 }
 
-/// Takes what the request's library has made of its arrays, its type and its `initial`.
+/// Takes what the request's library has made of its arrays, its type and its `initial`. With
+/// `kStages`, they are placeholders, and the results are followed by the key of the call.
+template <bool kStages>
 nb::object reduce(nb::handle given, nb::handle inputs, nb::handle where, nb::handle weights,
                   nb::handle outs, std::optional<int> dtype, nb::handle initial,
                   nb::handle allocate, nb::handle stream) {
@@ -130,8 +134,15 @@ nb::object reduce(nb::handle given, nb::handle inputs, nb::handle where, nb::han
   if (!initial.is_none()) options.initial = scalar_of(initial, "initial");
   options.stream = stream_of(stream, inputs[0], problem.inputs[0].device);
   Results results = Results::from(allocate);
-  const auto plan = complete(Request(given), problem, dtype, results, Addresses::checked);
-  return plan ? nb::cast(*plan) : nb::cast(results.take());
+  std::uint64_t key = 0;
+  const auto plan =
+      complete(Request(given), problem, dtype, results, [&](const Prepared& prepared) {
+        kStages ? void(key = stage(problem, prepared)) : run(prepared, problem, Addresses::checked);
+      });
+  if (plan) return nb::cast(*plan);
+  std::vector<nb::object> made = results.take();
+  if (kStages) made.emplace_back(nb::int_(key));
+  return nb::cast(made);
 }
 
 /// Returns the words of the groups.
@@ -153,8 +164,10 @@ nb::object make_groups(nb::handle source, nb::handle size, bool check, nb::handl
 bool is_plain(nb::handle x) { return is_numpy(x) || is_plain_tensor(x); }
 
 /// The view of an array of the same type as the plain `x`, if it needs no help from Python.
+template <bool kDispatched>
 std::optional<View> view_like(nb::handle x, nb::handle array, bool writes) {
-  if (!array.is(x) && !(array.type().is(x.type()) && (is_numpy(x) || is_plain_itself(array))))
+  if (!kDispatched && !array.is(x) &&
+      !(array.type().is(x.type()) && (is_numpy(x) || is_plain_itself(array))))
     return std::nullopt;
   try {
     std::optional<View> view = view_of(array, writes);
@@ -166,10 +179,10 @@ std::optional<View> view_like(nb::handle x, nb::handle array, bool writes) {
 }
 
 /// Adds the view of an array, or of each in a tuple, unless one has none.
-template <class Views>
+template <bool kDispatched, class Views>
 bool add_plain_views(nb::handle arrays, nb::handle x, bool writes, Views& views) {
   const auto add = [&](nb::handle array) {
-    const std::optional<View> view = view_like(x, array, writes);
+    const std::optional<View> view = view_like<kDispatched>(x, array, writes);
     if (view) views.emplace_back(*view);
     return view.has_value();
   };
@@ -181,12 +194,14 @@ bool add_plain_views(nb::handle arrays, nb::handle x, bool writes, Views& views)
 }
 
 /// A call on NumPy arrays alone or plain tensors alone, which needs no adapter. Returns None,
-/// having done nothing, for any other.
+/// having done nothing, for any other. With `kDispatched`, they are any tensors that have reached a
+/// kernel of PyTorch's dispatcher, where autograd and the tracers have had their turn.
+template <bool kDispatched>
 nb::object reduce_plainly(nb::handle given, nb::handle dtype_code) {
   const Request request(given);
   const nb::handle x = PyTuple_GetItem(request.inputs.ptr(), 0);
   // A map may give field elements, whose words only an adapter can allocate.
-  if (!is_plain(x) || request.has_map()) return nb::none();
+  if ((!kDispatched && !is_plain(x)) || request.has_map()) return nb::none();
   // Views are too large for the allocator's fast path, so their room is kept from call to call.
   static auto& spare = *new std::pair<std::vector<ConstView>, std::vector<View>>;
   Problem problem;
@@ -200,16 +215,17 @@ nb::object reduce_plainly(nb::handle given, nb::handle dtype_code) {
   };
   const std::unique_ptr<Problem, decltype(give_back)> borrowed(&problem, give_back);
 
-  if (!add_plain_views(request.inputs, x, false, problem.inputs) ||
-      (!request.out.is_none() && !add_plain_views(request.out, x, true, problem.outputs))) {
+  if (!add_plain_views<kDispatched>(request.inputs, x, false, problem.inputs) ||
+      (!request.out.is_none() &&
+       !add_plain_views<kDispatched>(request.out, x, true, problem.outputs))) {
     return nb::none();
   }
   if (!request.where.is_none()) {
-    options.where = view_like(x, request.where, false);
+    options.where = view_like<kDispatched>(x, request.where, false);
     if (!options.where) return nb::none();
   }
   if (!request.weights.is_none()) {
-    options.weights = view_like(x, request.weights, false);
+    options.weights = view_like<kDispatched>(x, request.weights, false);
     if (!options.weights) return nb::none();
   }
   if (PyObject* const initial = request.initial.ptr(); initial != Py_None) {
@@ -221,10 +237,10 @@ nb::object reduce_plainly(nb::handle given, nb::handle dtype_code) {
   options.stream = current_stream(x, problem.inputs[0].device);
 
   Results results = Results::like(x, problem.inputs[0].device);
-  if (const auto plan = complete(request, problem, dtype, results, Addresses::trusted))
-    return nb::cast(*plan);
+  const auto use = [&](const Prepared& prepared) { run(prepared, problem, Addresses::trusted); };
+  if (const auto plan = complete(request, problem, dtype, results, use)) return nb::cast(*plan);
   if (!request.out.is_none()) {
-    if (!is_numpy(x)) mark_written(request.out);
+    if (!kDispatched && !is_numpy(x)) mark_written(request.out);
     return nb::borrow(request.out);
   }
   const std::vector<nb::object> arrays = results.take();
@@ -235,8 +251,10 @@ nb::object reduce_plainly(nb::handle given, nb::handle dtype_code) {
 
 void bind_reduce(nb::module_& module) {
   const auto any = nb::arg().none();
-  module.def("reduce", reduce, any, any, any, any, any, any, any, any, any);
-  module.def("reduce_plainly", reduce_plainly);
+  module.def("reduce", reduce<false>, any, any, any, any, any, any, any, any, any);
+  module.def("stage", reduce<true>, any, any, any, any, any, any, any, any, any);
+  module.def("reduce_plainly", reduce_plainly<false>);
+  module.def("reduce_dispatched", reduce_plainly<true>);
   module.def("item", item_of);
   module.def("group_keys", make_groups, any, any, any, any, any);
 

@@ -8,6 +8,7 @@ TRAITS: dict[str, list[str]]
 DTYPES: list[str]
 FUNCTIONS: list[str]
 WORDS: list[list[int]]
+XLA_HANDLERS: dict[str, Any]
 
 _Allocate = Callable[[tuple[int, ...], int], tuple[Any, Any]]
 
@@ -83,6 +84,10 @@ def reduce(
     stream: int | None,
     /,
 ) -> Any: ...
+
+stage = reduce
+
+def reduce_dispatched(fields: Any, dtype_code: Callable[[Any], int], /) -> Any: ...
 def reduce_plainly(fields: Any, dtype_code: Callable[[Any], int], /) -> Any: ...
 def group_keys(
     keys: Any, size: Any, check: bool, allocate: _Allocate, stream: int | None, /

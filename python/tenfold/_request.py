@@ -108,6 +108,8 @@ class Settings(NamedTuple):
     check: bool = False
     #: Which gradients a norm's backward pass gives: those of x, the weight and the bias.
     wanted: tuple[bool, ...] = ()
+    #: Whether each row's reciprocal divisor and mean follow a norm's result, or its gradient.
+    statistics: bool = False
 
 
 class Order(NamedTuple):
@@ -147,11 +149,12 @@ def norm_fields(
     dtype: Any = None,
     out: Any = None,
     wanted: tuple[bool, ...] = (),
+    statistics: bool = False,
 ) -> Fields:
     weighted, biased = weight is not None, bias is not None
     inputs += (weight,) * weighted + (bias,) * biased
     return fused_fields(
-        op, inputs, axis, dtype, out, None, (eps, weighted, biased, 0, False, wanted)
+        op, inputs, axis, dtype, out, None, (eps, weighted, biased, 0, False, wanted, statistics)
     )
 
 

@@ -177,6 +177,12 @@ std::shared_ptr<const KnownMap> known_map(const std::vector<Expr>& map) {
   });
 }
 
+std::string key_of(const Problem& problem) {
+  std::string bytes;
+  Key(bytes).add_problem(problem);
+  return bytes;
+}
+
 std::shared_ptr<const Prepared> prepare(const Problem& problem, std::string_view architecture,
                                         const Carry* carry) {
   const StandardFloats floats;

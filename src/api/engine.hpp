@@ -32,6 +32,9 @@ struct KnownMap {
 };
 std::shared_ptr<const KnownMap> known_map(const std::vector<Expr>& map);
 
+/// All of a problem that its plan depends on.
+std::string key_of(const Problem& problem);
+
 std::shared_ptr<const Prepared> prepare(const Problem& problem, std::string_view architecture = {},
                                         const Carry* carry = nullptr);
 

@@ -1,7 +1,7 @@
 // The front ends of the fused functions: each checks its arguments, and picks its map.
 #include <cmath>
 
-#include "api/fused_maps.hpp"
+#include "api/fused_norms.hpp"
 #include "base/error.hpp"
 #include "plan/operations.hpp"
 #include "plan/view.hpp"
@@ -57,6 +57,19 @@ class Gatherer {
     const int missing = shape().size() - given.shape.size();
     View& view = problem_.outputs.back();
     while (view.shape.size() < given.shape.size() + missing) view = with_axis(view, 0);
+  }
+
+  template <class Void>
+  void add_statistics(std::span<const BasicView<Void>> views) {
+    variant.has_statistics = !views.empty();
+    for (const BasicView<Void>& view : views) {
+      if constexpr (std::is_const_v<Void>) {
+        add_input(view, "a statistic");
+      } else {
+        add_output(view, "a statistic");
+      }
+      check_shape(view, result_shape(shape(), reduced_, true), "a statistic");
+    }
   }
 
   void set_eps(double eps) {
@@ -146,14 +159,17 @@ Problem softmax_gradient(Function function, const ConstView& y, const ConstView&
   return gather.finish();
 }
 
+}  // namespace
+
 Problem norm_problem(Function function, const ConstView& x, const OptionalView& weight,
                      const OptionalView& bias, const Dims& axes, double eps, const View& y,
-                     const Options& options) {
+                     const Options& options, std::span<const View> statistics) {
   Gatherer gather(function, x, "x", axes, options);
   gather.set_eps(eps);
   if (weight) gather.add_weight(*weight, "weight");
   if (bias) gather.add_weight(*bias, "bias");
   gather.add_result(y, "out");
+  gather.add_statistics(statistics);
   gather.variant.weighted = weight.has_value();
   gather.variant.biased = bias.has_value();
   return gather.finish();
@@ -161,7 +177,8 @@ Problem norm_problem(Function function, const ConstView& x, const OptionalView& 
 
 Problem norm_gradients(Function function, const ConstView& x, const ConstView& grad,
                        const OptionalView& weight, const Dims& axes, double eps,
-                       const NormGradients& gradients, const Options& options) {
+                       const NormGradients& gradients, const Options& options,
+                       std::span<const ConstView> statistics) {
   if (!gradients.x && !gradients.weight && !gradients.bias)
     fail(Code::invalid_argument, "gradients is empty; expected a view for x, weight or bias");
   if ((gradients.weight && !weight) || (gradients.bias && function == Function::rms_norm)) {
@@ -172,6 +189,7 @@ Problem norm_gradients(Function function, const ConstView& x, const ConstView& g
   gather.set_eps(eps);
   gather.add_grad(grad);
   if (weight) gather.add_weight(*weight, "weight");
+  gather.add_statistics(statistics);
   if (gradients.x) gather.add_result(*gradients.x, "gradients.x");
   if (gradients.weight) {
     Gatherer::check_shape(*gradients.weight, weight->shape, "gradients.weight");
@@ -184,8 +202,6 @@ Problem norm_gradients(Function function, const ConstView& x, const ConstView& g
   gather.variant.for_bias = gradients.bias.has_value();
   return gather.finish();
 }
-
-}  // namespace
 
 Expr reduced(Op op, const std::vector<Expr>& operands, const Reduction& how) {
   const Operation& operation = info(op);

@@ -60,10 +60,11 @@ std::vector<Expr> softmax_map(const Variant& v) {
   return {masked(log ? grad - exp(v, y) * sum : y * (grad - sum), 0)};
 }
 
-/// A norm's x before its weight, and what that was divided by, in f64.
+/// A norm's x before its weight, and the statistics of its row.
 struct Normalized {
   Expr x;
-  Expr divisor;
+  Expr reciprocal;  ///< Of what it was divided by.
+  Expr mean;
 };
 
 /// A power of two that brings a row well inside the range of its type. Without it, x less the mean
@@ -101,15 +102,26 @@ Normalized normalize(const Variant& v) {
     centred = centred - high;
     centred = centred - (single ? (whole - high).cast(v.compute) : reduced(Op::mean, {centred}));
   }
-  return {centred * (1 / scaled(divisor, DType::float64)).cast(v.compute), divisor};
+  return {centred * (1 / scaled(divisor, DType::float64)).cast(v.compute), 1 / divisor, mean};
+}
+
+/// From the statistics that the forward pass left, which are the last inputs.
+Normalized restore(const Variant& v) {
+  const Expr x = Expr::input(0).cast(v.compute);
+  const Expr reciprocal = Expr::input(v.weighted ? 3 : 2).cast(v.compute);
+  const Expr mean = Expr::input(v.weighted ? 4 : 3).cast(v.compute);
+  return {(v.function == Function::layer_norm ? x - mean : x) * reciprocal, reciprocal, mean};
 }
 
 std::vector<Expr> norm_map(const Variant& v) {
   const auto input = [&](int index) { return Expr::input(index).cast(v.compute); };
-  const auto [x, divisor] = normalize(v);
+  const auto [x, reciprocal, average] = v.backward && v.has_statistics ? restore(v) : normalize(v);
   if (!v.backward) {
     const Expr weighted = v.weighted ? x * input(1) : x;
-    return {v.biased ? weighted + input(v.weighted ? 2 : 1) : weighted};
+    std::vector map{v.biased ? weighted + input(v.weighted ? 2 : 1) : weighted};
+    if (v.has_statistics) map.push_back(reciprocal);
+    if (v.has_statistics && v.function == Function::layer_norm) map.push_back(average);
+    return map;
   }
   const auto mean = [](const Expr& terms) {
     return reduced(Op::sum, {terms}) / Expr::parameter(kRowLength);
@@ -118,7 +130,7 @@ std::vector<Expr> norm_map(const Variant& v) {
   const Expr inner = v.weighted ? grad * input(2) : grad;
   const Expr centred = v.function == Function::layer_norm ? inner - mean(inner) : inner;
   std::vector<Expr> map;
-  if (v.for_x) map.push_back((centred - x * mean(inner * x)) * (1 / divisor).cast(v.compute));
+  if (v.for_x) map.push_back((centred - x * mean(inner * x)) * reciprocal.cast(v.compute));
   if (v.for_weight) map.push_back(total(grad * x));
   if (v.for_bias) map.push_back(total(grad));
   return map;

@@ -21,6 +21,7 @@ struct Variant {
   bool for_x = true;   ///< Which gradients of a norm are wanted.
   bool for_weight = false;
   bool for_bias = false;
+  bool has_statistics = false;  ///< See fused_norms.hpp.
 
   auto operator<=>(const Variant&) const = default;
 };

@@ -1,0 +1,179 @@
+"""Puts the handlers in the place of PyTorch's kernels while any thread is inside `enabled`.
+
+Which scope serves a call is kept in PyTorch's own thread-local state, which autograd hands to the
+threads that run a backward pass. A thread that has none gets PyTorch's kernel.
+"""
+
+import hashlib
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch._inductor import config as inductor
+from torch._inductor.custom_graph_pass import CustomGraphPass
+
+from tenfold import _aten_groups, _aten_layers, _aten_plain, _aten_products
+from tenfold._aten import Handler
+
+_KEY = "tenfold.scopes"
+_HANDLERS = _aten_plain.HANDLERS | _aten_layers.HANDLERS | _aten_groups.HANDLERS
+#: A report counts the bytes of the first argument, but for these.
+_COUNTED = {"index_add": 3, "scatter_add": 3, "scatter_reduce": 3}
+#: So many reasons are told apart. Those of the engine hold the values of arguments.
+_MOST_USES = 1000
+
+
+class Use(NamedTuple):
+    """The calls of one operator that were taken, or that were left to PyTorch for one reason."""
+
+    operator: str
+    #: None where tenfold took them.
+    reason: str | None
+    calls: int
+    #: Of the tensors that were reduced.
+    bytes: int
+
+
+@dataclass(eq=False)
+class Scope:
+    mode: str
+    matmul: bool
+    uses: dict[tuple[str, str | None], list[int]] = field(default_factory=dict)
+
+    def count(self, name: str, reason: str | None, reduced: Any) -> None:
+        if reason is not None and len(self.uses) >= _MOST_USES:
+            reason = "other reasons"
+        totals = self.uses.setdefault((name, reason), [0, 0])
+        totals[0] += 1
+        totals[1] += sum(x.nbytes for x in reduced) if type(reduced) is list else reduced.nbytes
+
+    def report(self) -> list[Use]:
+        uses = [Use(*key, *totals) for key, totals in self.uses.copy().items()]
+        return sorted(uses, key=lambda use: -use.bytes)
+
+
+def _scopes() -> tuple[Scope, ...]:
+    """This thread's, from the outermost."""
+    return (torch._C._is_key_in_tls(_KEY) and torch._C._get_obj_in_tls(_KEY)) or ()
+
+
+def _kernel(name: str, handler: Handler, original: Any, is_product: bool) -> Callable[..., Any]:
+    counted = _COUNTED.get(
+        name.partition(".")[0].rstrip("_"), int(name.startswith(("add", "badd")))
+    )
+
+    def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
+        scopes = _scopes()
+        if scopes and (not is_product or scopes[-1].matmul):
+            scope = scopes[-1]
+            try:
+                result = handler(scope.mode, *arguments, **keywords)
+            except (TypeError, ValueError) as reason:
+                scope.count(name, str(reason), arguments[counted])
+            else:
+                scope.count(name, None, arguments[counted])
+                return result
+        return original.call_boxed(keys, *arguments, **keywords)
+
+    return kernel
+
+
+class _Overrides:
+    """Some handlers, which are in place for as long as they have users."""
+
+    def __init__(self, handlers: dict[str, dict[str, Handler]], are_products: bool) -> None:
+        self._handlers, self._are_products = handlers, are_products
+        self._library: Any = None
+        #: Another thread may be entering one of these as it is removed, so they live a while longer.
+        self._kernels: list[Any] = []
+        self.users = 0
+
+    def acquire(self) -> None:
+        if self.users == 0:
+            self._library = torch.library.Library("aten", "IMPL")
+            with warnings.catch_warnings(action="ignore"):  # That kernels are being replaced.
+                self._kernels = [
+                    self._install(name, key, handler)
+                    for key, handlers in self._handlers.items()
+                    for name, handler in handlers.items()
+                    if key == "CPU" or torch.cuda.device_count()
+                ]
+        self.users += 1
+
+    def release(self) -> None:
+        self.users -= 1
+        if self.users == 0:
+            self._library._destroy()
+
+    def _install(self, name: str, key: str, handler: Handler) -> Any:
+        original = torch.library.get_kernel(f"aten::{name}", key)
+        kernel = _kernel(name, handler, original, self._are_products)
+        self._library.impl(name, kernel, key, with_keyset=True)
+        return torch.library.get_kernel(f"aten::{name}", key)
+
+
+class _KeepReductions(CustomGraphPass):  # type: ignore[misc]
+    """Has Inductor call the operators that we take, where it would write kernels of its own."""
+
+    def __init__(self, previous: Any) -> None:
+        self.previous = previous
+        self._passes = (
+            previous if isinstance(previous, list | tuple) else [previous] * bool(previous)
+        )
+
+    @staticmethod
+    def _names() -> set[str]:
+        scopes = _scopes()
+        products = _aten_products.HANDLERS if scopes and scopes[-1].matmul else {}
+        names = [*_HANDLERS, *products, "sum", "mean"] if scopes else []
+        return {f"aten::{name}" for name in names}
+
+    def __call__(self, graph: Any) -> None:
+        for each in self._passes:
+            each(graph)
+        names = self._names()
+        for node in graph.nodes:
+            if isinstance(node.target, torch._ops.OpOverload) and node.target.name() in names:
+                node.meta["should_fallback"] = True
+
+    def uuid(self) -> Any:
+        """None keeps a graph out of Inductor's cache."""
+        others = [each.uuid() if hasattr(each, "uuid") else None for each in self._passes]
+        text = repr((sorted(self._names()), others))
+        return None if None in others else hashlib.sha256(text.encode()).hexdigest()
+
+
+_lock = threading.Lock()
+_reductions = _Overrides({"CPU": _HANDLERS, "CUDA": _HANDLERS | _aten_layers.CUDA_HANDLERS}, False)
+_products = _Overrides(dict.fromkeys(("CPU", "CUDA"), _aten_products.HANDLERS), True)
+
+
+def enter(scope: Scope) -> None:
+    with _lock:
+        _reductions.acquire()
+        if scope.matmul:
+            _products.acquire()
+        if not isinstance(inductor.post_grad_custom_post_pass, _KeepReductions):
+            inductor.post_grad_custom_post_pass = _KeepReductions(
+                inductor.post_grad_custom_post_pass
+            )
+    torch._C._stash_obj_in_tls(_KEY, (*_scopes(), scope))
+
+
+def leave(scope: Scope) -> None:
+    """Scopes may be left in any order."""
+    scopes = list(_scopes())
+    if scope not in scopes:
+        raise RuntimeError("enabled is left in a thread that has not entered it")
+    del scopes[len(scopes) - 1 - scopes[::-1].index(scope)]
+    torch._C._stash_obj_in_tls(_KEY, tuple(scopes))
+    with _lock:
+        _reductions.release()
+        if scope.matmul:
+            _products.release()
+        current = inductor.post_grad_custom_post_pass
+        if _reductions.users == 0 and isinstance(current, _KeepReductions):
+            inductor.post_grad_custom_post_pass = current.previous
