@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -121,6 +122,12 @@ def jax(case: Case, inputs: Sequence[Operands]) -> Contender:
     if case.op == "logsumexp":
         function = lambda o: jax.nn.logsumexp(o.x, case.axes)  # noqa: E731
     return jax.jit(function), [Operands(jax.numpy.from_dlpack(o.x)) for o in inputs]
+
+
+def under_jit(case: Case, inputs: Sequence[Operands]) -> Contender:
+    """No peer, but tenfold itself as XLA calls it."""
+    contender = jax(case, inputs)
+    return contender and (sys.modules["jax"].jit(case.ours()), contender[1])
 
 
 def cub(case: Case, inputs: Sequence[Operands]) -> Contender:

@@ -18,14 +18,25 @@ import weights
 from cases import Case, as_numpy, results, suite, sweep
 from check import is_right
 from draw import draw
-from peers import CAPTURABLE, EXACT_PEERS, PEERS, serves
+from peers import CAPTURABLE, EXACT_PEERS, PEERS, serves, under_jit
 from plans import plan, precompile
 from timing import Function, ceiling_seconds, graph_seconds, lone_seconds, seconds
 
 import tenfold
 
 Row = dict[str, Any]
-_PARTS = ("suite", "exact", "weights", "fused", "sweep", "layers", "lengths", "groups", "order")
+_PARTS = (
+    "suite",
+    "exact",
+    "jit",
+    "weights",
+    "fused",
+    "sweep",
+    "layers",
+    "lengths",
+    "groups",
+    "order",
+)
 _NOT_IN_MEAN = (
     "small",
     "sweep",
@@ -39,7 +50,9 @@ _NOT_IN_MEAN = (
 )
 
 
-def measure(case: Case, device: str, peers: list[str], exact: bool, alone: bool) -> Row:
+def measure(
+    case: Case, device: str, peers: list[str], exact: bool, alone: bool, jit: bool = False
+) -> Row:
     def timed(
         function: Function, inputs: Sequence[Any], budget: float = 0.02, compiles: bool = True
     ) -> float:
@@ -72,6 +85,8 @@ def measure(case: Case, device: str, peers: list[str], exact: bool, alone: bool)
         name, peer = EXACT_PEERS[device]
         if contender := peer(case, tensors):
             row["exact_peers"] = {name: timed(*contender, compiles=False)}
+    if jit and (contender := under_jit(case, tensors)):
+        row["jit"] = timed(*contender, 0.1)
     for name in filter(lambda name: serves(name, case), peers):
         try:
             if contender := PEERS[device][name](case, tensors):
@@ -95,6 +110,8 @@ def show(row: Row) -> None:
     text += f" {row['ceiling'] / time:5.0%}"
     if "exact" in row:
         text += f"  exact {row['exact'] / row['tenfold']:.2f}x"
+    if "jit" in row:
+        text += f"  under jit {row['ceiling'] / row['jit']:4.0%}"
     if row["peers"]:
         name, best = min(row["peers"].items(), key=lambda item: item[1])
         text += f"  best peer {row['ceiling'] / best:4.0%} {name}"
@@ -185,7 +202,7 @@ def main() -> None:
         precompile([*cases, *(case.exactly() for case in cases if exact and case.has_exact_mode)])
     print(machine(device))
     for case in cases:
-        record(measure(case, device, peers, exact, arguments.alone))
+        record(measure(case, device, peers, exact, arguments.alone, "jit" in arguments.parts))
     for row in (
         fused.measure(device, "torch.compile" in peers) if "fused" in arguments.parts else ()
     ):

@@ -131,7 +131,7 @@ u64 stage(const Problem& problem, const Prepared& prepared) {
   Problem kept = problem;
   for_each_view(kept, [&](const auto& view) { add(+view.data); });
 
-  const u64 key = checksum(std::as_bytes(std::span(meaning)));
+  const u64 key = checksum(std::as_bytes(std::span(meaning))) >> 1;  // JAX wants it to fit an i64.
   const std::scoped_lock lock(table().mutex);
   table().problems.try_emplace(key, std::move(kept));
   return key;

@@ -40,8 +40,19 @@ def admit(x: Tensor, dtypes: frozenset[torch.dtype]) -> None:
         raise ValueError("it has no axis or no element")
 
 
+def _is_misaligned(x: Tensor) -> bool:
+    return bool(x.data_ptr() % x.itemsize)
+
+
 def run(fields: Fields) -> Any:
-    result = _core.reduce_dispatched(fields, _CODES.__getitem__)
+    try:
+        result = _core.reduce_dispatched(fields, _CODES.__getitem__)
+    except ValueError:
+        # Weights that are mapped from a file may lie at any address.
+        op, inputs, *rest = fields
+        if not any(map(_is_misaligned, inputs)):
+            raise
+        return run((op, tuple(x.clone() if _is_misaligned(x) else x for x in inputs), *rest))
     if result is None:
         raise TypeError("a tensor cannot be read in place")
     return result

@@ -41,7 +41,7 @@ def _check(x: Tensor, dim: int, keys: Tensor, source: Tensor) -> None:
     require(all(x.shape[a] == source.shape[a] for a in others), "its rows have another shape")
     admit(source, NUMBERS)
     # The engine would leave out a key that is out of range. As in PyTorch, a GPU does not wait.
-    inside = run(("all", ((keys >= 0) & (keys < x.shape[dim]),), None, *[None] * 6, USUAL))
+    inside = run(Request("all", ((keys >= 0) & (keys < x.shape[dim]),)))
     if x.is_cuda:
         torch._assert_async(inside, "an index is out of range")
     else:

@@ -66,9 +66,8 @@ def _gradients(
 ) -> list[Any]:
     """`inputs` is x, its result's gradient, and the statistics."""
     require(any(wanted), "it is asked for no gradient")
-    require(
-        all(p is not None for p, w in zip((weight, bias), wanted[1:]) if w), "it lacks a parameter"
-    )  # noqa: B905
+    pairs = zip((inputs, weight, bias), wanted, strict=False)
+    require(all(each is not None for each, asked in pairs if asked), "it lacks a parameter")
     results = run(norm_fields(op, inputs, weight, bias, axes, 0, None, out, (*wanted, False), True))
     made = iter(results if isinstance(results, tuple) else [results])
     return [next(made) if each else None for each in wanted]

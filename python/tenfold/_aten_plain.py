@@ -164,13 +164,14 @@ def _handlers() -> dict[str, Handler]:
         if out:
             handlers[f"{name.partition('.')[0]}.{out}"] = with_out(handler, *outs or ["out"])
 
-    for name, out, handler in [
+    totals: list[tuple[str, str, Handler]] = [
         ("sum.dim_IntList", "sum.IntList_out", partial(_total, "sum", False)),
         ("nansum", "nansum.out", partial(_total, "sum", True)),
         ("mean.dim", "mean.out", partial(_total, "mean", False)),
         ("prod.dim_int", "prod.int_out", partial(_total, "prod", False)),
         ("cumsum", "cumsum.out", _cumsum),
-    ]:
+    ]
+    for name, out, handler in totals:
         handlers |= {name: handler, out: _into(handler)}
     add("prod", handlers["prod.dim_int"])
     add("cumsum_", in_place(_cumsum))

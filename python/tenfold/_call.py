@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenfold import _core, _eager
-from tenfold._libraries import Torch, is_lazy
+from tenfold._libraries import Torch, has_tracer, is_lazy
 from tenfold._names import OPS, ORDERED, dtype_code
 from tenfold._request import Fields, Request
 from tenfold._traced import Traced
@@ -37,6 +37,11 @@ def call(fields: Fields) -> Any:
                 return operator.reduce(request)
         if compiling:  # It runs outside the graph, or is refused there.
             return torch.compiler.disable(call)(request)
+    if has_tracer(request.operands):
+        from tenfold import _jax_operator
+
+        if _jax_operator.serves(request):
+            return _jax_operator.reduce(request)
     if any(map(is_lazy, request.operands)):
         from tenfold import _dask
 

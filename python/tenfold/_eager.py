@@ -1,16 +1,16 @@
-"""Runs a request now, on arrays that their libraries lend."""
+"""Runs a request on arrays that their libraries lend, or stages it for XLA."""
 
 from typing import Any
 
 from tenfold import _core
-from tenfold._libraries import library_of, scalar
+from tenfold._libraries import Staged, has_tracer, library_of, scalar
 from tenfold._names import dtype_code
 from tenfold._request import Request
 
 
 def run(request: Request) -> Any:
     """Returns the result, a tuple where there are several, or the plan if one is wanted."""
-    library = library_of(request.inputs[0])
+    library = (Staged if has_tracer(request.operands) else library_of)(request.inputs[0])
     out, mask = request.out, request.mask
     outs = () if out is None else out if isinstance(out, tuple) else (out,)
     # The sources must outlive `finish`.
@@ -18,7 +18,7 @@ def run(request: Request) -> Any:
     where = None if mask is None else library.source(mask)
     weights = None if request.weights is None else library.source(request.weights)
     targets = [library.source(array, True) for array in outs]
-    results = _core.reduce(
+    results = (_core.stage if library.stages else _core.reduce)(
         request,
         inputs,
         where,

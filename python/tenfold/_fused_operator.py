@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 
 from tenfold import _eager
 from tenfold._fused_rules import Rule
-from tenfold._operator import RESULT_TYPES, lead, type_of
+from tenfold._operator import RESULT_TYPES, XP, lead, type_of
 from tenfold._request import Request, Settings, fused_fields, integer, norm_fields, sorted_axes
 
 # `second` is a mask, a weight or labels, and `third` a bias. But for labels, they have x's rank.
@@ -146,7 +146,7 @@ def _rule(ctx: Any, saved: Sequence[Any], change: Tensor) -> tuple[Rule, Tensor]
     if "norm" in op and second is not None:
         second = second.to(wide)
     return Rule(
-        op, list(axes), number, ignore_index, first.to(wide), second, third, run
+        XP, op, list(axes), number, ignore_index, first.to(wide), second, third, run
     ), change.to(wide)
 
 

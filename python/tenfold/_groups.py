@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from tenfold import _core
-from tenfold._forms import dispatch
-from tenfold._libraries import Torch, is_lazy, library_of
+from tenfold import _core, _group_rules
+from tenfold._forms import dispatch, request_of
+from tenfold._libraries import Torch, has_tracer, is_lazy, library_of
 from tenfold._names import DOTS, op_name
 from tenfold._request import ARRAYS, GROUPS, KEYS, SEGMENTS, Form, Grouping, integer
 
@@ -18,14 +18,18 @@ class Groups:
     group. The arguments are those of `reduce_by_key`.
     """
 
-    __slots__ = ("_size", "_words")
+    __slots__ = ("_kind", "_size", "_words")
 
     def __init__(self, keys: Any, size: int, *, check: bool = False) -> None:
+        self._kind, self._size = GROUPS, integer("size", size)
+        if has_tracer([keys]):  # They are grouped by each call, to the same bits.
+            self._kind, self._words = KEYS, keys
+            return
         library = library_of(keys)
         source = library.source(keys)
         words = _core.group_keys(source, size, bool(check), library.allocate, library.stream)
         library.finish()
-        self._words, self._size = library.deliver(words), integer("size", size)
+        self._words = library.deliver(words)
 
     @property
     def size(self) -> int:
@@ -48,11 +52,8 @@ def _run(op: str, inputs: tuple[Any, ...], grouping: Grouping, keywords: dict[st
         if torch is not None and isinstance(x, torch.Tensor) and Torch.is_differentiated(x):
             from tenfold import _group_gradients
 
-            if (
-                op in _group_gradients.OPS
-                and keywords.get("out") is keywords.get("weights") is None
-            ):
-                return _group_gradients.reduce(op, inputs, form, keywords)
+            if op in _group_rules.OPS and keywords.get("out") is keywords.get("weights") is None:
+                return _group_gradients.reduce(request_of(op, inputs, form, keywords))
         if grouping.kind != SEGMENTS and is_lazy(x):
             from tenfold import _dask_groups
 
@@ -107,7 +108,7 @@ def reduce_by_key(
             raise ValueError(
                 f"size is {size!r}; expected None, or the groups' own, which is {keys.size}"
             )
-        keys, grouping = keys._words, Grouping(GROUPS, keys.size, False)
+        keys, grouping = keys._words, Grouping(keys._kind, keys.size, False)
     elif size is None:
         raise TypeError("size is None; expected the number of groups")
     else:

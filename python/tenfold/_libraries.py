@@ -14,7 +14,7 @@ import numpy as np
 
 from tenfold import _core
 from tenfold._fields import FieldArray, degree, word_bits
-from tenfold._names import DTYPES, FIRST_FIELD
+from tenfold._names import DTYPES, FIRST_FIELD, dtype_code
 from tenfold._native_copy import native_copy
 
 Shape = tuple[int, ...]
@@ -28,6 +28,8 @@ class Library:
     __slots__ = ("like",)
     #: The CUDA stream to run on, or None to ask the exchange API.
     stream: int | None = 0
+    #: Whether a call is only recorded, to be run later.
+    stages = False
 
     def __init__(self, like: Any) -> None:
         self.like = like
@@ -219,6 +221,56 @@ class Jax(Producer):
         return super().deliver(result)
 
 
+class Staged(Jax):
+    """JAX while it traces. A source is a placeholder, and the call becomes one of XLA's."""
+
+    __slots__ = ("_arguments", "_results")
+    stages = True
+
+    def __init__(self, like: Any) -> None:
+        self.like = getattr(like, "words", like)
+        self._arguments: list[Any] = []
+        self._results = 0
+
+    def source(self, array: Any, writes: bool = False) -> Any:
+        jax = sys.modules["jax"]
+        if isinstance(array, FieldArray):
+            return super().source(array, writes)
+        place = len(self._arguments) + self._results
+        if isinstance(array, jax.ShapeDtypeStruct):
+            self._results += 1
+        else:
+            array = jax.numpy.asarray(self.admit(array, writes))
+            self._arguments.append(array)
+        return [place, array.shape, dtype_code(array.dtype)]
+
+    def empty(self, shape: Shape, dtype: str) -> Any:
+        jax = sys.modules["jax"]
+        return jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(np.dtype(dtype)))
+
+    def finish(self) -> None:
+        pass
+
+    def deliver_all(self, results: Sequence[Any]) -> Any:
+        *shapes, key = results
+        call = sys.modules["jax"].ffi.ffi_call(_xla_target(), shapes, vmap_method="sequential")
+        arrays = call(*self._arguments, key=np.uint64(key))
+        return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+@functools.cache
+def _xla_target() -> str:
+    for platform, handler in _core.XLA_HANDLERS.items():
+        sys.modules["jax"].ffi.register_ffi_target("tenfold", handler, platform)
+    return "tenfold"
+
+
+def has_tracer(arrays: Sequence[Any]) -> bool:
+    """Whether JAX is tracing any of them."""
+    tracer = getattr(sys.modules.get("jax.core"), "Tracer", None)
+    return tracer is not None and any(isinstance(getattr(x, "words", x), tracer) for x in arrays)
+
+
 def is_lazy(array: Any) -> bool:
     """Whether Dask has yet to compute it. An xarray has the method whatever it holds."""
     return hasattr(array, "__dask_graph__") and array.__dask_graph__() is not None
@@ -276,6 +328,7 @@ def _classify(array: Any) -> type[Library]:
     for module, name, library in (
         ("torch", "Tensor", Torch),
         ("cupy", "ndarray", CuPy),
+        ("jax.core", "Tracer", Staged),
         ("jax", "Array", Jax),
     ):
         if isinstance(array, getattr(sys.modules.get(module), name, ())):

@@ -1,7 +1,6 @@
 """The PyTorch operators through which autograd, transforms and tracers see a reduction."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +9,12 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from tenfold import _core, _eager
+from tenfold._arrays import Arrays
 from tenfold._libraries import Torch
 from tenfold._names import DOTS, FIRST_FIELD, OPS, PAIRS, TRAITS, dtype_code
-from tenfold._request import Request, aligned_factors, sorted_axes
-from tenfold._slopes import SLOPES, Over
+from tenfold._request import Request, aligned_factors, sorted_axes, undone_axes
+from tenfold._slopes import DIFFERENTIABLE, LINEAR, Rule
 
-_DIFFERENTIABLE = ("sum", "mean", "vecdot", *SLOPES)
 _TYPES = [getattr(torch, name) for name in _core.DTYPES[:FIRST_FIELD]]
 #: By operation and element type. A table, because torch.compile cannot trace a call to `_core`.
 RESULT_TYPES = {
@@ -102,26 +101,41 @@ _reduce = _define("reduce", "Tensor")
 _reduce_pair = _define("reduce_pair", "(Tensor, Tensor)")
 
 
-def fold(op: str, x: Tensor, y: Tensor | None, axes: list[int], parameter: float = 0.0) -> Any:
-    element = x.dtype if y is None else torch.promote_types(x.dtype, y.dtype)
-    dtype = RESULT_TYPES[op][element]
-    return _Reduce.apply(
-        x, y, op, tuple(axes), dtype, parameter, "deterministic", None, None, False, None
-    )
+class _Torch(Arrays):
+    module = torch
+
+    def _fold(self, op: str, x: Tensor, y: Any, axes: Sequence[int], parameter: float) -> Any:
+        dtype = RESULT_TYPES[op][x.dtype if y is None else torch.promote_types(x.dtype, y.dtype)]
+        return _Reduce.apply(
+            x, y, op, tuple(axes), dtype, parameter, "deterministic", None, None, False, None
+        )
+
+    def fold(self, op: str, x: Tensor, axes: Sequence[int], parameter: float = 0.0) -> Any:
+        return self._fold(op, x, None, axes, parameter)
+
+    def dot(self, x: Tensor, y: Tensor, axes: Sequence[int]) -> Any:
+        return self._fold("vecdot", x, y, axes, 0.0)
+
+    def astype(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        return (x if dtype.is_complex else x.real).to(dtype)
+
+    def constant(self, x: Tensor) -> Tensor:
+        return x.detach()
+
+    def is_complex(self, x: Tensor) -> bool:
+        return bool(x.is_complex())
+
+    def sgn(self, x: Tensor) -> Tensor:
+        return x.sgn()
+
+    def counting(self, count: int, like: Tensor) -> Tensor:
+        return torch.arange(count, device=like.device)
+
+    def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        return x.index_select(axis, indices)
 
 
-def _slope(ctx: Any, x: Tensor) -> Tensor:
-    x = x.float() if x.itemsize < 4 else x
-    if ctx.dtype in (torch.float64, torch.complex128):
-        x = x.to(torch.promote_types(x.dtype, torch.float64))
-    if x.numel() == 0:
-        return x
-    over = Over(ctx.axes, ctx.count, ctx.parameter, lambda op, v, p: fold(op, v, None, ctx.axes, p))
-    return SLOPES[ctx.op](x, over)
-
-
-def _as(values: Tensor, dtype: torch.dtype) -> Tensor:
-    return (values if dtype.is_complex else values.real).to(dtype)
+XP = _Torch()
 
 
 def _check_has_rule(ctx: Any) -> None:
@@ -145,30 +159,19 @@ class _Reduce(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        x, y, ctx.op, axes, ctx.dtype, ctx.parameter, _, where, initial, skip_nan, weights = inputs
-        ctx.axes, ctx.shape, ctx.element = list(axes), x.shape, x.dtype
-        ctx.count = math.prod(x.shape[axis] for axis in axes)
+        x, y, ctx.op, axes, dtype, parameter, _, where, initial, skip_nan, weights = inputs
+        ctx.rule = Rule(XP, ctx.op, list(axes), x.shape, parameter, x.dtype, dtype)
         ctx.has_rule = (
-            ctx.op in _DIFFERENTIABLE and where is weights is initial is None and not skip_nan
+            ctx.op in DIFFERENTIABLE and where is weights is initial is None and not skip_nan
         )
-        saved = () if ctx.op in ("sum", "mean") else (x,) if y is None else (x, y)
+        saved = () if ctx.op in LINEAR else (x,) if y is None else (x, y)
         ctx.save_for_backward(*saved)
         ctx.save_for_forward(*saved)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Any, ...]:
         _check_has_rule(ctx)
-        for_y = None
-        if ctx.op in ("sum", "mean"):
-            for_x = _as(grad if ctx.op == "sum" else grad / ctx.count, ctx.element).expand(
-                ctx.shape
-            )
-        elif ctx.op == "vecdot":
-            x, y = ctx.saved_tensors
-            for_x, for_y = _as(grad.conj() * y, x.dtype), _as(grad * x, y.dtype)
-        else:
-            for_x = _as(grad * _slope(ctx, *ctx.saved_tensors), ctx.element)
-        return (for_x, for_y, *[None] * 9)[: len(ctx.needs_input_grad)]
+        return (*ctx.rule.pull(grad, *ctx.saved_tensors), *[None] * 9)[: len(ctx.needs_input_grad)]
 
     @staticmethod
     def jvp(ctx: Any, dx: Tensor, dy: Tensor | None, *_: Any) -> Tensor:
@@ -176,22 +179,7 @@ class _Reduce(torch.autograd.Function):  # type: ignore[misc]
         # An outer jvp differentiates this in turn, which PyTorch would otherwise leave out.
         with forward_ad._set_fwd_grad_enabled(True):
             saved = [forward_ad.unpack_dual(tensor).primal for tensor in ctx.saved_tensors]
-            if ctx.op in ("sum", "mean"):
-                terms = [(dx, None)]
-            elif ctx.op == "vecdot":
-                terms = [
-                    pair
-                    for pair in ((dx, saved[1]), (saved[0], dy))
-                    if not any(t is None for t in pair)
-                ]
-            else:
-                terms = [(_slope(ctx, *saved), dx)]
-            op = ctx.op if ctx.op in ("sum", "mean") else "vecdot"
-            wide = torch.promote_types(ctx.dtype, torch.float32)
-            parts = [
-                fold(op, a.to(torch.promote_types(a.dtype, wide)), b, ctx.axes) for a, b in terms
-            ]
-            return _as(sum(parts[1:], parts[0]), ctx.dtype)
+            return ctx.rule.push(dx, dy, *saved)
 
 
 _reduce.register_autograd(_Reduce.backward, setup_context=_Reduce.setup_context)
@@ -221,21 +209,14 @@ def reduce(request: Request) -> Any:
     if op in DOTS and len(request.inputs) == 2:
         x, y = torch.broadcast_tensors(*aligned_factors(request.inputs, axis, torch.permute))
     target = None if request.form is None else request.form.shape
-    if target is not None:
-        padded = (1,) * (x.ndim - len(target)) + tuple(target)
-        if len(padded) != x.ndim or any(
-            m not in (1, n) for m, n in zip(padded, x.shape, strict=True)
-        ):
-            raise ValueError(f"shape is {target}; expected one that broadcasts to {tuple(x.shape)}")
-        axis = [a for a in range(x.ndim) if padded[a] != x.shape[a]]
-    axes = sorted_axes(axis, x.ndim)
+    axes = sorted_axes(axis, x.ndim) if target is None else undone_axes(target, x.shape)
     dtype = request.dtype
     if dtype is None:
         element = x.dtype if y is None else torch.promote_types(x.dtype, y.dtype)
         dtype = RESULT_TYPES[op].get(element, element)  # If it has none, the engine says why.
     parameter = 2 if "ord" in TRAITS[op] else 0
     results = _apply(
-        x if op in _DIFFERENTIABLE or op in PAIRS else x.detach(),
+        x if op in DIFFERENTIABLE or op in PAIRS else x.detach(),
         y,
         op,
         tuple(axes),

@@ -10,9 +10,9 @@ from torch.autograd import forward_ad
 
 from tenfold import _eager
 from tenfold._names import METHODS
-from tenfold._operator import RESULT_TYPES, lead, type_of
-from tenfold._order_rules import Quantiles, Scan
-from tenfold._request import Order, Request, integer, order_fields, sorted_axes
+from tenfold._operator import RESULT_TYPES, XP, lead, type_of
+from tenfold._order_rules import rule_of
+from tenfold._request import Order, Request, axes_of_order, order_fields
 
 # The mask has x's shape. Quantiles keep the reduced axes, after one for q. The second result holds
 # the indices of top-k, and is otherwise empty.
@@ -71,14 +71,8 @@ def _rule(ctx: Any, x: Tensor, where: Tensor | None, change: Tensor) -> tuple[An
         dtype = _result_type(op, values.dtype, order, kept is not None)
         return _Order.apply(values, kept, op, ctx.axes, False, dtype, *order)[0]
 
-    if ctx.skip_nan:
-        where = ~x.isnan() if where is None else where & ~x.isnan()
-    wide = ctx.result if ctx.result.itemsize >= 4 else torch.float32
-    wide = wide if x.itemsize < 4 else torch.promote_types(wide, x.dtype)
-    kind = Quantiles if ctx.op == "quantile" else Scan
-    # A sum's rule reads only the shape of its input.
-    given = x if ctx.op == "cumulative_sum" else x.to(wide)
-    return kind(ctx.op, list(ctx.axes), ctx.order, given, where, run), change.to(wide)
+    rule = rule_of(XP, ctx.op, list(ctx.axes), ctx.order, x, where, ctx.skip_nan, ctx.result, run)
+    return rule, change.to(rule.dtype)
 
 
 class _Order(torch.autograd.Function):  # type: ignore[misc]
@@ -141,13 +135,9 @@ def serves(request: Request) -> bool:
 
 
 def reduce(request: Request) -> Any:
-    op, (x,), axis, mask = request.op, request.inputs, request.axis, request.mask
+    op, (x,), mask = request.op, request.inputs, request.mask
     order = Order(*request.parameter)
-    if op != "quantile" and (axis is not None or op == "top_k"):
-        axis = integer("axis", axis)
-    elif op != "quantile" and x.ndim != 1:
-        raise ValueError(f"axis is None for shape {list(x.shape)}; expected an axis")
-    axes = sorted_axes(axis, x.ndim)
+    axes = axes_of_order(request, x.shape)
     natural = _result_type(op, x.dtype, order, mask is not None)
     values, indices = _apply(
         x,

@@ -1,14 +1,11 @@
-"""The derivatives of selection and scans, in steps that PyTorch can differentiate again."""
+"""The derivatives of selection and scans, in steps that can be differentiated again."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-from torch import Tensor
-
+from tenfold._arrays import Array, Arrays
 from tenfold._names import METHODS
-from tenfold._operator import fold
 from tenfold._request import Order
 
 
@@ -16,17 +13,20 @@ from tenfold._request import Order
 class Rule:
     """One call. `pull` gives the input's gradient, and `push` the result's tangent."""
 
+    xp: Arrays
     op: str
     axes: list[int]
     order: Order
     #: The input, in float32 or wider, and which of its elements count.
-    x: Tensor
-    kept: Tensor | None
+    x: Array
+    kept: Array
+    #: That of the gradients and tangents that it takes.
+    dtype: Any
     #: Runs a scan or finds quantiles, over the same axes and under a mask.
-    run: Callable[[str, Tensor, Order, Tensor | None], Tensor]
+    run: Callable[[str, Array, Order, Array], Array]
 
-    def _masked(self, values: Tensor, other: int = 0) -> Tensor:
-        return values if self.kept is None else torch.where(self.kept, values, other)
+    def _masked(self, values: Array, other: int = 0) -> Array:
+        return values if self.kept is None else self.xp.where(self.kept, values, other)
 
 
 class Scan(Rule):
@@ -37,19 +37,20 @@ class Scan(Rule):
         past the second zero, neither a gradient nor a Hessian has any.
         """
         if self.op == "cumulative_sum":
-            yield 1, 1
+            yield None, None
             return
         x, onward = self._masked(self.x, 1), Order(False, self.order.second)
         zero = x == 0
-        yield self.run(self.op, x, onward, None), ~zero / torch.where(zero, 1, x)
+        yield self.run(self.op, x, onward, None), ~zero / self.xp.where(zero, 1, x)
         zeros_so_far = self.run("cumulative_sum", zero, onward, None)
         for number in (1, 2):
             own = zero & (zeros_so_far == number)
-            yield self.run(self.op, torch.where(own, 1, x), onward, None), own
+            yield self.run(self.op, self.xp.where(own, 1, x), onward, None), own
 
-    def pull(self, grad: Tensor) -> Tensor:
+    def pull(self, grad: Array) -> Array:
         (axis,), (initial, reverse, *_) = self.axes, self.order
-        grad = grad.narrow(axis, int(initial and not reverse), self.x.shape[axis])
+        first = int(initial and not reverse)
+        grad = grad[*[slice(None)] * axis, first : first + self.x.shape[axis]]
         back = Order(False, not reverse)
         terms = [
             _times(self.run("cumulative_sum", _times(grad, late, True), back, None), early, True)
@@ -57,19 +58,23 @@ class Scan(Rule):
         ]
         return self._masked(sum(terms[1:], terms[0]))
 
-    def push(self, change: Tensor) -> Tensor:
+    def push(self, change: Array) -> Array:
         (axis,), (initial, reverse, *_) = self.axes, self.order
         onward = Order(False, reverse)
         terms = [
             _times(self.run("cumulative_sum", _times(change, early), onward, self.kept), late)
             for late, early in self._factors()
         ]
-        padding = [0, 0] * (self.x.ndim - 1 - axis) + [initial > reverse, initial and reverse]
-        return torch.constant_pad_nd(sum(terms[1:], terms[0]), [int(n) for n in padding])
+        total = sum(terms[1:], terms[0])
+        if not initial:
+            return total
+        return self.xp.concatenate(
+            [self.xp.zeros_along(total, axis), total][:: -1 if reverse else 1], axis
+        )
 
 
-def _times(values: Tensor, factor: Any, conjugates: bool = False) -> Tensor:
-    if not isinstance(factor, Tensor):
+def _times(values: Array, factor: Any, conjugates: bool = False) -> Array:
+    if factor is None:
         return values
     return values * (factor.conj() if conjugates else factor)
 
@@ -77,32 +82,54 @@ def _times(values: Tensor, factor: Any, conjugates: bool = False) -> Tensor:
 class Quantiles(Rule):
     """Elements that tie share a slope evenly, as those of a maximum do."""
 
-    def _count(self, flags: Tensor) -> Any:
-        return fold("count_nonzero", flags, None, self.axes)
+    def _count(self, flags: Array) -> Any:
+        return self.xp.fold("count_nonzero", flags, self.axes)
 
-    def _shares(self, value: Tensor) -> Tensor:
-        x = self.x.detach()
-        equal = self._masked((x == value) | (x.isnan() & value.isnan())).bool()
-        return equal.to(x.dtype) / self._count(equal).clamp(min=1)
+    def _shares(self, value: Array) -> Array:
+        xp, x = self.xp, self.xp.constant(self.x)
+        equal = self._masked((x == value) | (xp.isnan(x) & xp.isnan(value))) != 0
+        return xp.astype(equal, x.dtype) / xp.clip(self._count(equal), 1, None)
 
-    def _slopes(self) -> Iterator[Tensor]:
-        def picked(method: str) -> Tensor:
+    def _slopes(self) -> Iterator[Array]:
+        def picked(method: str) -> Array:
             order = self.order._replace(number=METHODS.index(method))
-            return self.run(self.op, self.x.detach(), order, self.kept)
+            return self.run(self.op, self.xp.constant(self.x), order, self.kept)
 
         method = METHODS[self.order.number]
         if method not in ("linear", "midpoint"):
             yield from map(self._shares, picked(method))
             return
-        last = self._count(self._masked(torch.ones_like(self.x, dtype=torch.bool)).bool()) - 1
+        xp = self.xp
+        last = xp.astype(self._count(self._masked(xp.ones_like(self.x))) - 1, xp.float64)
         for q, low, high in zip(self.order.q, picked("lower"), picked("higher"), strict=True):
-            weight = 0.5 if method == "midpoint" else (last.double() * q).frac().to(self.x.dtype)
-            yield torch.lerp(self._shares(low), self._shares(high), weight)
+            weight = 0.5 if method == "midpoint" else xp.astype(last * q % 1, self.x.dtype)
+            yield self._shares(low) * (1 - weight) + self._shares(high) * weight
 
-    def pull(self, grad: Tensor) -> Tensor:
+    def pull(self, grad: Array) -> Array:
         terms = (part * slope for part, slope in zip(grad, self._slopes(), strict=True))
-        return sum(terms, torch.zeros_like(self.x))
+        return sum(terms, self.xp.zeros_like(self.x))
 
-    def push(self, change: Tensor) -> Tensor:
-        parts = [fold("vecdot", slope, self._masked(change), self.axes) for slope in self._slopes()]
-        return torch.stack(parts)
+    def push(self, change: Array) -> Array:
+        parts = [self.xp.dot(slope, self._masked(change), self.axes) for slope in self._slopes()]
+        return self.xp.stack(parts)
+
+
+def rule_of(
+    xp: Arrays,
+    op: str,
+    axes: list[int],
+    order: Order,
+    x: Array,
+    where: Array,
+    skip_nan: bool,
+    result: Any,
+    run: Callable[[str, Array, Order, Array], Array],
+) -> Scan | Quantiles:
+    """`result` is the type of the call's result."""
+    if skip_nan:
+        where = ~xp.isnan(x) if where is None else where & ~xp.isnan(x)
+    wide = result if result.itemsize >= 4 else xp.float32
+    wide = wide if x.dtype.itemsize < 4 else xp.promote_types(wide, x.dtype)
+    # A sum's rule reads only the shape of its input.
+    given = x if op == "cumulative_sum" else xp.astype(x, wide)
+    return (Quantiles if op == "quantile" else Scan)(xp, op, axes, order, given, where, wide, run)

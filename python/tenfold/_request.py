@@ -209,6 +209,26 @@ def sorted_axes(axis: Axis, rank: int) -> list[int]:
     return sorted(a % rank for a in axes_of(axis, rank))
 
 
+def axes_of_order(request: Request, shape: Sequence[int]) -> list[int]:
+    """The same, for selection and scans."""
+    axis = request.axis
+    if request.op != "quantile" and (axis is not None or request.op == "top_k"):
+        axis = integer("axis", axis)
+    elif request.op != "quantile" and len(shape) != 1:
+        raise ValueError(f"axis is None for shape {list(shape)}; expected an axis")
+    return sorted_axes(axis, len(shape))
+
+
+def undone_axes(target: Sequence[int], shape: Sequence[int]) -> list[int]:
+    """Those along which `target` would be broadcast to `shape`."""
+    padded = (1,) * (len(shape) - len(target)) + tuple(target)
+    if len(padded) != len(shape) or any(
+        m not in (1, n) for m, n in zip(padded, shape, strict=True)
+    ):
+        raise ValueError(f"shape is {target}; expected one that broadcasts to {tuple(shape)}")
+    return [a for a, n in enumerate(shape) if padded[a] != n]
+
+
 def check_broadcasts(name: str, own: tuple[int, ...], shape: tuple[int, ...]) -> None:
     extents = zip(own[::-1], shape[::-1], strict=False)
     if len(own) > len(shape) or any(m not in (1, n) for m, n in extents):

@@ -87,7 +87,7 @@ class _Overrides:
     def __init__(self, handlers: dict[str, dict[str, Handler]], are_products: bool) -> None:
         self._handlers, self._are_products = handlers, are_products
         self._library: Any = None
-        #: Another thread may be entering one of these as it is removed, so they live a while longer.
+        #: Another thread may be entering one of these as it is removed, so they outlive that.
         self._kernels: list[Any] = []
         self.users = 0
 

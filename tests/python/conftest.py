@@ -9,8 +9,8 @@ settings.load_profile("quick")
 
 # Importing PyTorch would load the real NVRTC in the emulator's place.
 if gpu_name() == "emulator":
-    _NEED_TORCH = """bench clusters dask faults fused_gradients gradients group_libraries libraries
-        onnx order_in_torch torch"""
+    _NEED_TORCH = """bench clusters dask faults fused_gradients gradients group_libraries jax
+        libraries models onnx opinfo order_in_torch torch"""
     collect_ignore = [f"test_{name}.py" for name in _NEED_TORCH.split()]
 
 

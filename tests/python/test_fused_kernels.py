@@ -8,6 +8,9 @@ from devices import Device, forced
 from fused_reference import Call
 from reference import draw, misaligned, same_bits
 
+from tenfold._call import call
+from tenfold._request import norm_fields
+
 pytestmark = pytest.mark.cuda
 
 #: The function, type, shape, axes and misalignment, and what the backward pass's plan says.
@@ -65,3 +68,23 @@ def test_a_call_that_feeds_its_values_on_the_chip_needs_no_workspace():
     assert "workspace: 0 bytes" in Device("cuda").explain(x, "layer_norm")
     with forced(unfused=True):
         assert "workspace: 0 bytes" not in Device("cuda").explain(x, "layer_norm")
+
+
+@pytest.mark.parametrize(("name", "shape"), [("layer_norm", (70, 128)), ("rms_norm", (9, 2400))])
+def test_a_norm_hands_its_statistics_to_its_backward_pass(name, shape):
+    gpu, rng = Device("cuda"), np.random.default_rng(1)
+    x, grad, weight = (draw(rng, each, "float32") for each in (shape, shape, shape[1:]))
+
+    def run(op, *inputs, **keywords):
+        fields = norm_fields(op, gpu.put(inputs), gpu.put(weight), None, -1, 0.25, **keywords)
+        return gpu.get(call(fields))
+
+    y, *statistics = run(name, x, statistics=True)
+    mean = x.mean(-1, keepdims=True) * (name == "layer_norm")
+    want = [(((x - mean) ** 2).mean(-1, keepdims=True) + 0.25) ** -0.5, mean]
+    np.testing.assert_allclose(statistics, want[: len(statistics)], 1e-5, 1e-6)
+    np.testing.assert_allclose(y, (x - mean) * want[0] * weight, 1e-5, 1e-5)
+    wanted = (True, True, False)
+    got = run(f"{name}_backward", x, grad, *statistics, wanted=wanted, statistics=True)
+    for ours, theirs in zip(got, run(f"{name}_backward", x, grad, wanted=wanted), strict=True):
+        np.testing.assert_allclose(ours, theirs, 1e-4, 1e-4)

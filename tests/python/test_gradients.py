@@ -8,6 +8,7 @@ from torch import func
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import tenfold
+import tenfold.torch  # Defines the operators.
 
 DIFFERENTIABLE = {
     **{

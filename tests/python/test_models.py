@@ -46,16 +46,25 @@ class ReducedBytes(TorchDispatchMode):
     """Counts what PyTorch tags as reductions, and all that reduce in spite of having no tag."""
 
     WORDS = """norm softmax loss cum topk median kth mode embedding_dense index_add scatter_add
-        scatter_reduce multinomial""".split()  # noqa: SIM905
-    total = 0
+        scatter_reduce multinomial""".split()
+
+    def __init__(self, context):
+        super().__init__()
+        self.context, self.total, self.taken = context, 0, 0
+
+    def calls(self, taken):
+        return sum(use.calls for use in self.context.report() if (use.reason is None) == taken)
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        name = function.name()
+        name, taken, left = function.name(), self.calls(True), self.calls(False)
+        result = function(*arguments, **(keywords or {}))
         if torch.Tag.reduction in function.tags or any(word in name for word in self.WORDS):
             # A loss reads one element for each label.
             first = arguments[1 + ("backward" in name)] if "nll_loss" in name else arguments[0]
-            self.total += sum(x.nbytes for x in (first if isinstance(first, list) else [first]))
-        return function(*arguments, **(keywords or {}))
+            size = sum(x.nbytes for x in (first if isinstance(first, list) else [first]))
+            self.total += size
+            self.taken += size * (self.calls(True) > taken and self.calls(False) == left)
+        return result
 
 
 def train(model):
@@ -76,15 +85,12 @@ def sample(model):
 @pytest.mark.parametrize("work", [train, sample])
 def test_nearly_all_reductions_are_taken_and_agree(model, work):
     want = work(model)
-    with ReducedBytes() as everything:
-        work(model)
-    with enabled() as context:
+    with enabled() as context, ReducedBytes(context) as count:
         got = work(model)
     for ours, theirs in zip(got, want, strict=True):
         assert (ours - theirs).double().norm() <= 1e-3 * theirs.double().norm() + 1e-7
-    share = sum(use.bytes for use in context.report() if use.reason is None) / everything.total
-    print(f"{share:.1%} of {everything.total} bytes")
-    assert 0.95 <= share <= 1.05, context.report()
+    print(f"{count.taken / count.total:.1%} of {count.total} bytes")
+    assert count.taken >= 0.95 * count.total, context.report()
 
 
 def test_a_prompts_logits_ignore_its_batch(model):

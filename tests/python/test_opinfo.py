@@ -9,11 +9,11 @@ from torch.utils import _pytree as pytree
 
 from tenfold.torch import enabled
 
-NAMES = """sum nansum mean nanmean prod amax amin aminmax max min argmax argmin any all count_nonzero
-    var std var_mean std_mean linalg.vector_norm norm logsumexp softmax log_softmax
+NAMES = """sum nansum mean nanmean prod amax amin aminmax max min argmax argmin any all
+    count_nonzero var std var_mean std_mean linalg.vector_norm norm logsumexp softmax log_softmax
     _softmax_backward_data native_layer_norm nn.functional.layer_norm nn.functional.group_norm
     nn.functional.rms_norm nn.functional.embedding index_add scatter_add scatter_reduce topk median
-    nanmedian cumsum mm bmm addmm baddbmm addmv mv dot matmul""".split()  # noqa: SIM905
+    nanmedian cumsum mm bmm addmm baddbmm addmv mv dot matmul""".split()
 #: Where elements tie, PyTorch may give the index of any.
 ANY_INDEX = ("topk", "median", "nanmedian")
 DTYPES = [torch.float32, torch.float64, torch.bfloat16, torch.complex64, torch.int64, torch.uint8]

@@ -92,6 +92,14 @@ def test_rows_by_key(place, dtype):
             pytest.raises((IndexError, RuntimeError), table.index_add, 0, keys - 2, rows)
 
 
+def test_weights_at_any_address():
+    weight = torch.frombuffer(bytearray(25), dtype=torch.float32, offset=1).copy_(random(6))
+    with enabled() as context:
+        got = functional.layer_norm(random(2, 6), [6], weight)
+    torch.testing.assert_close(got, functional.layer_norm(random(2, 6), [6], weight))
+    assert taken(context) == {"native_layer_norm"}
+
+
 def test_the_report_says_what_was_left_and_why():
     x = torch.ones(4, 8)
     with enabled() as context:
