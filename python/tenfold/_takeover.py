@@ -4,6 +4,7 @@ Which scope serves a call is kept in PyTorch's own thread-local state, which aut
 threads that run a backward pass. A thread that has none gets PyTorch's kernel.
 """
 
+import ctypes
 import hashlib
 import threading
 import warnings
@@ -55,9 +56,14 @@ class Scope:
         return sorted(uses, key=lambda use: -use.bytes)
 
 
-def _scopes() -> tuple[Scope, ...]:
+def _scopes() -> list[Scope]:
     """This thread's, from the outermost."""
-    return (torch._C._is_key_in_tls(_KEY) and torch._C._get_obj_in_tls(_KEY)) or ()
+    if not torch._C._is_key_in_tls(_KEY):
+        scopes: list[Scope] = []
+        # PyTorch 2.11 takes over a reference that it was only lent.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(scopes))
+        torch._C._stash_obj_in_tls(_KEY, scopes)
+    return torch._C._get_obj_in_tls(_KEY)  # type: ignore[no-any-return]
 
 
 def _kernel(name: str, handler: Handler, original: Any, is_product: bool) -> Callable[..., Any]:
@@ -66,7 +72,7 @@ def _kernel(name: str, handler: Handler, original: Any, is_product: bool) -> Cal
     )
 
     def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
-        scopes = _scopes()
+        scopes = torch._C._is_key_in_tls(_KEY) and torch._C._get_obj_in_tls(_KEY)
         if scopes and (not is_product or scopes[-1].matmul):
             scope = scopes[-1]
             try:
@@ -160,16 +166,15 @@ def enter(scope: Scope) -> None:
             inductor.post_grad_custom_post_pass = _KeepReductions(
                 inductor.post_grad_custom_post_pass
             )
-    torch._C._stash_obj_in_tls(_KEY, (*_scopes(), scope))
+    _scopes().append(scope)
 
 
 def leave(scope: Scope) -> None:
     """Scopes may be left in any order."""
-    scopes = list(_scopes())
+    scopes = _scopes()
     if scope not in scopes:
         raise RuntimeError("enabled is left in a thread that has not entered it")
     del scopes[len(scopes) - 1 - scopes[::-1].index(scope)]
-    torch._C._stash_obj_in_tls(_KEY, tuple(scopes))
     with _lock:
         _reductions.release()
         if scope.matmul:
