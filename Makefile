@@ -7,19 +7,24 @@ export PYTHONPATH := $(CURDIR)/build/python
 EMULATED := LD_LIBRARY_PATH=$(CURDIR)/build/tests/emulator ASAN_OPTIONS=detect_leaks=0 \
   LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
   TENFOLD_CACHE_DIR=$(CURDIR)/build/emulated-kernels
+# The crate links the library that is built here.
+CARGO := cd rust && PKG_CONFIG_PATH=$(CURDIR)/build/prefix/lib/pkgconfig CARGO_TARGET_DIR=$(CURDIR)/build/rust cargo
 CXX_FILES = $(shell git ls-files '*.c' '*.h' '*.cc' '*.cpp' '*.hpp' '*.cu')
+APT := root=$$([ $$(id -u) = 0 ] || echo sudo); $$root apt-get update && $$root apt-get install -y
 ARCH ?= native
 DEVICE ?= $(if $(shell nvidia-smi -L 2>/dev/null),cuda,cpu)
 
-.PHONY: run test fuzz sanitize lint format bench build build-tests
+.PHONY: run test fuzz sanitize lint format bench build build-tests crate
 .NOTPARALLEL:
 
 run: build
 	python bench/tour.py
 
-test: build-tests
+test: build-tests crate
+	$(CARGO) test --quiet
 	build/tests/tenfold_tests --gtest_brief=1
 	$(EMULATED) build/tests/tenfold_tests --gtest_brief=1
+	$(EMULATED) build/rust/debug/examples/sumcheck cuda
 	$(EMULATED) pytest -q -n auto --dist worksteal -m "cuda or emulator"
 	pytest -q -n auto --dist worksteal
 
@@ -47,16 +52,19 @@ LD_LIBRARY_PATH=$(CURDIR)/build/$(1)/tests/emulator TENFOLD_CACHE_DIR=$(CURDIR)/
   build/$(1)/tests/tenfold_tests --gtest_brief=1
 endef
 
-lint: build-tests
+lint: build-tests crate
 	clang-format --dry-run --Werror $(CXX_FILES)
 	ruff format --check
 	ruff check
 	mypy
+	$(CARGO) fmt --check
+	$(CARGO) clippy --quiet --all-targets -- --deny warnings
 	python .ci/tidy.py
 
 format: .venv/test.ready
 	clang-format -i $(CXX_FILES)
 	ruff format
+	$(CARGO) fmt
 
 bench: build-tests build/bench/native-$(DEVICE).so
 	python bench/run.py --device $(DEVICE) $(ARGS)
@@ -68,10 +76,13 @@ build: .venv/run.ready
 build-tests: CONFIGURE = -DTENFOLD_TESTS=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 build-tests: .venv/test.ready build
 
+crate: build-tests
+	cargo clippy --version > /dev/null 2>&1 || { $(APT) cargo rust-clippy rustfmt; }
+	cmake --install build --prefix build/prefix > /dev/null
+
 .venv/bin/python:
 	packages="g++ clang libclang-rt-dev git pkgconf libgtest-dev python3-dev python3-venv"; \
-	dpkg -s $$packages > /dev/null 2>&1 || { \
-	  root=$$([ $$(id -u) = 0 ] || echo sudo); $$root apt-get update && $$root apt-get install -y $$packages; }
+	dpkg -s $$packages > /dev/null 2>&1 || { $(APT) $$packages; }
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet 'pip>=25.1'
 

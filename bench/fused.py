@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from cases import results
 from timing import Function, ceiling_seconds, random_data, seconds
 
 import tenfold
@@ -19,7 +20,7 @@ def _row(
     name: str, function: Function, inputs: list[Any], read: int, device: str
 ) -> dict[str, Any]:
     result = function(inputs[0])
-    ceiling = ceiling_seconds(read, result.numel() * result.itemsize, device)
+    ceiling = ceiling_seconds(read, sum(part.nbytes for part in results(result)), device)
     return {
         "name": name,
         "group": "fused",
@@ -62,6 +63,26 @@ def _field_dot(name: str, axis: int, device: str) -> dict[str, Any]:
     if not torch.equal(function(inputs[0]).long(), want):
         raise RuntimeError(f"{name} is wrong")
     return _row(name, function, inputs, 20 * base.numel(), device)
+
+
+def _sumcheck(folds: bool, device: str) -> dict[str, Any]:
+    """A round of examples/sumcheck.py, which verifies these programs, on tables of 2^24."""
+    count = 8 if folds else 4
+    inputs = [
+        [tenfold.as_field(x, "koalabear4") for x in _words((count, 2**25 // count, 4), device)]
+        for _ in range(2)
+    ]
+    r = tenfold.as_field(_words((4,), "cpu").numpy(), "koalabear4")
+
+    @tenfold.fuse
+    def one_round(r: Any, *x: Any) -> tuple[Any, ...]:
+        stored = [x[i] + r * (x[i + 2] - x[i]) for i in (0, 1, 4, 5)] if folds else []
+        f0, f1, g0, g1 = stored or x
+        terms = f0 * g0, f1 * g1, (f1 - f0) * (g1 - g0)
+        return *(tenfold.sum(term, keepdims=True) for term in terms), *stored
+
+    name = f"sumcheck, {'second' if folds else 'first'} round"
+    return _row(name, lambda x: one_round(r, *x), inputs, 2**29, device)
 
 
 def _squared_error(device: str, with_peer: bool) -> dict[str, Any]:
@@ -123,6 +144,8 @@ def measure(device: str, with_peer: bool) -> Iterator[dict[str, Any]]:
     yield _field_sum("koalabear4 columns", "koalabear4", (4096, 16384, 4), 0, device)
     yield _field_dot("base x koalabear4 rows", 1, device)
     yield _field_dot("base x koalabear4 columns", 0, device)
+    yield _sumcheck(False, device)
+    yield _sumcheck(True, device)
     yield _squared_error(device, with_peer)
     for name in ("float32", "float64"):
         for layout, axis in (("whole", None), ("rows", 1), ("columns", 0)):

@@ -30,17 +30,24 @@ struct Montgomery31 {
     return {smaller(a.word - b.word, a.word - b.word + kPrime)};
   }
   TENFOLD_INLINE friend constexpr Prime operator*(Prime a, Prime b) {
-    constexpr unsigned kInverse = inverse();
     const Wide product = Wide{a.word} * b.word;
-    const Wide multiple = Wide{static_cast<unsigned>(product) * kInverse} * kPrime;
-    return Prime{static_cast<unsigned>(product >> 32)} -
-           Prime{static_cast<unsigned>(multiple >> 32)};
+    return reduce(static_cast<unsigned>(product >> 32), static_cast<unsigned>(product));
+  }
+  /// The sum of up to four products, given the sum of the products of their stored words.
+  TENFOLD_INLINE static constexpr Prime from_products(Wide words) {
+    const auto high = static_cast<unsigned>(words >> 32);
+    return reduce(smaller(high, high - kPrime), static_cast<unsigned>(words));
   }
   TENFOLD_INLINE friend constexpr bool operator==(Prime a, Prime b) { return a.word == b.word; }
 
  private:
   // Of two candidates that differ by the prime, the wrong one has wrapped and is the larger.
   TENFOLD_INLINE static constexpr unsigned smaller(unsigned a, unsigned b) { return a < b ? a : b; }
+  // (high * 2^32 + low) / 2^32, for `high` below the prime.
+  TENFOLD_INLINE static constexpr Prime reduce(unsigned high, unsigned low) {
+    constexpr unsigned kInverse = inverse();
+    return Prime{high} - Prime{static_cast<unsigned>((Wide{low * kInverse} * kPrime) >> 32)};
+  }
   // The prime's inverse modulo 2^32. Each Newton step doubles the correct low bits.
   static constexpr unsigned inverse() {
     unsigned x = 1;
@@ -147,16 +154,23 @@ struct Extension {
   TENFOLD_INLINE friend constexpr Extension operator*(Prime a, const Extension& b) { return b * a; }
   TENFOLD_INLINE friend constexpr Extension operator*(const Extension& a, const Extension& b) {
     constexpr Base kW = non_residue();
-    Extension low{};
-    Extension high{};
-    for (int i = 0; i < kTerms; ++i) {
-      for (int j = 0; j < kTerms; ++j) {
-        Base& term = i + j < kTerms ? low.terms[i + j] : high.terms[i + j - kTerms];
-        term = term + a.terms[i] * b.terms[j];
+    Extension wrapped{};  // What a term of b counts for past X^kTerms.
+    for (int j = 1; j < kTerms; ++j) wrapped.terms[j] = b.terms[j] * kW;
+    Extension product{};
+    for (int k = 0; k < kTerms; ++k) {
+      const auto factor = [&](int i) {
+        return i <= k ? b.terms[k - i] : wrapped.terms[k + kTerms - i];
+      };
+      if constexpr (kTerms <= 4 && requires { Base::from_products(0); }) {
+        unsigned long long words = 0;
+        for (int i = 0; i < kTerms; ++i) words += 1ULL * a.terms[i].word * factor(i).word;
+        product.terms[k] = Base::from_products(words);
+      } else {
+        for (int i = 0; i < kTerms; ++i)
+          product.terms[k] = product.terms[k] + a.terms[i] * factor(i);
       }
     }
-    for (int i = 0; i + 1 < kTerms; ++i) low.terms[i] = low.terms[i] + high.terms[i] * kW;
-    return low;
+    return product;
   }
   TENFOLD_INLINE friend constexpr bool operator==(const Extension& a, const Extension& b) {
     bool equal = true;

@@ -16,7 +16,7 @@ struct Guarantee {
   bool exact;            ///< The same bits on every device, in any layout and order.
 };
 
-/// New addresses for a plan's views, in the order of its problem.
+/// New addresses for a plan's views, in the order of its problem, and new numbers.
 struct Operands {
   std::span<const void* const> inputs{};
   std::span<void* const> outputs{};
@@ -26,6 +26,11 @@ struct Operands {
   std::span<const std::byte> functor_arguments{};  ///< Empty keeps the problem's.
   const void* indices = nullptr;  ///< The offsets, keys or words of a reduction of groups.
   const void* weights = nullptr;
+  /// Null keeps the problem's. An `alpha` of 1, a `beta` of 0 or 1, and having an `initial` or not
+  /// each have code of their own, which the first run that needs it plans.
+  const Scalar* alpha = nullptr;
+  const Scalar* beta = nullptr;
+  const Scalar* initial = nullptr;
 };
 
 struct Launch {

@@ -388,6 +388,9 @@ typedef struct tenfold_operands {
   size_t functor_argument_bytes;
   const void* indices; /* The offsets, keys or words of a reduction of groups. */
   const void* weights;
+  const tenfold_scalar* alpha; /* For these three, NULL keeps the plan's. */
+  const tenfold_scalar* beta;
+  const tenfold_scalar* initial;
 } tenfold_operands;
 
 typedef struct tenfold_plan_info {

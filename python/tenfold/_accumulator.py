@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenfold import _core
+from tenfold._fields import is_typed, with_fields
 from tenfold._libraries import Library, Producer, library_of, scalar
 from tenfold._names import OPS, dtype_code, is_exact, op_name
 from tenfold._request import Axis, parameter_of
@@ -45,6 +46,7 @@ class Accumulator:
             extents,
         )
         self._like: Any = None  # An empty array of the first chunk's library, type and device.
+        self._typed = False
 
     def update(
         self,
@@ -68,6 +70,7 @@ class Accumulator:
         mask, factors = (None if x is None else library.source(x) for x in (where, weights))
         self._state.update(sources, offset, mask, factors, library.stream)
         library.finish()
+        self._typed |= is_typed(inputs)
         if self._like is None:
             name = str(getattr(library.like, "dtype", "uint8")).removeprefix("torch.")
             self._like = (
@@ -87,7 +90,7 @@ class Accumulator:
         like = other._like if self._like is None else self._like
         # Restored states are on the CPU, where the stream is not looked at.
         self._state.merge(other._state, 0 if like is None else library_of(like).stream_handle())
-        self._like = like
+        self._like, self._typed = like, self._typed or other._typed
         return self
 
     def result(self, *, keepdims: bool = False) -> Any:
@@ -95,7 +98,8 @@ class Accumulator:
         library = Library(np.empty(0, np.uint8)) if self._like is None else library_of(self._like)
         results = self._finish(bool(keepdims), library.allocate, library.stream_handle())
         library.finish()
-        return library.deliver_all(results)
+        arrays = library.deliver_all(results)
+        return with_fields(arrays, self._state.result_types()) if self._typed else arrays
 
     def _finish(self, keepdims: bool, allocate: Any, stream: int) -> list[Any]:
         if self._state.lacks_elements():

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tenfold import _core
+from tenfold._fields import is_typed, with_fields
 from tenfold._libraries import Staged, has_tracer, library_of, scalar
 from tenfold._names import dtype_code
 from tenfold._request import Request
@@ -18,6 +19,12 @@ def run(request: Request) -> Any:
     where = None if mask is None else library.source(mask)
     weights = None if request.weights is None else library.source(request.weights)
     targets = [library.source(array, True) for array in outs]
+    codes: list[int] = []
+
+    def allocate(shape: tuple[int, ...], code: int) -> tuple[Any, Any]:
+        codes.append(code)
+        return library.allocate(shape, code)
+
     results = (_core.stage if library.stages else _core.reduce)(
         request,
         inputs,
@@ -26,14 +33,15 @@ def run(request: Request) -> Any:
         targets,
         None if request.dtype is None else dtype_code(request.dtype),
         None if request.initial is None else scalar(request.initial),
-        library.allocate,
+        allocate,
         library.stream,
     )
     if isinstance(results, _core.Plan):
         return results
     library.finish()
     if out is None:
-        return library.deliver_all(results)
+        arrays = library.deliver_all(results)
+        return with_fields(arrays, codes) if is_typed(request.inputs) else arrays
     for array in outs:
         library_of(array).mark_written()
     return out

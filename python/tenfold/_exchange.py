@@ -7,6 +7,7 @@ from typing import Any
 
 from tenfold import _core, _eager
 from tenfold._accumulator import Accumulator
+from tenfold._fields import is_typed, with_fields
 from tenfold._libraries import library_of
 from tenfold._names import DOTS, TRAITS
 from tenfold._request import Request
@@ -57,7 +58,8 @@ class Exchange:
                 continue
             for (_, target), box, size in zip(results, boxes, sizes, strict=True):
                 _core.copy(box[: count * size], target, first * size, library.stream_handle())
-        return library.deliver_all([result for result, _ in results])
+        arrays = library.deliver_all([result for result, _ in results])
+        return with_fields(arrays, shard.results) if is_typed(shard.request.inputs) else arrays
 
     def _round(self, first: int, count: int, boxes: list[Any]) -> None:
         """Fills a box with each result of `count` outputs, from `first` on."""

@@ -54,10 +54,16 @@ void check_addresses(const Prepared& prepared, const Operands& operands, const v
   }
 }
 
+Scalar initial_of(const Call& call) {
+  const Scalar* const given = call.operands.initial;
+  return given != nullptr ? *given : call.problem.options.initial.value_or(0);
+}
+
 Element scalar_value(const ScalarSlot& slot, const Call& call, i64 count) {
   const Options& options = call.problem.options;
+  const Operands& given = call.operands;
   const std::span<const Scalar> parameters =
-      call.operands.parameters.empty() ? options.parameters : call.operands.parameters;
+      given.parameters.empty() ? options.parameters : given.parameters;
   switch (slot.source) {
     case ScalarSlot::Source::parameter:
       if (parameters.size() != options.parameters.size()) {
@@ -68,11 +74,11 @@ Element scalar_value(const ScalarSlot& slot, const Call& call, i64 count) {
     case ScalarSlot::Source::constant:
       return encode(call.map->entries[slot.index].node->constant, slot.dtype, "a constant");
     case ScalarSlot::Source::alpha:
-      return encode(options.alpha, slot.dtype, "alpha");
+      return encode(given.alpha != nullptr ? *given.alpha : options.alpha, slot.dtype, "alpha");
     case ScalarSlot::Source::beta:
-      return encode(options.beta, slot.dtype, "beta");
+      return encode(given.beta != nullptr ? *given.beta : options.beta, slot.dtype, "beta");
     case ScalarSlot::Source::initial:
-      return encode(options.initial.value_or(0), slot.dtype, "initial");
+      return encode(initial_of(call), slot.dtype, "initial");
     case ScalarSlot::Source::count:
       return encode(count, slot.dtype, "the count");
     default:
@@ -149,8 +155,8 @@ void bind_scalars(const Prepared& prepared, const Call& call, Bindings& bindings
   }
   bindings.ord = options.ord;
   bindings.correction = options.correction;
-  bindings.initial = program.initial_inside && options.initial
-                         ? widen_initial(*options.initial, *program.initial_inside)
+  bindings.initial = program.initial_inside
+                         ? widen_initial(initial_of(call), *program.initial_inside)
                          : math::c128{};
   bindings.carry = call.carry;
 }

@@ -1,24 +1,60 @@
 #include "tenfold/plan.hpp"
 
+#include <mutex>
+
 #include "api/call.hpp"
 #include "base/error.hpp"
+#include "base/standard_floats.hpp"
 #include "plan/order.hpp"
+#include "plan/recipe.hpp"
 
 namespace tenfold {
 
 struct Plan::Impl {
   Problem problem;
   FlatExpr map;
+  std::string architecture;
   std::shared_ptr<const Prepared> prepared;
+  /// For runs whose numbers need other code than the problem's own, by `form_of`.
+  mutable std::array<std::shared_ptr<const Prepared>, 16> variants;
+  mutable std::mutex mutex;
 
   Impl(const Problem& source, std::string_view architecture)
-      : problem(source), map(problem.map), prepared(prepare(problem, architecture)) {}
+      : problem(source),
+        map(problem.map),
+        architecture(architecture),
+        prepared(prepare(problem, architecture)) {}
+
+  /// All that a program takes from a run's alpha, beta and initial.
+  [[nodiscard]] int form_of(const Operands& run) const {
+    const Options& own = problem.options;
+    const Scalar& beta = run.beta != nullptr ? *run.beta : own.beta;
+    return (is_one(run.alpha != nullptr ? *run.alpha : own.alpha) ? 1 : 0) |
+           (is_zero(beta) ? 2 : 0) | (is_one(beta) ? 4 : 0) |
+           (run.initial != nullptr || own.initial ? 8 : 0);
+  }
+
+  const Prepared& prepared_for(const Operands& run) const {
+    if (run.alpha == nullptr && run.beta == nullptr && run.initial == nullptr) return *prepared;
+    const StandardFloats floats;
+    if (form_of(run) == form_of({})) return *prepared;
+    const std::scoped_lock lock(mutex);
+    std::shared_ptr<const Prepared>& variant = variants[form_of(run)];
+    if (variant) return *variant;
+    Problem other = problem;
+    if (run.alpha != nullptr) other.options.alpha = *run.alpha;
+    if (run.beta != nullptr) other.options.beta = *run.beta;
+    if (run.initial != nullptr) other.options.initial = *run.initial;
+    variant = prepare(other, architecture);
+    return *variant;
+  }
 
   void call(const Operands& operands, const Launch& launch, bool runs) const {
+    const Prepared& chosen = prepared_for(operands);
     Bindings bindings;
-    bind(*prepared, {problem, &map, operands, launch}, bindings);
-    if (!prepared->writes()) return;
-    runs ? prepared->executor->run(bindings) : prepared->executor->check(bindings);
+    bind(chosen, {problem, &map, operands, launch}, bindings);
+    if (!chosen.writes()) return;
+    runs ? chosen.executor->run(bindings) : chosen.executor->check(bindings);
   }
 
   void call(const ConstView& x, const View& y, const Launch& launch, bool runs) const {

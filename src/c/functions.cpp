@@ -26,13 +26,22 @@ tenfold_status use_plan(const tenfold_plan* plan, const tenfold_operands* operan
     for (const tenfold_scalar& each :
          array_of(given.parameters, given.parameter_count, "parameters"))
       parameters.push_back(scalar_of(each));
+    const auto maybe = [](const tenfold_scalar* scalar) {
+      return scalar != nullptr ? std::optional(scalar_of(*scalar)) : std::nullopt;
+    };
+    const auto pointer = [](const std::optional<Scalar>& scalar) {
+      return scalar ? &*scalar : nullptr;
+    };
+    const std::optional<Scalar> alpha = maybe(given.alpha);
+    const std::optional<Scalar> beta = maybe(given.beta);
+    const std::optional<Scalar> initial = maybe(given.initial);
     (required(plan, "plan").value.*use)(
         {array_of(given.inputs, given.input_count, "inputs", kMostArrays),
          array_of(given.outputs, given.output_count, "outputs"), given.where, given.addend,
          parameters,
          array_of(static_cast<const std::byte*>(given.functor_arguments),
                   given.functor_argument_bytes, "functor_arguments"),
-         given.indices, given.weights},
+         given.indices, given.weights, pointer(alpha), pointer(beta), pointer(initial)},
         {given.stream, {static_cast<std::byte*>(given.workspace), given.workspace_bytes}});
   });
 }

@@ -214,7 +214,8 @@ void LeafFolder::map(const Block& block, const Sheet& sheet) {
   listed_ = 0;
   map_.run(sheet.height, width, [&](const Instruction& step, char* room) {
     if (step.kind == Instruction::Kind::operand) return load(block, sheet, step.a, room);
-    call_functor(step, sheet.height * width, room);
+    const i64 count = sheet.height * width;
+    step.kind == Instruction::Kind::store ? store(step, count) : call_functor(step, count, room);
     return Strided{room, width * step.size(), step.size()};
   });
   if (listed_ != 0)
@@ -284,6 +285,18 @@ void LeafFolder::look_ahead(Strided rows, i64 height, i64 width, int size, i64 n
   for (i64 row = 0; row < height && listed_ + lines <= kMostListed; ++row, listed_ += lines) {
     const char* const first = rows.first + row * rows.down + ahead;
     for (i64 i = 0; i < lines; ++i) list_[listed_ + i] = first + i * kCacheLine;
+  }
+}
+
+/// Each stretch of addresses that are a step apart is one copy.
+void LeafFolder::store(const Instruction& step, i64 count) {
+  const auto* const addresses = reinterpret_cast<const i64*>(map_.value(step.a));
+  const char* const values = map_.value(step.b);
+  for (i64 first = 0, end = 1; first < count; first = end++) {
+    const i64 stride = end < count ? addresses[end] - addresses[first] : 0;
+    while (end < count && addresses[end] - addresses[end - 1] == stride) ++end;
+    s_.map.copy(std::bit_cast<char*>(addresses[first]), stride, values + first * step.size(),
+                step.size(), end - first, step.size());
   }
 }
 

@@ -87,6 +87,7 @@ class LeafFolder {
   void map(const Block& block, const Sheet& sheet);
   Strided load(const Block& block, const Sheet& sheet, int operand, char* room);
   void look_ahead(Strided rows, i64 height, i64 width, int size, i64 next);
+  void store(const Instruction& step, i64 count);
   void call_functor(const Instruction& step, i64 count, char* room);
 
   const Schedule& s_;

@@ -152,7 +152,7 @@ Script map_script(const Phase& phase, std::span<const Channel> channels, i64 blo
   std::vector<int> results;
   for (const Channel& channel : channels)
     results.insert(results.end(), {channel.value, channel.keep});
-  const bool is_bare = results == std::vector{0, -1};
+  const bool is_bare = results == std::vector{0, -1} && !phase.stores();
   return {is_bare ? Instructions{phase.map[0]} : phase.map, results, block};
 }
 

@@ -118,6 +118,8 @@ void Part::check_pointers(const Context& context, const Bindings& bindings,
     const Operand::Source source = phase.operands[i].source;
     if (source == Operand::Source::input) context.check_reachable(frame.operands[i], "input");
     if (source == Operand::Source::weights) context.check_reachable(frame.operands[i], "weights");
+    if (source == Operand::Source::output_address)
+      context.check_reachable(frame.operands[i], "out");
     if (source == Operand::Source::where) context.check_reachable(frame.operands[i], "where");
   }
   for (std::size_t i = 0; i < phase.targets.size(); ++i) {

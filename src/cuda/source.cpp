@@ -79,7 +79,7 @@ class Writer {
     constant("kStates", phase_.find(Target::Role::states));
     constant("kMerges", phase_.sink == Sink::merge);
     constant("kRepairs", phase_.repairs);
-    constant("kPure", functor_ == nullptr);
+    constant("kPure", functor_ == nullptr && !phase_.stores());
     constant("kFunctorShared", schedule_.functor_shared);
     math::u64 held = 0;
     for (int i = 0; i < slots_.windows; ++i) held |= math::u64{schedule_.windows[i].mask != 0} << i;
@@ -202,6 +202,8 @@ class Writer {
         return join("results[", step.a / 2, step.a % 2 == 0 ? "].first" : "].second");
       case Step::functor:
         return join("values[", step.c, ']');
+      case Step::store:
+        return join("store_element(v", step.a, ", v", step.b, ')');
       case Step::convert:
         return join("convert<", type, ">(v", step.a, ')');
       case Step::concat:

@@ -12,6 +12,7 @@ struct Instruction {
     scalar,   ///< Run-time scalar `a`.
     result,   ///< Result `a` of the reducers; with `kGroupCount`, the elements of the group.
     functor,  ///< Value `c` of the caller's functor at the indices in `a` and `b`.
+    store,    ///< Writes `b` to the address `a`. Nothing reads its own value.
     convert,
     apply,
     concat,  ///< The bytes of `a`, then those of `b`.

@@ -10,6 +10,23 @@ char* offset_from(const void* data, i64 offset) {
   return reinterpret_cast<char*>(reinterpret_cast<std::uintptr_t>(data) + offset);
 }
 
+const void* data_of(const Operand& operand, const Operands& given, const void* fed) {
+  switch (operand.source) {
+    case Operand::Source::input:
+      return given.inputs[operand.input];
+    case Operand::Source::weights:
+      return given.weights;
+    case Operand::Source::where:
+      return given.where;
+    case Operand::Source::fed:
+      return fed;
+    case Operand::Source::output_address:
+      return given.outputs[operand.input];
+    default:
+      return nullptr;
+  }
+}
+
 [[noreturn]] void refuse_kernels() {
   fail(Code::invalid_argument, "the plan is for the CPU; expected one for a CUDA device");
 }
@@ -30,14 +47,8 @@ Frame::Frame(const Bindings& run, const Phase& phase, const Layout& layout, void
     arguments.parameter = phase.parameter == Phase::Parameter::ord ? run.ord : run.correction;
   arguments.initial = run.initial;
   for (std::size_t i = 0; i < phase.operands.size(); ++i) {
-    const Operand& operand = phase.operands[i];
-    const void* const data = operand.source == Operand::Source::input
-                                 ? run.given.inputs[operand.input]
-                             : operand.source == Operand::Source::weights ? run.given.weights
-                             : operand.source == Operand::Source::where   ? run.given.where
-                             : operand.is_index()                         ? nullptr
-                                                                          : fed;
-    operands[i] = offset_from(data, layout.operand_offsets[i]);
+    operands[i] =
+        offset_from(data_of(phase.operands[i], run.given, fed), layout.operand_offsets[i]);
   }
   for (std::size_t i = 0; i < phase.targets.size(); ++i) {
     const Target::Role role = phase.targets[i].role;

@@ -75,6 +75,23 @@ class Fuser {
     return graph_.facts[id].stage >= 0 && graph_.facts[id].stage < stage;
   }
 
+  /// Whether the first stage can write every full-shaped output as it loads, which saves a pass.
+  /// Only a field's arithmetic hides the cost of storing element by element.
+  [[nodiscard]] bool stores_on_the_way() const {
+    int operands = 0;
+    for (const ConstView& input : problem_.inputs)
+      operands += input.coefficient_stride == 1 ? 1 : info(input.dtype).degree;
+    for (int i = 0; i < std::ssize(problem_.outputs); ++i) {
+      const View& view = problem_.outputs[i];
+      if (view.shape != request_.shape) continue;
+      ++operands;
+      if (kind(view.dtype) != Kind::field || view.coefficient_stride != 1 ||
+          graph_.facts[root(i)].follows_reduction)
+        return false;
+    }
+    return last() > 0 && operands <= kMaxOperands && !overrides().unfused;
+  }
+
   void place_output(int i) {
     const View& output = problem_.outputs[i];
     const Dims& shape = request_.shape;
@@ -87,6 +104,7 @@ class Fuser {
       demand(root(i), last());
       return totals_[axes].push_back(i);
     }
+    if (output.shape == shape && stores_on_the_way()) return stored_.push_back(i);
     if (output.shape == shape) {
       demand(root(i), last());
       return applied_[info(carried(output.dtype)).size].push_back(i);
@@ -149,6 +167,17 @@ class Fuser {
     return load(roots, last(), phase);
   }
 
+  void add_stores(Phase& phase) {
+    Builder build(phase.map, program_.scalars);
+    for (const int output : stored_) {
+      const Value value =
+          build.cast(load(std::array{root(output)}, 0, phase)[0], problem_.outputs[output].dtype);
+      const Value address = Loader(problem_, program_, phase)
+                                .operand({Operand::Source::output_address, DType::int64, output});
+      build.emit({Instruction::Kind::store, value.dtype, address.id, value.id});
+    }
+  }
+
   void add_stage(int stage) {
     const int first = graph_.stages[stage].first;
     const Operation& operation = operation_of(graph_.node(first));
@@ -157,6 +186,7 @@ class Fuser {
     std::vector<int> ids = graph_.stages[stage].operands;
     if (settings.masked) ids.push_back(graph_.mask_of(first));
     std::vector<Value> elements = load(ids, stage, phase);
+    if (stage == 0) add_stores(phase);
     std::optional<Value> where;
     if (settings.masked) {
       where = elements.back();
@@ -262,6 +292,7 @@ class Fuser {
   Graph graph_;
   Program program_;
   std::vector<Outputs> row_outputs_;  ///< For each stage.
+  Outputs stored_;                    ///< By the first stage's map.
   std::map<int, Outputs> applied_;    ///< By the size of their carrier.
   std::map<u64, Outputs> totals_;     ///< By the axes that they are summed over.
   std::set<std::pair<int, int>> demanded_;

@@ -83,6 +83,7 @@ Graph::Graph(const Request& request) : map(request.problem.map) {
   for (int id = 0; id < std::ssize(facts); ++id) {
     Facts& own = facts[id];
     const Node::Kind kind = node(id).kind;
+    own.follows_reduction = kind == Node::Kind::reduce;
     if (kind == Node::Kind::reduce) continue;
     own.per_row = kind == Node::Kind::input
                       ? is_per_row(request.problem.inputs[node(id).code], request)
@@ -92,6 +93,7 @@ Graph::Graph(const Request& request) : map(request.problem.map) {
     for (const int argument : map.entries[id].arguments()) {
       const bool reads_row = node(argument).kind == Node::Kind::input && !stages.empty();
       own.per_row &= facts[argument].per_row;
+      own.follows_reduction |= facts[argument].follows_reduction;
       own.stage = std::max({own.stage, facts[argument].stage, reads_row ? 0 : -1});
     }
     if (!own.per_row) own.stage = -1;

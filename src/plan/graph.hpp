@@ -19,6 +19,7 @@ struct Graph {
     /// The stage at whose end it is worked out, if it is a value of each row; else -1.
     int stage = -1;
     int channel = -1;  ///< Of a reduction.
+    bool follows_reduction = false;
   };
 
   FlatExpr map;

@@ -45,6 +45,8 @@ Dims strides_of(const Request& request, const Operand& operand) {
       return broadcast_strides(problem.options.where.value(), request.shape);
     case Operand::Source::fed:
       return index_strides(request, false, info(operand.dtype).size);
+    case Operand::Source::output_address:
+      return broadcast_strides(problem.outputs[operand.input], request.shape);
     default:
       return index_strides(request, operand.source == Operand::Source::reduced_index, 1);
   }

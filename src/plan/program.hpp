@@ -11,10 +11,10 @@ namespace tenfold {
 
 /// Something indexed by every axis.
 struct Operand {
-  enum class Source { input, weights, where, fed, output_index, reduced_index };
+  enum class Source { input, weights, where, fed, output_index, reduced_index, output_address };
   Source source;
   DType dtype;
-  int input = 0;  ///< A place in `Problem::inputs`, or in `Program::fed`.
+  int input = 0;  ///< A place in `Problem::inputs`, `Program::fed` or `Problem::outputs`.
   int plane = 0;  ///< An extension field in separate planes is an operand for each.
 
   /// An index operand has no memory: its "address" is its value.
@@ -60,6 +60,10 @@ struct Phase {
 
   [[nodiscard]] int width() const { return static_cast<int>(channels.size()); }
   [[nodiscard]] int state_size() const { return width() * reducer->state_size; }
+  /// Whether its map writes full-shaped outputs, and so must see no element that is not there.
+  [[nodiscard]] bool stores() const {
+    return std::ranges::count(map, Instruction::Kind::store, &Instruction::kind) != 0;
+  }
   /// The place of a target with this role, or -1.
   [[nodiscard]] int find(Target::Role role) const {
     const auto found = std::ranges::find(targets, role, &Target::role);

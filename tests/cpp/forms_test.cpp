@@ -235,9 +235,18 @@ TEST_P(Forms, CExpressionsPlansAndAccumulators) {
   ASSERT_EQ(tenfold_reduce_problem(&problem, &options, &plan), TENFOLD_OK);
   for (tenfold_expr* node : nodes) tenfold_expr_destroy(node);
   factor.real = -5;
-  const tenfold_operands operands{
-      sizeof operands, &c[0].data, 1,       &c[1].data, 1,       nullptr, nullptr, 0,
-      nullptr,         nullptr,    &factor, 1,          nullptr, 0,       nullptr, nullptr};
+  tenfold_scalar alpha{};
+  alpha.real = 3;
+  tenfold_operands operands{};
+  operands.size = sizeof operands;
+  operands.inputs = &c[0].data;
+  operands.outputs = &c[1].data;
+  operands.parameters = &factor;
+  operands.input_count = operands.output_count = operands.parameter_count = 1;
+  operands.alpha = &alpha;
+  EXPECT_EQ(tenfold_plan_run(plan, &operands), TENFOLD_OK);
+  EXPECT_EQ(y.read()[0], -15);
+  operands.alpha = nullptr;
   EXPECT_EQ(tenfold_plan_run(plan, &operands), TENFOLD_OK);
   EXPECT_EQ(y.read()[0], -5);
   tenfold_plan_destroy(plan);

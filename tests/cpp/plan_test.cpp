@@ -139,6 +139,38 @@ TEST_P(Plans, TakeNewWeightsAtEachRun) {
                  plan.run({.inputs = {&input, 1}, .outputs = {&output, 1}}));
 }
 
+TEST_P(Plans, TakeAlphaBetaAndInitialAtEachRun) {
+  const Buffer<double> x(device(), {1, 5});
+  Buffer<double> y(device(), {NAN});
+  const void* const input = x.data();
+  void* const output = y.data();
+  const auto plan_of = [&](Op op, const Options& options) {
+    return Plan(
+        lower::reduce(op, x.view(DType::float64, {2}), {0}, y.view(DType::float64, {}), options));
+  };
+  const auto run = [&](const Plan& plan, const Scalar* alpha, const Scalar* beta,
+                       const Scalar* initial) {
+    plan.run({.inputs = {&input, 1},
+              .outputs = {&output, 1},
+              .alpha = alpha,
+              .beta = beta,
+              .initial = initial});
+    return y.read()[0];
+  };
+  const Scalar zero = 0;
+  const Scalar two = 2;
+  const Scalar ten = 10.0;
+  const Plan scaled = plan_of(Op::sum, {.initial = 1, .alpha = 3, .beta = 4});
+  EXPECT_EQ(run(scaled, nullptr, &zero, nullptr), 21);  // The NaN is not read.
+  EXPECT_EQ(run(scaled, &two, &ten, &two), 226);
+  const Plan plain = plan_of(Op::sum, {});
+  EXPECT_EQ(run(plain, &ten, &two, &two), 532);
+  EXPECT_EQ(run(plain, nullptr, nullptr, nullptr), 6);
+  EXPECT_EQ(run(plan_of(Op::prod, {.initial = 3}), nullptr, nullptr, &ten), 50);
+  EXPECT_REFUSED(invalid_argument, "initial is given",
+                 run(plan_of(Op::mean, {}), nullptr, nullptr, &ten));
+}
+
 TEST(PlansInC, TakeWeights) {
   std::array x{1.0, 5.0};
   std::array weights{3.0, 1.0, 1.0, 3.0};

@@ -127,7 +127,7 @@ class Device:
     def put(self, value):
         if isinstance(value, FieldArray):
             return (
-                FieldArray(self.put(value.words), value.field)
+                FieldArray(self.put(value.words), value.field, value.typed)
                 if value.shape or value.words.ndim
                 else value
             )

@@ -179,6 +179,51 @@ def test_sum_into(device, field):
     assert device.sum_into(x, out).reshape(-1).tolist() == want.tolist()
 
 
+@pytest.mark.parametrize(
+    ("field", "shape", "axis"),
+    [
+        ("koalabear4", (1001,), 0),
+        ("koalabear", (7, 45), 1),
+        ("mersenne31", (21, 70), 0),
+        ("goldilocks", (3, 5, 3), (0, 2)),
+    ],
+)
+def test_full_shaped_results_come_from_the_same_pass(device, field, shape, axis):
+    prime, size = int(FIELDS[field]["prime"], 16), int(np.prod(shape))
+    a, b = (generated(field, size, seed).words for seed in (1, 2))
+    a, b = (x.reshape(*shape, *x.shape[1:]) for x in (a, b))
+    function = tenfold.fuse(lambda a, b: (a + b, tenfold.sum(a, axis, keepdims=True), a - b))
+    schedules = device.schedules((3,))
+    # Walking backward and off the alignment moves the stores too.
+    for a_now, schedule in [(misaligned(a, 1)[::-1], {}), *((a, each) for each in schedules)]:
+        wide, other = a_now.astype(object), b.astype(object)
+        want = wide + other, wide.sum(axis, keepdims=True), wide - other
+        given = device.put((as_field(a_now, field), as_field(b, field)))
+        with forced(**schedule):
+            assert tenfold.explain(given, function).count("kernel:") == 1
+            got = device.get(function(*given))
+        assert [x.tolist() for x in got] == [(x % prime).tolist() for x in want], schedule
+
+
+def test_a_full_shaped_result_may_follow_a_reduction(hardware):
+    words = np.arange(12, dtype=np.uint32).reshape(3, 4)
+    function = tenfold.fuse(lambda a: (a + a, a * tenfold.sum(a, 1, keepdims=True)))
+    got = hardware.get(function(hardware.put(as_field(words, "mersenne31"))))
+    np.testing.assert_array_equal(got, [2 * words, words * words.sum(1, keepdims=True)])
+
+
+def test_typed_results_keep_their_field():
+    words = np.full((3, 2, 4), PRIME - 1, np.uint32)
+    x = as_field(words, "koalabear4", typed=True)
+    chunked = tenfold.Accumulator("sum", 0).update(x[:1]).update(x[1:]).result()
+    for part in (tenfold.sum(x, 0), tenfold.cumulative_sum(x, 0)[-1], chunked):
+        assert (part.field, part.shape) == ("koalabear4", (2,))
+        assert tenfold.sum(part).words.tolist() == [PRIME - 6] * 4
+    assert x[..., 1].words.shape == (3, 4) and x[2, 1].shape == ()
+    assert tenfold.map_reduce(lambda a: a == a, x) == 6
+    assert type(tenfold.sum(as_field(words, "koalabear4"), 0)) is np.ndarray
+
+
 def test_refusals():
     words = np.ones((3, 4), np.uint32)
     for op in ("max", "mean", "argmin", "var"):

@@ -146,7 +146,7 @@ def test_one_may_call_another_and_reductions_share_passes():
         (lambda x: tenfold.max(x, **LAST, where=x > 0), "expected a value for initial"),
         (lambda x: tenfold.sum(x, **LAST, where=x), "where has type float64"),
         (lambda x: tenfold.sum(x, **LAST, initial=1, mode="exact"), "initial is 1 for sum"),
-        (lambda x: tenfold.var(x, **LAST, mode="exact"), "mode is exact, which var"),
+        (lambda x: tenfold.prod(x, **LAST, mode="exact"), "mode is exact, which prod"),
         (lambda x: (x, np.ones(3)), r"result 1 has shape \(3,\); expected \(2, 3\)"),
         (lambda x: np.cumsum(x), "cumsum"),
         (lambda x: x @ x, "@"),

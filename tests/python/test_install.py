@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from crates import write_crate
 
 ROOT = Path(__file__).parents[2]
 
@@ -62,6 +63,18 @@ def test_programs_build_against_the_installed_library(tmp_path, monkeypatch):
     assert {symbol for symbol in symbols if symbol.startswith("tenfold_")} == set(declared)
 
 
+def test_a_crate_outside_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shell(f"cmake --install {ROOT}/build --prefix prefix")
+    write_crate(tmp_path)
+    variables = {
+        "PKG_CONFIG_PATH": f"{tmp_path}/prefix/lib/pkgconfig",
+        "LD_LIBRARY_PATH": f"{tmp_path}/prefix/lib",
+    }
+    command = "cargo run --quiet --bin manual && cargo run --quiet --bin sumcheck"
+    assert shell(command, **variables) == "the verifier accepts\n"
+
+
 @pytest.mark.parametrize("flag", ["_GLIBCXX_USE_CXX11_ABI=0", "_GLIBCXX_DEBUG"])
 def test_a_program_with_another_standard_library_abi_does_not_link(tmp_path, flag):
     command = f"c++ -std=c++20 -D{flag} -Iinclude examples/batch_norm.cpp -Lbuild -ltenfold"
@@ -78,11 +91,12 @@ def test_a_program_with_another_standard_library_abi_does_not_link(tmp_path, fla
         ("examples/similarity", "cosine"),
         ("examples/k_means", "equal bits"),
         ("examples/monthly_means", "January 285.278 K"),
+        ("examples/sumcheck", "the verifier accepts"),
         ("examples/sampling", "the same 64 tokens"),
     ],
 )
 def test_python_examples(name, text, capsys):
-    runpy.run_path(ROOT / f"{name}.py", run_name="__main__")
+    runpy.run_path(f"{ROOT}/{name}.py", run_name="__main__")
     assert text in capsys.readouterr().out
 
 

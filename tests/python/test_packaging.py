@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from crates import write_crate
 
 import tenfold
 
@@ -47,6 +48,11 @@ def test_the_sdist_and_its_wheel():
 
 def test_a_git_url():
     install_and_try("from_git", f"-C cmake.build-type=Debug git+{ROOT.as_uri()}")
+
+
+def test_a_crate_that_finds_no_library_builds_the_checkout(tmp_path):
+    write_crate(tmp_path)
+    assert "accepts" in shell("CMAKE_BUILD_TYPE=Debug cargo run --quiet --bin sumcheck")
 
 
 def test_add_subdirectory():

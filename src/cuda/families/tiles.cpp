@@ -186,8 +186,8 @@ int resident_tiles(const Draft& d) {
 bool can_tile(const Draft& d) {
   const auto padding = static_cast<i64>(2 * kVectorBytes * d.phase.operands.size());
   const i64 leaf_bytes = d.tree.leaf() * (i64{kThreads} * d.loaded + padding);
-  return d.tree.steps().size() == 1 && d.tree.group() <= kThreads && d.state <= 64 &&
-         leaf_bytes <= tuning::kMaxShared - d.functor_shared;
+  return !d.phase.stores() && d.tree.steps().size() == 1 && d.tree.group() <= kThreads &&
+         d.state <= 64 && leaf_bytes <= tuning::kMaxShared - d.functor_shared;
 }
 
 bool prefers_tiles(const Draft& d) {

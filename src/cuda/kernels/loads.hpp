@@ -32,6 +32,18 @@ TENFOLD_INLINE typename O::Type load_element(const typename P::Call& call, i64 a
   }
 }
 
+/// Writes a field element in one instruction, unless it is only aligned to its words.
+template <Field T>
+TENFOLD_INLINE T store_element(i64 address, T value) {
+  using Whole = Aligned<u32, sizeof(T) / 4>;
+  if (address % sizeof(T) == 0) {
+    *global<Whole>(address) = bit_cast<Whole>(value);
+  } else {
+    *global<T>(address) = value;
+  }
+  return value;
+}
+
 /// Four bytes at any address, with 0 for those outside [low, high). Only the first and last
 /// vectors of a view need it, so it stays out of line.
 TENFOLD_OUT_OF_LINE u32 load_clipped(i64 address, i64 low, i64 high) {
