@@ -53,7 +53,7 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
   typename R::State any = R::identity();
   add_members(any, &any, entry.members);
   if constexpr (R::kRunning) {
-    entry.exact_parts = sizeof(typename R::State) / sizeof(typename R::RealSum::State);
+    entry.exact_parts = entry.state_size / static_cast<int>(sizeof(typename R::RealSum::State));
     entry.exact_limbs = R::RealSum::kLimbs;
   }
   catalogue.push_back(entry);

@@ -18,9 +18,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: runs CUDA kernels, on a GPU or on the emulator")
     config.addinivalue_line("markers", "gpu: needs a real GPU")
     config.addinivalue_line("markers", "emulator: needs the emulator's fault injection")
+    config.addinivalue_line("markers", "slow: runs only with --slow")
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("is slow, or repeats a quicker case; pass --slow")
     if item.get_closest_marker("gpu") and gpu_name() in (None, "emulator"):
         pytest.skip("needs a GPU")
     if item.get_closest_marker("emulator") and gpu_name() != "emulator":

@@ -32,7 +32,11 @@ def test_the_gradient_example_ignores_the_world_size():
 
 @pytest.mark.parametrize(
     ("backend", "size"),
-    [*(("gloo", n) for n in (1, 2, 3, 4)), pytest.param("nccl", 1, marks=pytest.mark.gpu)],
+    [
+        ("gloo", 3),
+        *(pytest.param("gloo", n, marks=pytest.mark.slow) for n in (1, 2, 4)),
+        pytest.param("nccl", 1, marks=pytest.mark.gpu),
+    ],
 )
 def test_torch_distributed(tmp_path, backend, size):
     ranks = [

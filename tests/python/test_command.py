@@ -89,7 +89,7 @@ def test_printing_commands(tmp_path, capsys):
         "reduce x.npy --op quantile --q 2",
         "reduce x.npy --op median --q 0.5",
         "reduce x.npy -o x.npy",
-        "reduce x.npy --op var --exact",
+        "reduce x.npy --op prod --exact",
         "explain 3,x",
         "compile 3 --arch gfx90 --ptx",
         "--bogus",

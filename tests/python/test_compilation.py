@@ -28,6 +28,12 @@ KERNELS = [
 ]
 
 
+def architectures(*usual, slow):
+    marks = {number: [pytest.mark.slow] * (number in slow) for number in sorted(usual + slow)}
+    cases = [pytest.param(f"sm_{number}", marks=own) for number, own in marks.items()]
+    return pytest.mark.parametrize("architecture", cases)
+
+
 def ptxas_report(source, architecture):
     assert _core.nvrtc_version() is not None
     nvrtc, program = (
@@ -54,7 +60,7 @@ def ptxas_report(source, architecture):
     return log.value.decode()
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
+@architectures(90, slow=(75, 120))
 @pytest.mark.parametrize(("family", "shape", "axis"), KERNELS, ids=str)
 def test_no_family_spills_registers(family, shape, axis, architecture):
     for op, dtype, offset, streams in [
@@ -72,9 +78,7 @@ def test_no_family_spills_registers(family, shape, axis, architecture):
         assert set(spills) == {"0"}, (op, dtype)
 
 
-@pytest.mark.parametrize(
-    "architecture", [f"sm_{n}" for n in (75, 80, 86, 87, 89, 90, 100, 103, 110, 120)]
-)
+@architectures(75, 80, 120, slow=(86, 87, 89, 90, 100, 103, 110))
 def test_every_family_compiles_for_every_architecture(architecture):
     for family, shape, axis in KERNELS:
         with forced(family, streams=True):
@@ -103,7 +107,7 @@ def test_fused_kernels_spill_nothing_and_take_clusters_from_sm_90(
     assert set(spills) == {"0"}
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
+@architectures(75, 90, slow=(120,))
 def test_selection_and_scans_compile_and_their_tiles_spill_nothing(architecture, tmp_path):
     x = np.empty((4096, 4096), np.float32)
     for op, axis in [("cumulative_sum", 0), ("cumulative_sum", 1), ("median", 0)]:
@@ -129,7 +133,7 @@ def test_a_backward_pass_that_keeps_totals_spills_nothing(architecture):
     assert set(spills) == {"0"}
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
+@architectures(75, 90, slow=(120,))
 def test_the_kernels_of_groups_compile(architecture, tmp_path):
     x, keys = np.zeros((9000, 8), np.float16), np.zeros(9000, np.int64)
     for function, arguments, keywords in [
@@ -152,7 +156,7 @@ def test_bulk_copies_name_the_shared_memory_that_the_card_wants(architecture, sp
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
-@pytest.mark.parametrize("op", ["sum", "mean", "vecdot"])
+@pytest.mark.parametrize("op", [pytest.param("sum", marks=pytest.mark.slow), "mean", "vecdot"])
 def test_exact_sums_need_little_local_memory(op, dtype):
     """The driver sets a frame aside for each of the 270,336 threads that an H100 can hold."""
     x = np.zeros((300, 5000), dtype)

@@ -62,8 +62,8 @@ def hostile_rows(rng, dtype, length):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("op", ["var_mean", "std", "vector_norm", "mean"])
 def test_hostile_inputs_in_every_pass_family_and_layout(device, op, dtype):
-    if device.emulated and "16" in dtype:
-        pytest.skip("the emulator takes no 16-bit type here, for time")
+    if device.emulated and ("16" in dtype or op == "std"):
+        pytest.skip("the emulator takes no 16-bit type, and has std in other tests, for time")
     rng = np.random.default_rng(len(op))
     for length in (40,) if device.emulated else (4, 40, 300):
         x = hostile_rows(rng, dtype, length)

@@ -76,9 +76,10 @@ def test_jit_and_vmap_give_what_numpy_gets(name):
         assert same_bits(batched[1], own)
 
 
+@pytest.mark.parametrize("order", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
-def test_first_and_second_derivatives_in_both_modes(name):
-    check_grads(jax.jit(DIFFERENTIABLE[name]), (X,), 2, eps=1e-5, atol=1e-5, rtol=1e-5)
+def test_derivatives_in_both_modes(name, order):
+    check_grads(jax.jit(DIFFERENTIABLE[name]), (X,), order, eps=1e-5, atol=1e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["sum", "prod", "var", "3-norm", "vecdot", "cumulative_prod"])

@@ -24,7 +24,9 @@ def place(request):
     return request.param
 
 
-@pytest.fixture(scope="module", params=[*SMALL, *REAL])
+@pytest.fixture(
+    scope="module", params=[*SMALL, *(pytest.param(name, marks=pytest.mark.slow) for name in REAL)]
+)
 def model(request, place):
     torch.manual_seed(0)
     kind, settings = transformers.AutoModelForCausalLM, {"attn_implementation": "eager"}
@@ -32,8 +34,6 @@ def model(request, place):
         ids = {"vocab_size": 500, "bos_token_id": 0, "eos_token_id": 0}
         config = transformers.AutoConfig.for_model(request.param, **ids, **SMALL[request.param])
         return kind.from_config(config, **settings).eval().to(place)
-    if not request.config.getoption("--slow"):
-        pytest.skip("downloads a model, so it needs --slow")
     return kind.from_pretrained(request.param, dtype=torch.float32, **settings).eval().to(place)
 
 

@@ -9,6 +9,8 @@ from torch.utils import _pytree as pytree
 
 from tenfold.torch import enabled
 
+pytestmark = pytest.mark.slow
+
 NAMES = """sum nansum mean nanmean prod amax amin aminmax max min argmax argmin any all
     count_nonzero var std var_mean std_mean linalg.vector_norm norm logsumexp softmax log_softmax
     _softmax_backward_data native_layer_norm nn.functional.layer_norm nn.functional.group_norm
@@ -21,9 +23,7 @@ DTYPES += [torch.float16, torch.bool, torch.int16]
 
 
 @pytest.fixture(scope="module")
-def database(request):
-    if not request.config.getoption("--slow"):
-        pytest.skip("takes minutes, so it needs --slow")
+def database():
     from torch.testing._internal.common_methods_invocations import op_db
 
     return op_db

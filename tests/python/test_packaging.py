@@ -11,14 +11,13 @@ from crates import write_crate
 
 import tenfold
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 EXAMPLE = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[0]
 
 
 @pytest.fixture(autouse=True)
-def elsewhere(request, tmp_path, monkeypatch):
-    if not request.config.getoption("--slow"):
-        pytest.skip("builds the whole library; pass --slow")
+def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
 

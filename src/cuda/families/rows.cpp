@@ -57,7 +57,8 @@ void schedule_rows(Draft& d) {
   d.batch = leaves_per_lane(d);
   d.choose_access(d.tree.leaf(), true);
   d.stream(Caching::streamed);
-  d.reside(d.is_heavy() && (d.batch > 1 || d.state > tuning::kRowState) ? 1 : tuning::kBlocksPerSm);
+  const bool crowded = d.batch > 1 || d.state > tuning::kRowState || d.phase.stores();
+  d.reside(d.is_heavy() && crowded ? 1 : tuning::kBlocksPerSm);
   d.tree.leaves() <= i64{d.batch} * kWarp ? schedule_short_rows(d) : schedule_long_rows(d);
 }
 
