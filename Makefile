@@ -14,7 +14,7 @@ APT := root=$$([ $$(id -u) = 0 ] || echo sudo); $$root apt-get update && $$root 
 ARCH ?= native
 DEVICE ?= $(if $(shell nvidia-smi -L 2>/dev/null),cuda,cpu)
 
-.PHONY: run test fuzz sanitize lint format bench build build-tests crate
+.PHONY: run test fuzz sanitize lint format docs bench build build-tests crate
 .NOTPARALLEL:
 
 run: build
@@ -65,6 +65,13 @@ format: .venv/test.ready
 	clang-format -i $(CXX_FILES)
 	ruff format
 	$(CARGO) fmt
+
+# The manual and the reference, in build/docs. A warning is an error.
+docs: build-tests
+	command -v doxygen > /dev/null || { $(APT) doxygen; }
+	python docs/operations.py > build/operations.md && mv build/operations.md docs/
+	doxygen docs/Doxyfile
+	sphinx-build --quiet --fail-on-warning --conf-dir docs . build/docs
 
 bench: build-tests build/bench/native-$(DEVICE).so
 	python bench/run.py --device $(DEVICE) $(ARGS)

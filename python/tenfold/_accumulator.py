@@ -18,6 +18,10 @@ class Accumulator:
     The keywords are those of the operation's own function. `extents` gives the whole data's
     extents along the reduced axes; indices need it if chunks are cut along more than the first.
     In exact mode the result has the same bits for any chunking. One thread may use it at a time.
+
+    Example:
+        >>> tenfold.Accumulator("mean").update([1.0, 2.0]).update([6.0]).result()
+        np.float64(3.0)
     """
 
     def __init__(

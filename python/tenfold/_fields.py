@@ -57,6 +57,10 @@ def as_field(words: Any, field: str, *, typed: bool = False) -> FieldArray:
     goldilocks2, stored as Plonky3 stores it. For an extension the last axis holds the
     coefficients, with any stride, and is not counted in `axis`. Reductions return bare words,
     unless an input is `typed`: then they keep their field, and have the words as `.words`.
+
+    Example:
+        >>> int(tenfold.sum(tenfold.as_field(np.uint32([2**31 - 2, 5]), "mersenne31")))
+        4
     """
     if field not in FIELDS:
         raise refusal("field", field, FIELDS)

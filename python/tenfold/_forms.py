@@ -56,6 +56,10 @@ def reduce(
     """out = alpha * op(x) + beta * out. When `beta` is 0, `out` is not read.
 
     `op` names any reduction; for "vecdot", `x` is a pair of arrays.
+
+    Example:
+        >>> tenfold.reduce(np.ones((2, 3)), "sum", axis=1, alpha=2, beta=1, out=np.ones(2))
+        array([7., 7.])
     """
     return dispatch(
         op, operands_of(x, op), _blend(alpha, beta, out), {"axis": axis, "out": out, **keywords}
@@ -89,6 +93,10 @@ def reduce_modes(
 
     Labels that the output lacks are reduced; the rest may come in any order. `op_a` and `op_c`
     name unary functions, such as "abs" or "relu".
+
+    Example:
+        >>> tenfold.reduce_modes(np.array([[1, -2], [3, -4]]), "ab->b", op_a="abs")
+        array([4, 6])
     """
     source, target = _parse_modes(modes)
     extents = dict(zip(source, np.shape(x), strict=False))
@@ -110,14 +118,24 @@ def _extents(name: str, given: Sequence[Any]) -> tuple[int, ...]:
 def reduce_axis(
     x: Any, outer: int, length: int, inner: int, op: str = "sum", **keywords: Any
 ) -> Any:
-    """Reads the start of the contiguous `x` as [outer, length, inner], and gives [outer, inner]."""
+    """Reads the start of the contiguous `x` as [outer, length, inner], and gives [outer, inner].
+
+    Example:
+        >>> tenfold.reduce_axis(np.arange(6), 1, 3, 2)
+        array([[6, 9]])
+    """
     extents = _extents("(outer, length, inner)", (outer, length, inner))
     shape = extents[::2] if keywords.get("out") is None else None
     return dispatch(op, operands_of(x, op), Form("axis", shape, extents=extents), keywords)
 
 
 def reduce_to(x: Any, shape: int | Sequence[int], op: str = "sum", **keywords: Any) -> Any:
-    """Undoes a broadcast: each axis of `shape` is 1 or that of `x`; leading ones may be missing."""
+    """Undoes a broadcast: each axis of `shape` is 1 or that of `x`; leading ones may be missing.
+
+    Example:
+        >>> tenfold.reduce_to(np.ones((2, 1, 4)), (1, 4))
+        array([[2., 2., 2., 2.]])
+    """
     extents = _extents("shape", shape if isinstance(shape, Sequence) else (shape,))
     return dispatch(op, (x,), Form("to", extents), keywords)
 
@@ -126,6 +144,10 @@ def sum_into(x: Any, out: Any, blocks: int | None = None, **keywords: Any) -> An
     """out += sum(x) atomically, so that several streams or threads may add to one element.
 
     `blocks` suggests how many CUDA blocks to use. Returns `out`.
+
+    Example:
+        >>> tenfold.sum_into(np.ones(4), np.array([10.0]))
+        array([14.])
     """
     if out is None:
         raise TypeError("out is None; expected an array of one element")

@@ -250,5 +250,10 @@ def fuse(function: Callable[..., Any], /) -> Callable[..., Any]:
     It is traced once for each signature: the shapes and types of the arrays, the types of floats
     and NumPy scalars, and the values of all other arguments. Numbers that it reads from elsewhere
     are fixed then. Tensors that require gradients are refused.
+
+    Example:
+        >>> center = tenfold.fuse(lambda x: x - tenfold.mean(x, axis=-1, keepdims=True))
+        >>> center(np.array([1.0, 5.0]))
+        array([-2.,  2.])
     """
     return Fused(function)

@@ -21,6 +21,10 @@ def softmax(
 
     Returns:
         An array shaped as `x`. A row that holds NaN, +inf or only -inf is NaN.
+
+    Example:
+        >>> tenfold.softmax([1000.0, 1000.0, 3.0], where=[True, True, False])
+        array([0.5, 0.5, 0. ])
     """
     return call(fused_fields("softmax", (x,), axis, dtype, out, where))
 
@@ -28,7 +32,12 @@ def softmax(
 def log_softmax(
     x: Any, /, axis: Axis = -1, *, where: Any = None, dtype: Any = None, out: Any = None
 ) -> Any:
-    """The logarithm of `softmax`, accurate near 0 too. Elements that are left out give -inf."""
+    """The logarithm of `softmax`, accurate near 0 too. Elements that are left out give -inf.
+
+    Example:
+        >>> tenfold.log_softmax([1000.0, 1000.0]).round(3)
+        array([-0.693, -0.693])
+    """
     return call(fused_fields("log_softmax", (x,), axis, dtype, out, where))
 
 
@@ -45,6 +54,10 @@ def rms_norm(
     """x / sqrt(mean(x ** 2) + eps) * weight, in which no square overflows.
 
     `weight` broadcasts to `x`. See `softmax` for the other arguments.
+
+    Example:
+        >>> tenfold.rms_norm([1.0, 7.0], eps=0).round(3)
+        array([0.2, 1.4])
     """
     return call(norm_fields("rms_norm", (x,), weight, None, axis, eps, dtype, out))
 
@@ -64,6 +77,10 @@ def layer_norm(
 
     `weight` and `bias` broadcast to `x`, so batch, group and instance norm are choices of `axis`.
     See `softmax` for the other arguments.
+
+    Example:
+        >>> tenfold.layer_norm([1.0, 5.0], eps=0).round(3)
+        array([-1.,  1.])
     """
     return call(norm_fields("layer_norm", (x,), weight, bias, axis, eps, dtype, out))
 
@@ -93,6 +110,10 @@ def cross_entropy(
 
     Returns:
         A loss for each row.
+
+    Example:
+        >>> tenfold.cross_entropy(np.zeros((2, 4)), [3, -100]).round(3)
+        array([1.386, 0.   ])
     """
     settings = (label_smoothing, False, False, ignore_index, bool(check))
     return call(fused_fields("cross_entropy", (logits, labels), axis, dtype, out, None, settings))

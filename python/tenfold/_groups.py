@@ -16,6 +16,11 @@ class Groups:
 
     It has its own copy of the keys, on their device, and takes 8 bytes for each key and 4 for each
     group. The arguments are those of `reduce_by_key`.
+
+    Example:
+        >>> groups = tenfold.Groups([1, 0, 1], 2)
+        >>> tenfold.reduce_by_key([5, 7, 11], groups, "max")
+        array([ 7, 11])
     """
 
     __slots__ = ("_kind", "_size", "_words")
@@ -77,6 +82,10 @@ def reduce_segments(
         An array shaped as `x`, with an entry along `axis` for each segment. An empty segment
         gives the identity or `initial`; NaN for a mean or a variance; and -1 for an index. Any
         other index is a place along `axis`.
+
+    Example:
+        >>> tenfold.reduce_segments([5, 7, 11, 13], [0, 0, 3, 4])
+        array([ 0, 23, 13])
     """
     return _run(op, (x, offsets), Grouping(SEGMENTS, None, check), {"axis": axis, **keywords})
 
@@ -102,6 +111,10 @@ def reduce_by_key(
             does. Otherwise such keys are left out.
 
     See `reduce_segments` for the rest.
+
+    Example:
+        >>> tenfold.reduce_by_key([5, 7, 11, 13], [1, 0, -1, 1], size=2)
+        array([ 7, 18])
     """
     if isinstance(keys, Groups):
         if size not in (None, keys.size):
@@ -129,6 +142,10 @@ def reduce_many(
 
     Returns:
         One array, of the type that `op` gives for the arrays' promoted type.
+
+    Example:
+        >>> tenfold.reduce_many([np.ones(3), np.ones((2, 2))])
+        array([3., 4.])
     """
     if not isinstance(arrays, Iterable) or hasattr(arrays, "shape"):
         raise TypeError(f"arrays is a {type(arrays).__name__}; expected a list of arrays")

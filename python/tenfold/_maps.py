@@ -10,7 +10,12 @@ from tenfold._traced import Trace, Traced
 
 
 def where(condition: Any, a: Any, b: Any, /) -> Any:
-    """`a` where `condition` holds and else `b`, inside a function of `map_reduce` or `fuse`."""
+    """`a` where `condition` holds and else `b`, inside a function of `map_reduce` or `fuse`.
+
+    Example:
+        >>> tenfold.map_reduce(lambda x: tenfold.where(x > 0, x, 0), np.array([3, -9, 4]))
+        np.int64(7)
+    """
     for value in (condition, a, b):
         if isinstance(value, Traced):
             return value._apply("where", condition, a, b)
@@ -30,6 +35,10 @@ def map_reduce(
     `function` is traced once, on stand-ins for single elements; operators and NumPy's ufuncs work
     on them. Operands broadcast, and may be numbers: a new value compiles nothing. If it returns a
     tuple, so does this, with a result for each entry. The other keywords are those of `sum`.
+
+    Example:
+        >>> tenfold.map_reduce(lambda a, b: abs(a - b), np.array([1, 9]), np.array([4, 7]))
+        np.int64(5)
     """
     trace = Trace()
     inputs = trace.inputs

@@ -25,6 +25,10 @@ def top_k(
 
     Returns:
         The values and their int64 indices, shaped as `x` with `k` entries along `axis`.
+
+    Example:
+        >>> tenfold.top_k([4, 9, 1, 9], 3)
+        (array([9, 9, 4]), array([1, 3, 0]))
     """
     return call(order_fields("top_k", x, axis, (bool(largest), bool(sorted), k), out))
 
@@ -39,7 +43,12 @@ def median(
     skip_nan: bool = False,
     out: Any = None,
 ) -> Any:
-    """The middle element, or the mean of the middle two. See `quantile` for the arguments."""
+    """The middle element, or the mean of the middle two. See `quantile` for the arguments.
+
+    Example:
+        >>> tenfold.median([9, 1, 4, 2])
+        np.float64(3.0)
+    """
     return call(order_fields("quantile", x, axis, _MEDIAN, out, where, skip_nan, keepdims))
 
 
@@ -70,6 +79,10 @@ def quantile(
         An array of the type of the mean, whose first axis is that of `q` if that is a sequence.
         It is NaN where no element is left. Integers keep their type if `method` picks an element
         and there is no `where`.
+
+    Example:
+        >>> tenfold.quantile([0.0, 10.0], [0.25, 1])
+        array([ 2.5, 10. ])
     """
     if method not in METHODS:
         raise refusal("method", method, METHODS)
@@ -112,6 +125,10 @@ def cumulative_sum(
         where: Booleans that broadcast to `x`. False elements are left out.
         skip_nan: Leaves out NaN.
         out: An array to write the result to, with any strides. It may be `x` itself.
+
+    Example:
+        >>> tenfold.cumulative_sum([2, 3, 4], include_initial=True)
+        array([0, 2, 5, 9])
     """
     how = (bool(include_initial), bool(reverse))
     return call(order_fields("cumulative_sum", x, axis, how, out, where, skip_nan, dtype=dtype))
@@ -129,6 +146,11 @@ def cumulative_prod(
     skip_nan: bool = False,
     out: Any = None,
 ) -> Any:
-    """The product up to each element. One that overflows spoils no other. See `cumulative_sum`."""
+    """The product up to each element. One that overflows spoils no other. See `cumulative_sum`.
+
+    Example:
+        >>> tenfold.cumulative_prod([2, 3, 4], reverse=True)
+        array([24, 12,  4])
+    """
     how = (bool(include_initial), bool(reverse))
     return call(order_fields("cumulative_prod", x, axis, how, out, where, skip_nan, dtype=dtype))

@@ -51,5 +51,10 @@ def explain(
     `op` names a reduction or a function such as "softmax", or is a function of `fuse`. Where it
     takes several positional arguments, `x` is a tuple. `axis` defaults to the function's own. With
     an `architecture` such as "sm_90", it is the plan for that GPU, which need not be here.
+
+    Example:
+        >>> plan = tenfold.explain(np.ones((64, 1000)), "sum", axis=1, architecture="sm_90")
+        >>> "rows" in plan
+        True
     """
     return plan(x, op, axis, architecture, **keywords).describe()

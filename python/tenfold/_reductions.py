@@ -35,6 +35,12 @@ def sum(
 
     Returns:
         An array of the library and device of `x`. The other reductions share these arguments.
+
+    Example:
+        >>> tenfold.sum([[1, 2], [3, 4]], axis=0)
+        array([4, 6])
+        >>> tenfold.sum([1e100, 1, -1e100], mode="exact")
+        np.float64(1.0)
     """
     return call(("sum", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
@@ -52,7 +58,12 @@ def prod(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """Multiplies the elements; it overflows only if the result does. See `sum`."""
+    """Multiplies the elements; it overflows only if the result does. See `sum`.
+
+    Example:
+        >>> tenfold.prod([2.0**1000, 2.0**1000, 2.0**-1000, 2.0**-999])
+        np.float64(2.0)
+    """
     return call(("prod", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
@@ -69,7 +80,12 @@ def min(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """The smallest element; NaN propagates, and -0 is below +0. See `sum`."""
+    """The smallest element; NaN propagates, and -0 is below +0. See `sum`.
+
+    Example:
+        >>> tenfold.min([3.0, np.nan, 1.0], skip_nan=True)
+        np.float64(1.0)
+    """
     return call(("min", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
@@ -86,7 +102,12 @@ def max(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """The largest element; NaN propagates, and +0 is above -0. See `sum`."""
+    """The largest element; NaN propagates, and +0 is above -0. See `sum`.
+
+    Example:
+        >>> tenfold.max([[1, 5], [7, 2]], axis=1)
+        array([5, 7])
+    """
     return call(("max", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
@@ -108,6 +129,10 @@ def mean(
     `weights` are real numbers that broadcast to `x`, and say how often each element counts. An
     element that is left out takes its weight with it. A weight of 0 leaves its element out, and a
     negative one gives NaN.
+
+    Example:
+        >>> tenfold.mean([1.0, 5.0], weights=[3, 1])
+        np.float64(2.0)
     """
     return call(
         ("mean", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, None, weights)
@@ -125,7 +150,12 @@ def argmin(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """The row-major index over `axis` of the first smallest element or NaN. See `sum`."""
+    """The row-major index over `axis` of the first smallest element or NaN. See `sum`.
+
+    Example:
+        >>> tenfold.argmin([4, 1, 1])
+        np.int64(1)
+    """
     return call(("argmin", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
@@ -140,7 +170,12 @@ def argmax(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """The row-major index over `axis` of the first largest element or NaN. See `sum`."""
+    """The row-major index over `axis` of the first largest element or NaN. See `sum`.
+
+    Example:
+        >>> tenfold.argmax([[4, 1], [9, 9]])
+        np.int64(2)
+    """
     return call(("argmax", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
@@ -155,7 +190,12 @@ def any(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """Whether some element is not zero. See `sum`."""
+    """Whether some element is not zero. See `sum`.
+
+    Example:
+        >>> tenfold.any([[0, 0], [0, 2]], axis=1)
+        array([False,  True])
+    """
     return call(("any", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
@@ -170,7 +210,12 @@ def all(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """Whether no element is zero. See `sum`."""
+    """Whether no element is zero. See `sum`.
+
+    Example:
+        >>> tenfold.all([[1, 0], [3, 2]], axis=1)
+        array([False,  True])
+    """
     return call(("all", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
@@ -185,7 +230,12 @@ def count_nonzero(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """The number of elements that are not zero. See `sum`."""
+    """The number of elements that are not zero. See `sum`.
+
+    Example:
+        >>> tenfold.count_nonzero([0.0, -0.0, np.nan, 2.0])
+        np.int64(2)
+    """
     return call(("count_nonzero", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
@@ -201,7 +251,12 @@ def logsumexp(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """log(sum(exp(x))) in one pass, without overflow. See `sum`."""
+    """log(sum(exp(x))) in one pass, without overflow. See `sum`.
+
+    Example:
+        >>> tenfold.logsumexp([1000.0, 1000.0]).round(3)
+        np.float64(1000.693)
+    """
     return call(("logsumexp", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode))
 
 
@@ -223,6 +278,10 @@ def var(
     """The variance, divided by the count less `correction` (or `ddof`; 0 by default).
 
     With `weights`, the count is their sum. See `mean`.
+
+    Example:
+        >>> tenfold.var([1e9 + 1, 1e9 + 3], correction=1)
+        np.float64(2.0)
     """
     correction = parameter_of("var", correction, ddof)
     return call(
@@ -245,7 +304,12 @@ def std(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """The square root of `var`, finite whenever it is representable."""
+    """The square root of `var`, finite whenever it is representable.
+
+    Example:
+        >>> tenfold.std([1.0, 5.0])
+        np.float64(2.0)
+    """
     correction = parameter_of("std", correction, ddof)
     return call(
         ("std", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, correction, weights)
@@ -265,7 +329,12 @@ def vector_norm(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """sum(abs(x) ** ord) ** (1 / ord) for any real `ord`, 0 and infinities too. See `sum`."""
+    """sum(abs(x) ** ord) ** (1 / ord) for any real `ord`, 0 and infinities too. See `sum`.
+
+    Example:
+        >>> tenfold.vector_norm([3.0, -4.0])
+        np.float64(5.0)
+    """
     return call(("vector_norm", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, ord))
 
 
@@ -283,7 +352,12 @@ def vecdot(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """sum(conj(x) * y). `axis` is found in each input, and the other axes broadcast. See `sum`."""
+    """sum(conj(x) * y). `axis` is found in each input, and the other axes broadcast. See `sum`.
+
+    Example:
+        >>> tenfold.vecdot([[1, 2], [3, 4]], [10, 1])
+        array([12, 34])
+    """
     return call(("vecdot", (x, y), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
@@ -300,7 +374,12 @@ def minmax(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """(min, max) in one pass."""
+    """(min, max) in one pass.
+
+    Example:
+        >>> tenfold.minmax([3, 9, 1])
+        (np.int64(1), np.int64(9))
+    """
     return call(("minmax", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
@@ -319,7 +398,12 @@ def var_mean(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """(var, mean) in one pass."""
+    """(var, mean) in one pass.
+
+    Example:
+        >>> tenfold.var_mean([1.0, 5.0])
+        (np.float64(4.0), np.float64(3.0))
+    """
     correction = parameter_of("var_mean", correction, ddof)
     return call(
         (
@@ -351,7 +435,12 @@ def min_with_index(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """(min, argmin) in one pass."""
+    """(min, argmin) in one pass.
+
+    Example:
+        >>> tenfold.min_with_index([3.0, 9.0, 1.0])
+        (np.float64(1.0), np.int64(2))
+    """
     return call(("min_with_index", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode))
 
 
@@ -367,5 +456,10 @@ def max_with_index(
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
-    """(max, argmax) in one pass."""
+    """(max, argmax) in one pass.
+
+    Example:
+        >>> tenfold.max_with_index([3.0, 9.0, 1.0])
+        (np.float64(9.0), np.int64(1))
+    """
     return call(("max_with_index", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode))
