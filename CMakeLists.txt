@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tenfold VERSION 0.1.0 LANGUAGES C CXX)
+project(tenfold VERSION 0.2.0 LANGUAGES C CXX)
 
 option(TENFOLD_PYTHON "Build the Python extension" OFF)
 option(TENFOLD_TESTS "Build the tests, examples and benchmark programs" OFF)

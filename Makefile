@@ -14,7 +14,7 @@ APT := root=$$([ $$(id -u) = 0 ] || echo sudo); $$root apt-get update && $$root 
 ARCH ?= native
 DEVICE ?= $(if $(shell nvidia-smi -L 2>/dev/null),cuda,cpu)
 
-.PHONY: run test fuzz sanitize lint format docs bench build build-tests crate
+.PHONY: run test fuzz sanitize lint format docs wheel bench build build-tests crate
 .NOTPARALLEL:
 
 run: build
@@ -72,6 +72,9 @@ docs: build-tests
 	python docs/operations.py > build/operations.md && mv build/operations.md docs/
 	doxygen docs/Doxyfile
 	sphinx-build --quiet --fail-on-warning --conf-dir docs . build/docs
+
+wheel:
+	python/wheel.sh
 
 bench: build-tests build/bench/native-$(DEVICE).so
 	python bench/run.py --device $(DEVICE) $(ARGS)

@@ -118,9 +118,18 @@ def draw_suite(rows: list[Row], machine: str, path: Path) -> None:
         "kd",
         label="best peer on each case",
     )
+    served = [row for row in rows if "PyTorch" in row["peers"]]
+    axes.plot(
+        [row["name"] for row in served],
+        [100 * row["ceiling"] / row["peers"]["PyTorch"] for row in served],
+        "o",
+        color="#f08c28",
+        markeredgecolor="white",
+        label="PyTorch",
+    )
     axes.set(title=machine, ylabel="% of the memory ceiling", xlim=(-1, len(rows)))
     axes.tick_params("x", rotation=90, labelsize=8)
-    figure.legend(loc="outside upper right", ncols=2)
+    figure.legend(loc="outside upper right", ncols=3)
     figure.savefig(path, dpi=90)
 
 

@@ -35,7 +35,8 @@ def measure(case: Case, device: str) -> Iterator[dict[str, Any]]:
     plain = partial(tenfold.mean, axis=case.axes)
     for name, weights in weights_of(case, device):
         weighted = partial(plain, weights=weights)
-        got, wide = weighted(inputs[0]), weights.double().expand(case.shape)
+        got: torch.Tensor = weighted(inputs[0])
+        wide = weights.double().expand(case.shape)
         want = (inputs[0].double() * wide).sum(case.axes) / wide.sum(case.axes)
         is_right = torch.allclose(got.double(), want, 2 * torch.finfo(got.dtype).eps, 1e-7)
         del wide, want

@@ -12,6 +12,7 @@ html_show_copyright = False
 myst_heading_anchors = 3
 default_role = "code"
 autodoc_member_order = "bysource"
+autodoc_typehints = "none"  # Spelt out, the unions of array types would bury the arguments.
 breathe_projects = {"tenfold": "../build/doxygen/xml"}
 breathe_default_project = "tenfold"
 breathe_domain_by_extension = {"h": "c"}

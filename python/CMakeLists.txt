@@ -20,11 +20,21 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_compile_options(_core PRIVATE -O2)
 target_include_directories(_core SYSTEM PRIVATE "${DLPACK_INCLUDE}" "${jaxlib_folder}/include")
 target_link_libraries(_core PRIVATE tenfold_engine Python::NumPy)
-target_link_options(_core PRIVATE "LINKER:-Bsymbolic")
+target_link_options(_core PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 
 if(SKBUILD)
   install(TARGETS _core DESTINATION tenfold)
   install(FILES ${TENFOLD_BUNDLED_HIGHWAY} DESTINATION tenfold)
+
+  # The licences that NOTICE names. robin-map's is the comment that opens its header.
+  file(GLOB nanobind_license "${nanobind_folder}-*.dist-info/licenses/LICENSE")
+  file(COPY_FILE "${nanobind_license}" "${CMAKE_CURRENT_BINARY_DIR}/nanobind.txt")
+  file(READ "${nanobind_folder}/ext/robin_map/include/tsl/robin_map.h" header)
+  string(FIND "${header}" "#ifndef" length)
+  string(SUBSTRING "${header}" 0 ${length} robin_map_license)
+  file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt" "${robin_map_license}")
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/nanobind.txt" "${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt"
+          ${TENFOLD_LICENSES} DESTINATION "${SKBUILD_METADATA_DIR}/licenses")
 else()
   # The build folder's python/ holds an importable package, whose sources are links.
   set(package "${CMAKE_CURRENT_BINARY_DIR}/tenfold")

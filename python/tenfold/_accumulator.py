@@ -10,6 +10,7 @@ from tenfold._fields import is_typed, with_fields
 from tenfold._libraries import Library, Producer, library_of, scalar
 from tenfold._names import OPS, dtype_code, is_exact, op_name
 from tenfold._request import Axis, parameter_of
+from tenfold._typing import ArrayLike, DTypeLike, Scalar
 
 
 class Accumulator:
@@ -29,8 +30,8 @@ class Accumulator:
         op: str = "sum",
         axis: Axis = None,
         *,
-        dtype: Any = None,
-        initial: Any = None,
+        dtype: DTypeLike = None,
+        initial: Scalar | None = None,
         skip_nan: bool = False,
         mode: str = "deterministic",
         correction: float | None = None,
@@ -54,11 +55,11 @@ class Accumulator:
 
     def update(
         self,
-        chunk: Any,
+        chunk: ArrayLike,
         offset: int | Sequence[int] | None = None,
         *,
-        where: Any = None,
-        weights: Any = None,
+        where: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
     ) -> "Accumulator":
         """Takes in a chunk (for vecdot, a pair) whose origin in the reduced axes is `offset`.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from tenfold import _core
 from tenfold._names import DTYPES, FIELDS, FIRST_FIELD, refusal
+from tenfold._typing import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ def word_bits(code: int) -> int:
     return 8 * _core.WORDS[code][0]
 
 
-def as_field(words: Any, field: str, *, typed: bool = False) -> FieldArray:
+def as_field(words: Array, field: str, *, typed: bool = False) -> FieldArray:
     """Types an array of stored words as elements of a finite field, with no copy.
 
     `field` is koalabear, babybear, mersenne31, goldilocks, koalabear4, babybear4, cm31, qm31 or

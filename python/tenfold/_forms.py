@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from tenfold._call import call
 from tenfold._libraries import scalar
 from tenfold._names import DOTS, function_code, op_name
 from tenfold._request import Axis, Form, Request, integer, parameter_of
+from tenfold._typing import ArrayLike, AxesKeywords, FormKeywords, Out, OutKeywords, Scalar
 
 Modes = str | tuple[Sequence[int], Sequence[int]]
+_Out = TypeVar("_Out", bound=Out)
 _KEYWORDS = ("axis", "keepdims", "dtype", "out", "where", "weights", "initial", "skip_nan", "mode")
 
 
@@ -43,15 +45,15 @@ def _blend(alpha: Any, beta: Any, out: Any) -> Form | None:
 
 
 def reduce(
-    x: Any,
+    x: ArrayLike,
     op: str,
     /,
     axis: Axis = None,
     *,
-    alpha: Any = 1,
-    beta: Any = 0,
-    out: Any = None,
-    **keywords: Any,
+    alpha: Scalar = 1,
+    beta: Scalar = 0,
+    out: Out | tuple[Out, Out] | None = None,
+    **keywords: Unpack[AxesKeywords],
 ) -> Any:
     """out = alpha * op(x) + beta * out. When `beta` is 0, `out` is not read.
 
@@ -78,16 +80,16 @@ def _parse_modes(modes: object) -> tuple[list[int], list[int]]:
 
 
 def reduce_modes(
-    x: Any,
+    x: ArrayLike,
     modes: Modes,
     op: str = "sum",
     *,
-    alpha: Any = 1,
-    beta: Any = 0,
+    alpha: Scalar = 1,
+    beta: Scalar = 0,
     op_a: str | None = None,
     op_c: str | None = None,
-    out: Any = None,
-    **keywords: Any,
+    out: Out | tuple[Out, Out] | None = None,
+    **keywords: Unpack[FormKeywords],
 ) -> Any:
     """out = alpha * op(op_a(x)) + beta * op_c(out), with axes named as in "abc->ca".
 
@@ -99,7 +101,7 @@ def reduce_modes(
         array([4, 6])
     """
     source, target = _parse_modes(modes)
-    extents = dict(zip(source, np.shape(x), strict=False))
+    extents = dict(zip(source, np.shape(cast("Any", x)), strict=False))
     form = _blend(alpha, beta, out) or Form()
     form.kind, form.modes = "modes", (source, target)
     form.shape = [extents.get(label, 1) for label in target]
@@ -116,7 +118,12 @@ def _extents(name: str, given: Sequence[Any]) -> tuple[int, ...]:
 
 
 def reduce_axis(
-    x: Any, outer: int, length: int, inner: int, op: str = "sum", **keywords: Any
+    x: ArrayLike,
+    outer: int,
+    length: int,
+    inner: int,
+    op: str = "sum",
+    **keywords: Unpack[OutKeywords],
 ) -> Any:
     """Reads the start of the contiguous `x` as [outer, length, inner], and gives [outer, inner].
 
@@ -126,10 +133,12 @@ def reduce_axis(
     """
     extents = _extents("(outer, length, inner)", (outer, length, inner))
     shape = extents[::2] if keywords.get("out") is None else None
-    return dispatch(op, operands_of(x, op), Form("axis", shape, extents=extents), keywords)
+    return dispatch(op, operands_of(x, op), Form("axis", shape, extents=extents), {**keywords})
 
 
-def reduce_to(x: Any, shape: int | Sequence[int], op: str = "sum", **keywords: Any) -> Any:
+def reduce_to(
+    x: ArrayLike, shape: int | Sequence[int], op: str = "sum", **keywords: Unpack[OutKeywords]
+) -> Any:
     """Undoes a broadcast: each axis of `shape` is 1 or that of `x`; leading ones may be missing.
 
     Example:
@@ -137,10 +146,12 @@ def reduce_to(x: Any, shape: int | Sequence[int], op: str = "sum", **keywords: A
         array([[2., 2., 2., 2.]])
     """
     extents = _extents("shape", shape if isinstance(shape, Sequence) else (shape,))
-    return dispatch(op, (x,), Form("to", extents), keywords)
+    return dispatch(op, (x,), Form("to", extents), {**keywords})
 
 
-def sum_into(x: Any, out: Any, blocks: int | None = None, **keywords: Any) -> Any:
+def sum_into(
+    x: ArrayLike, out: _Out, blocks: int | None = None, **keywords: Unpack[FormKeywords]
+) -> _Out:
     """out += sum(x) atomically, so that several streams or threads may add to one element.
 
     `blocks` suggests how many CUDA blocks to use. Returns `out`.
@@ -154,4 +165,4 @@ def sum_into(x: Any, out: Any, blocks: int | None = None, **keywords: Any) -> An
     if blocks is not None and (not hasattr(blocks, "__index__") or integer("blocks", blocks) < 1):
         raise ValueError(f"blocks is {blocks!r}; expected None or a positive integer")
     form = Form("into", blocks=None if blocks is None else int(integer("blocks", blocks)))
-    return dispatch("sum", (x,), form, {"out": out, **keywords})
+    return cast("_Out", dispatch("sum", (x,), form, {"out": out, **keywords}))

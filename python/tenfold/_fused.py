@@ -4,10 +4,18 @@ from typing import Any
 
 from tenfold._call import call
 from tenfold._request import Axis, fused_fields, norm_fields
+from tenfold._typing import ArrayLike, DTypeLike, Out, gives_array
 
 
+@gives_array
 def softmax(
-    x: Any, /, axis: Axis = -1, *, where: Any = None, dtype: Any = None, out: Any = None
+    x: ArrayLike,
+    /,
+    axis: Axis = -1,
+    *,
+    where: ArrayLike | None = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
 ) -> Any:
     """exp(x) / sum(exp(x)) along `axis`, with the same bits for a row in any batch.
 
@@ -29,8 +37,15 @@ def softmax(
     return call(fused_fields("softmax", (x,), axis, dtype, out, where))
 
 
+@gives_array
 def log_softmax(
-    x: Any, /, axis: Axis = -1, *, where: Any = None, dtype: Any = None, out: Any = None
+    x: ArrayLike,
+    /,
+    axis: Axis = -1,
+    *,
+    where: ArrayLike | None = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
 ) -> Any:
     """The logarithm of `softmax`, accurate near 0 too. Elements that are left out give -inf.
 
@@ -41,15 +56,16 @@ def log_softmax(
     return call(fused_fields("log_softmax", (x,), axis, dtype, out, where))
 
 
+@gives_array
 def rms_norm(
-    x: Any,
-    weight: Any = None,
+    x: ArrayLike,
+    weight: ArrayLike | None = None,
     /,
     *,
     axis: Axis = -1,
     eps: float = 1e-6,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
 ) -> Any:
     """x / sqrt(mean(x ** 2) + eps) * weight, in which no square overflows.
 
@@ -62,16 +78,17 @@ def rms_norm(
     return call(norm_fields("rms_norm", (x,), weight, None, axis, eps, dtype, out))
 
 
+@gives_array
 def layer_norm(
-    x: Any,
-    weight: Any = None,
-    bias: Any = None,
+    x: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     /,
     *,
     axis: Axis = -1,
     eps: float = 1e-5,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
 ) -> Any:
     """(x - mean(x)) / sqrt(var(x) + eps) * weight + bias, whose error does not grow with the mean.
 
@@ -85,17 +102,18 @@ def layer_norm(
     return call(norm_fields("layer_norm", (x,), weight, bias, axis, eps, dtype, out))
 
 
+@gives_array
 def cross_entropy(
-    logits: Any,
-    labels: Any,
+    logits: ArrayLike,
+    labels: ArrayLike,
     /,
     *,
     axis: int = -1,
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
     check: bool = False,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
 ) -> Any:
     """-log_softmax(logits) at each row's label, with no array of probabilities.
 

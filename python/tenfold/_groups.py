@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
 from tenfold import _core, _group_rules
 from tenfold._forms import dispatch, request_of
 from tenfold._libraries import Torch, has_tracer, is_lazy, library_of
 from tenfold._names import DOTS, op_name
 from tenfold._request import ARRAYS, GROUPS, KEYS, SEGMENTS, Form, Grouping, integer
+from tenfold._typing import ArrayLike, OutKeywords
 
 
 class Groups:
@@ -25,7 +26,7 @@ class Groups:
 
     __slots__ = ("_kind", "_size", "_words")
 
-    def __init__(self, keys: Any, size: int, *, check: bool = False) -> None:
+    def __init__(self, keys: ArrayLike, size: int, *, check: bool = False) -> None:
         self._kind, self._size = GROUPS, integer("size", size)
         if has_tracer([keys]):  # They are grouped by each call, to the same bits.
             self._kind, self._words = KEYS, keys
@@ -67,7 +68,14 @@ def _run(op: str, inputs: tuple[Any, ...], grouping: Grouping, keywords: dict[st
 
 
 def reduce_segments(
-    x: Any, offsets: Any, /, op: str = "sum", axis: int = 0, *, check: bool = False, **keywords: Any
+    x: ArrayLike,
+    offsets: ArrayLike,
+    /,
+    op: str = "sum",
+    axis: int = 0,
+    *,
+    check: bool = False,
+    **keywords: Unpack[OutKeywords],
 ) -> Any:
     """Entry i along `axis` reduces x[offsets[i]:offsets[i + 1]], with the bits of that slice alone.
 
@@ -91,15 +99,15 @@ def reduce_segments(
 
 
 def reduce_by_key(
-    x: Any,
-    keys: Any,
+    x: ArrayLike,
+    keys: ArrayLike | Groups,
     /,
     op: str = "sum",
     axis: int = 0,
     *,
     size: int | None = None,
     check: bool = False,
-    **keywords: Any,
+    **keywords: Unpack[OutKeywords],
 ) -> Any:
     """Entry k along `axis` reduces the slices whose key is k, with the same bits on every run.
 
@@ -121,7 +129,7 @@ def reduce_by_key(
             raise ValueError(
                 f"size is {size!r}; expected None, or the groups' own, which is {keys.size}"
             )
-        keys, grouping = keys._words, Grouping(keys._kind, keys.size, False)
+        grouping, keys = Grouping(keys._kind, keys.size, False), keys._words
     elif size is None:
         raise TypeError("size is None; expected the number of groups")
     else:
@@ -130,7 +138,12 @@ def reduce_by_key(
 
 
 def reduce_many(
-    arrays: Iterable[Any], /, op: str = "sum", *, combine: bool = False, **keywords: Any
+    arrays: Iterable[ArrayLike],
+    /,
+    op: str = "sum",
+    *,
+    combine: bool = False,
+    **keywords: Unpack[OutKeywords],
 ) -> Any:
     """Entry i reduces all of arrays[i], with the bits of that array alone.
 
@@ -153,4 +166,4 @@ def reduce_many(
         raise TypeError("unexpected keyword argument 'axis'")
     if not (arrays := tuple(arrays)):
         raise ValueError("arrays is empty; expected an array")
-    return _run(op, arrays, Grouping(ARRAYS, None, combine), keywords)
+    return _run(op, arrays, Grouping(ARRAYS, None, combine), {**keywords})

@@ -1,15 +1,16 @@
 """Reductions of a Python function of elements, which the engine computes as it loads."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 from tenfold._forms import dispatch
 from tenfold._names import DOTS, PAIRS
 from tenfold._request import Axis, Form
 from tenfold._traced import Trace, Traced
+from tenfold._typing import ArrayLike, MapKeywords
 
 
-def where(condition: Any, a: Any, b: Any, /) -> Any:
+def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike, /) -> Any:
     """`a` where `condition` holds and else `b`, inside a function of `map_reduce` or `fuse`.
 
     Example:
@@ -25,10 +26,10 @@ def where(condition: Any, a: Any, b: Any, /) -> Any:
 def map_reduce(
     function: Callable[..., Any],
     /,
-    *operands: Any,
+    *operands: ArrayLike,
     op: str = "sum",
     axis: Axis = None,
-    **keywords: Any,
+    **keywords: Unpack[MapKeywords],
 ) -> Any:
     """Reduces `function(*operands)` in one pass, with no temporary array.
 

@@ -5,12 +5,21 @@ from typing import Any
 from tenfold._call import call
 from tenfold._names import METHODS, refusal
 from tenfold._request import Axis, order_fields
+from tenfold._typing import ArrayLike, DTypeLike, Out, gives_array, gives_pair
 
 _MEDIAN = (False, False, METHODS.index("linear"), (0.5,))
 
 
+@gives_pair
 def top_k(
-    x: Any, k: int, /, axis: int = -1, *, largest: bool = True, sorted: bool = True, out: Any = None
+    x: ArrayLike,
+    k: int,
+    /,
+    axis: int = -1,
+    *,
+    largest: bool = True,
+    sorted: bool = True,
+    out: tuple[Out, Out] | None = None,
 ) -> Any:
     """The first `k` of a stable sort along `axis`, with the same bits on every device.
 
@@ -33,15 +42,16 @@ def top_k(
     return call(order_fields("top_k", x, axis, (bool(largest), bool(sorted), k), out))
 
 
+@gives_array
 def median(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    where: Any = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
-    out: Any = None,
+    out: Out | None = None,
 ) -> Any:
     """The middle element, or the mean of the middle two. See `quantile` for the arguments.
 
@@ -52,17 +62,18 @@ def median(
     return call(order_fields("quantile", x, axis, _MEDIAN, out, where, skip_nan, keepdims))
 
 
+@gives_array
 def quantile(
-    x: Any,
-    q: Any,
+    x: ArrayLike,
+    q: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
     method: str = "linear",
-    where: Any = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
-    out: Any = None,
+    out: Out | None = None,
 ) -> Any:
     """As `numpy.quantile`, with the same bits on every device and with no copy of `x`.
 
@@ -100,17 +111,18 @@ def _shares_of(q: Any) -> Any:
     return q.tolist() if hasattr(q, "tolist") else q
 
 
+@gives_array
 def cumulative_sum(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: int | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     include_initial: bool = False,
     reverse: bool = False,
-    where: Any = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
-    out: Any = None,
+    out: Out | None = None,
 ) -> Any:
     """The sum up to each element along `axis`. A longer axis changes no earlier bit.
 
@@ -134,17 +146,18 @@ def cumulative_sum(
     return call(order_fields("cumulative_sum", x, axis, how, out, where, skip_nan, dtype=dtype))
 
 
+@gives_array
 def cumulative_prod(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: int | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     include_initial: bool = False,
     reverse: bool = False,
-    where: Any = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
-    out: Any = None,
+    out: Out | None = None,
 ) -> Any:
     """The product up to each element. One that overflows spoils no other. See `cumulative_sum`.
 

@@ -9,6 +9,7 @@ from tenfold._fuse import Fused
 from tenfold._names import FUSED, ORDERED
 from tenfold._request import Axis, Form, Request
 from tenfold._traced import Trace, Traced
+from tenfold._typing import ArrayLike
 
 
 class _Listener(Trace):
@@ -39,7 +40,7 @@ def plan(
 
 
 def explain(
-    x: Any,
+    x: ArrayLike,
     op: str | Callable[..., Any] = "sum",
     axis: Axis = None,
     *,

@@ -4,18 +4,20 @@ from typing import Any
 
 from tenfold._call import call
 from tenfold._request import Axis, parameter_of
+from tenfold._typing import ArrayLike, DTypeLike, Out, Scalar, gives_array, gives_pair
 
 
+@gives_array
 def sum(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    initial: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
+    initial: Scalar | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -45,16 +47,17 @@ def sum(
     return call(("sum", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
+@gives_array
 def prod(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    initial: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
+    initial: Scalar | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -67,16 +70,17 @@ def prod(
     return call(("prod", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
+@gives_array
 def min(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    initial: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
+    initial: Scalar | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -89,16 +93,17 @@ def min(
     return call(("min", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
+@gives_array
 def max(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    initial: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
+    initial: Scalar | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -111,16 +116,17 @@ def max(
     return call(("max", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
+@gives_array
 def mean(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    weights: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -139,14 +145,15 @@ def mean(
     )
 
 
+@gives_array
 def argmin(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    out: Any = None,
-    where: Any = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -159,14 +166,15 @@ def argmin(
     return call(("argmin", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
+@gives_array
 def argmax(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    out: Any = None,
-    where: Any = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -179,14 +187,15 @@ def argmax(
     return call(("argmax", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
+@gives_array
 def any(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    out: Any = None,
-    where: Any = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -199,14 +208,15 @@ def any(
     return call(("any", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
+@gives_array
 def all(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    out: Any = None,
-    where: Any = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -219,14 +229,15 @@ def all(
     return call(("all", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
+@gives_array
 def count_nonzero(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    out: Any = None,
-    where: Any = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -239,15 +250,16 @@ def count_nonzero(
     return call(("count_nonzero", (x,), axis, keepdims, None, out, where, None, skip_nan, mode))
 
 
+@gives_array
 def logsumexp(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -260,18 +272,19 @@ def logsumexp(
     return call(("logsumexp", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode))
 
 
+@gives_array
 def var(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     correction: float | None = None,
     ddof: float | None = None,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    weights: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -289,18 +302,19 @@ def var(
     )
 
 
+@gives_array
 def std(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     correction: float | None = None,
     ddof: float | None = None,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    weights: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -316,16 +330,17 @@ def std(
     )
 
 
+@gives_array
 def vector_norm(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     ord: float = 2,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -338,17 +353,18 @@ def vector_norm(
     return call(("vector_norm", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode, ord))
 
 
+@gives_array
 def vecdot(
-    x: Any,
-    y: Any,
+    x: ArrayLike,
+    y: ArrayLike,
     /,
     axis: Axis = -1,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    initial: Any = None,
+    dtype: DTypeLike = None,
+    out: Out | None = None,
+    where: ArrayLike | None = None,
+    initial: Scalar | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -361,16 +377,17 @@ def vecdot(
     return call(("vecdot", (x, y), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
+@gives_pair
 def minmax(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    initial: Any = None,
+    dtype: DTypeLike = None,
+    out: tuple[Out, Out] | None = None,
+    where: ArrayLike | None = None,
+    initial: Scalar | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -383,18 +400,19 @@ def minmax(
     return call(("minmax", (x,), axis, keepdims, dtype, out, where, initial, skip_nan, mode))
 
 
+@gives_pair
 def var_mean(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     correction: float | None = None,
     ddof: float | None = None,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
-    weights: Any = None,
+    dtype: DTypeLike = None,
+    out: tuple[Out, Out] | None = None,
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -423,15 +441,16 @@ def var_mean(
     )
 
 
+@gives_pair
 def min_with_index(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
+    dtype: DTypeLike = None,
+    out: tuple[Out, Out] | None = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:
@@ -444,15 +463,16 @@ def min_with_index(
     return call(("min_with_index", (x,), axis, keepdims, dtype, out, where, None, skip_nan, mode))
 
 
+@gives_pair
 def max_with_index(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axis = None,
     *,
     keepdims: bool = False,
-    dtype: Any = None,
-    out: Any = None,
-    where: Any = None,
+    dtype: DTypeLike = None,
+    out: tuple[Out, Out] | None = None,
+    where: ArrayLike | None = None,
     skip_nan: bool = False,
     mode: str = "deterministic",
 ) -> Any:

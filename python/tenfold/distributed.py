@@ -1,27 +1,28 @@
 """Reductions over data that is sharded across the ranks of MPI or torch.distributed."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from tenfold._exchange import Exchange
 from tenfold._forms import operands_of, request_of
 from tenfold._request import Axis
 from tenfold._shards import Shard
+from tenfold._typing import ArrayLike, ShardKeywords
 from tenfold._wires import wire_of
 
 __all__ = ["reduce"]
 
 
 def reduce(
-    shard: Any,
+    shard: ArrayLike,
     op: str = "sum",
     axis: Axis = 0,
     *,
     group: Any = None,
     mode: str = "deterministic",
     keepdims: bool = False,
-    where: Any = None,
-    weights: Any = None,
-    **keywords: Any,
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    **keywords: Unpack[ShardKeywords],
 ) -> Any:
     """Reduces the ranks' shards, joined in rank order along the first reduced axis.
 
@@ -37,8 +38,8 @@ def reduce(
         if "out" in keywords:
             raise TypeError("unexpected keyword argument 'out'")
         extents = keywords.pop("extents", None)
-        keywords |= {"axis": axis, "mode": mode, "where": where, "weights": weights}
-        own = Shard(wire, request_of(op, inputs, None, keywords), extents)
+        given = {**keywords, "axis": axis, "mode": mode, "where": where, "weights": weights}
+        own = Shard(wire, request_of(op, inputs, None, given), extents)
         report = own.report
     except Exception as error:  # The other ranks are about to wait for ours.
         report = error

@@ -1,40 +1,18 @@
 """The installed library, the examples and the manual's own code."""
 
-import os
 import re
 import runpy
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from crates import write_crate
-
-ROOT = Path(__file__).parents[2]
-
-
-def shell(command, **variables):
-    return subprocess.check_output(command, shell=True, text=True, env=os.environ | variables)
+from programs import ROOT, blocks_of, build_and_run_examples, shell, write_crate
 
 
 def test_programs_build_against_the_installed_library(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shell(f"cmake --install {ROOT}/build --prefix prefix && cp -r {ROOT}/examples .")
-    shell(
-        "cmake -S examples -B out -G Ninja "
-        f"-DCMAKE_PREFIX_PATH='{tmp_path}/prefix;{sys.prefix}' && cmake --build out"
-    )
-    assert "mean 2.5, variance 0.25" in shell("out/batch_norm")
-    assert shell("out/sumcheck") == "the verifier accepts\n"
-    assert shell("mpiexec -n 3 out/mpi_sum") == "1.5\n"
-    strict = "cc -std=c11 -Wall -Wextra -Werror -pedantic examples/row_max.c"
-    assert (
-        shell(
-            f"{strict} $(pkg-config --cflags --libs tenfold) && ./a.out",
-            PKG_CONFIG_PATH=str(tmp_path / "prefix/lib/pkgconfig"),
-        )
-        == "5 -3\n"
-    )
+    shell(f"cp -r {ROOT}/examples .")
+    build_and_run_examples()
 
     for page, check in [
         ("README.md", "readme"),
@@ -44,7 +22,7 @@ def test_programs_build_against_the_installed_library(tmp_path, monkeypatch):
         ("docs/groups.md", "groups"),
         ("docs/order.md", "order"),
     ]:
-        code = "".join(re.findall(r"```cpp\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+        code = "".join(blocks_of(ROOT / page, "cpp"))
         Path(f"{check}.inc").write_text(code.replace("Device::cuda()", "Device::cpu()"))
     flags = "$(pkg-config --cflags --libs tenfold)"
     shell(
@@ -103,12 +81,12 @@ def test_python_examples(name, text, capsys):
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if "```python" in page.read_text()
+    if blocks_of(page, "python")
 ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_python_runs(page):
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    blocks = blocks_of(page, "python")
     assert any("assert" in block for block in blocks)
     exec("\n".join(blocks), {})

@@ -1,29 +1,24 @@
 """Each way to get tenfold, outside the checkout. These build it afresh, so they need --slow."""
 
-import os
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
-from crates import write_crate
+from programs import ROOT, blocks_of, shell, write_crate
 
 import tenfold
 
 pytestmark = pytest.mark.slow
-ROOT = Path(__file__).parents[2]
-EXAMPLE = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[0]
+(EXAMPLE,) = blocks_of(ROOT / "README.md", "python")
 
 
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
-
-
-def shell(command):
-    return subprocess.check_output(command, shell=True, text=True, env=os.environ)
 
 
 def install_and_try(name, requirement):
@@ -36,13 +31,26 @@ def install_and_try(name, requirement):
     return shell(f"{name}/bin/tenfold info")
 
 
-def test_the_sdist_and_its_wheel():
-    shell(f"{sys.executable} -m venv tools && tools/bin/pip install --quiet build")
-    shell(f"tools/bin/python -m build --sdist --outdir dist {ROOT}")
-    shell("tools/bin/pip wheel --quiet --no-deps --wheel-dir dist dist/*.tar.gz")
-    (wheel,) = Path("dist").glob("*.whl")
+@pytest.fixture(scope="module")
+def dist():
+    shell(f"make -C {ROOT} wheel")
+    return f"{ROOT}/dist/tenfold-{tenfold.__version__}"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="the wheel is for Python 3.12 and later")
+def test_the_wheel(dist):
+    wheel = f"{dist}-cp312-abi3-manylinux_2_28_x86_64.whl"
     assert re.search(r"nvrtc: +13\.", install_and_try("from_wheel", f"'{wheel}[cuda]'"))
     assert list(Path("from_wheel").glob("lib/*/site-packages/nvidia/cu*/lib/libnvrtc.so.13"))
+
+    notice = (ROOT / "NOTICE").read_text()
+    named = " ".join(re.findall(r"^    .*: (.*)", notice, re.MULTILINE)).replace(" and ", " ")
+    held = [path for path in zipfile.ZipFile(wheel).namelist() if re.search("/licenses/.", path)]
+    assert {Path(path).name for path in held} == {"NOTICE", *named.split()}
+
+
+def test_the_source_distribution(dist):
+    install_and_try("from_source", f"-C cmake.build-type=Debug {dist}.tar.gz")
 
 
 def test_a_git_url():
