@@ -14,12 +14,11 @@ import numpy as np
 import torch
 from cases import results
 from plans import choose
+from sections import Row
 from timing import Function, ceiling_seconds, graph_seconds, random_data, seconds
 from torch.nn import functional
 
 import tenfold
-
-Row = dict[str, Any]
 
 
 @tenfold.fuse

@@ -14,8 +14,9 @@ import numpy as np
 import torch
 from cases import results
 from groups import Contender
-from layers import Row, ceiling_of
+from layers import ceiling_of
 from plans import choose
+from sections import Row
 from timing import Function, graph_seconds, native, pointer, random_data, seconds, stream
 
 import tenfold

@@ -5,27 +5,12 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
+from sections import Row, by_section
 
 RESULTS = Path(__file__).with_name("results")
 DOCS = Path(__file__).parents[1] / "docs"
-Row = dict[str, Any]
-#: The groups that are no part of the suite's large cases.
-APART = (
-    "small",
-    "sweep",
-    "fused",
-    "hostile",
-    "layers",
-    "decoding",
-    "lengths",
-    "groups",
-    "ready groups",
-    "order",
-    "ordered data",
-)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -214,9 +199,7 @@ def main() -> None:
             )
             draws.setdefault(report["device"], {})[title] = report["rows"]
             continue
-        groups: dict[str, list[Row]] = {}
-        for row in filter(lambda row: row["tenfold"], report["rows"]):
-            groups.setdefault(row["group"] if row["group"] in APART else "large", []).append(row)
+        groups = by_section(row for row in report["rows"] if row["tenfold"])
         device = report["device"]
         for name in groups.keys() & {"large", "fused", "layers", "groups", "order"}:
             sections[f"{device} {name}"] = f"{report['machine']}:\n\n{large_table(groups[name])}"

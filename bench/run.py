@@ -20,11 +20,11 @@ from check import is_right
 from draw import draw
 from peers import CAPTURABLE, EXACT_PEERS, PEERS, serves, under_jit
 from plans import plan, precompile
+from sections import Row, by_section
 from timing import Function, ceiling_seconds, graph_seconds, lone_seconds, seconds
 
 import tenfold
 
-Row = dict[str, Any]
 _PARTS = (
     "suite",
     "exact",
@@ -36,17 +36,6 @@ _PARTS = (
     "lengths",
     "groups",
     "order",
-)
-_NOT_IN_MEAN = (
-    "small",
-    "sweep",
-    "fused",
-    "hostile",
-    "decoding",
-    "lengths",
-    "ready groups",
-    "ordered data",
-    "weights",
 )
 
 
@@ -120,6 +109,17 @@ def show(row: Row) -> None:
             f"{name} {time * 1e6:.1f}" for name, time in row["graph"].items()
         )
     print(text, flush=True)
+
+
+def summarise(section: str, rows: list[Row]) -> None:
+    scores = [row["ceiling"] / row["tenfold"] for row in rows]
+    text = f"{section}: {len(rows)} cases, mean {statistics.geometric_mean(scores):.1%} of the "
+    text += f"ceiling, worst {min(scores):.1%}, {sum(score < 0.8 for score in scores)} under 80%"
+    gains = [min(row["peers"].values()) / row["tenfold"] for row in rows if row["peers"]]
+    if gains:
+        text += f"; on {len(gains)} with a peer, mean {statistics.geometric_mean(gains):.2f} "
+        text += f"times the best one's speed, worst {min(gains):.2f}"
+    print(text)
 
 
 def machine(device: str) -> str:
@@ -218,18 +218,8 @@ def main() -> None:
         record(order.measure(each, device, peers))
     if any(row["tenfold"] is None for row in rows):
         raise SystemExit("some results were wrong")
-    large = [row["ceiling"] / row["tenfold"] for row in rows if row["group"] not in _NOT_IN_MEAN]
-    if large:
-        print(
-            f"{len(large)} large cases: mean {statistics.geometric_mean(large):.1%} of the "
-            f"ceiling, worst {min(large):.1%}, {sum(score < 0.8 for score in large)} under 80%"
-        )
-    gains = [min(row["peers"].values()) / row["tenfold"] for row in rows if row["peers"]]
-    if gains:
-        print(
-            f"{len(gains)} cases with a peer: mean {statistics.geometric_mean(gains):.2f} times "
-            f"the best one's speed, worst {min(gains):.2f}"
-        )
+    for section, own in by_section(rows).items():
+        summarise(section, own)
 
 
 if __name__ == "__main__":

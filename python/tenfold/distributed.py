@@ -30,6 +30,11 @@ def reduce(
     mpi4py communicator or a torch.distributed group, by default PyTorch's world. `where` and
     `weights` broadcast to this rank's shard. If one rank's arguments are refused, or ranks
     disagree, all raise the error. The other keywords are those of `Accumulator`.
+
+    Example:
+        >>> from mpi4py import MPI
+        >>> tenfold.distributed.reduce(np.ones((2, 3)), mode="exact", group=MPI.COMM_SELF)
+        array([2., 2., 2.])
     """
     inputs = operands_of(shard, op)
     wire = wire_of(group, inputs[0])

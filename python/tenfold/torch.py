@@ -24,6 +24,11 @@ class enabled(TracedMode):
     Args:
         mode: With "exact", sums, means, variances and the 1- and 2-norm are correctly rounded.
         matmul: Also takes matrix products, which makes them batch-invariant and very slow.
+
+    Example:
+        >>> with tenfold.torch.enabled("exact"):
+        ...     torch.tensor([1e30, 1, -1e30]).sum()
+        tensor(1.)
     """
 
     def __init__(self, mode: str = "deterministic", *, matmul: bool = False) -> None:

@@ -10,7 +10,7 @@ settings.load_profile("quick")
 # Importing PyTorch would load the real NVRTC in the emulator's place.
 if gpu_name() == "emulator":
     _NEED_TORCH = """bench clusters dask faults fused_gradients gradients group_libraries jax
-        libraries models onnx opinfo order_in_torch torch"""
+        libraries models onnx opinfo order_in_torch reference torch"""
     collect_ignore = [f"test_{name}.py" for name in _NEED_TORCH.split()]
 
 

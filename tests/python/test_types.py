@@ -1,8 +1,9 @@
 """What a user's type checker makes of the public functions."""
 
-from pathlib import Path
+import subprocess
+import sys
 
-import mypy.api
+from programs import ROOT
 
 PROGRAM = """
 from typing import Any, assert_type
@@ -37,9 +38,9 @@ def use(x: Tensor, a: NDArray[np.float32]) -> None:
 """
 
 
-def test_results_have_their_inputs_type_and_mistakes_are_found(tmp_path, monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[2])
+def test_results_have_their_inputs_type_and_mistakes_are_found(tmp_path):
     program = tmp_path / "program.py"
     program.write_text(PROGRAM)
-    report, errors, status = mypy.api.run([str(program), "--allow-empty-bodies"])
-    assert status == 0, report + errors
+    subprocess.run(
+        [sys.executable, "-m", "mypy", "--allow-empty-bodies", program], cwd=ROOT, check=True
+    )
