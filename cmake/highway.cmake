@@ -1,38 +1,26 @@
-# Defines hwy::hwy: an installed Highway, else conda-forge's, else one built from source.
-# TENFOLD_BUNDLED_HIGHWAY is the shared library to ship beside ours, where that is needed.
-find_package(hwy 1.2 CONFIG QUIET)
-if(hwy_FOUND)
-  return()
-endif()
-
+# Defines highway_headers, from an installed Highway, else conda-forge's, else its source.
+# Nothing is linked. HWY_HEADER_ONLY needs 1.3.
+find_package(hwy 1.3 CONFIG QUIET)
 find_program(MICROMAMBA micromamba)
-if(MICROMAMBA)
-  set(prefix "${PROJECT_BINARY_DIR}/highway")
-  if(NOT EXISTS "${prefix}/lib/libhwy.so.1")
+if(hwy_FOUND)
+  get_target_property(folder hwy::hwy INTERFACE_INCLUDE_DIRECTORIES)
+elseif(MICROMAMBA)
+  set(folder "${PROJECT_BINARY_DIR}/libhwy/include")
+  if(NOT EXISTS "${folder}/hwy")
     execute_process(
-      COMMAND "${MICROMAMBA}" create --yes --quiet --prefix "${prefix}-env" --override-channels
-              --channel conda-forge "libhwy>=1.2"
+      COMMAND "${MICROMAMBA}" create --yes --quiet --prefix "${PROJECT_BINARY_DIR}/libhwy" --no-deps
+              --override-channels --channel conda-forge "libhwy>=1.3"
       COMMAND_ERROR_IS_FATAL ANY)
-    # Apart from the environment's own C++ runtime, which must not shadow the system's.
-    file(COPY "${prefix}-env/include/hwy" DESTINATION "${prefix}/include")
-    file(MAKE_DIRECTORY "${prefix}/lib")
-    file(COPY_FILE "${prefix}-env/lib/libhwy.so.1" "${prefix}/lib/libhwy.so.1")
-    file(REMOVE_RECURSE "${prefix}-env")
   endif()
-  set(TENFOLD_BUNDLED_HIGHWAY "${prefix}/lib/libhwy.so.1")
-  add_library(hwy::hwy SHARED IMPORTED)
-  set_target_properties(hwy::hwy PROPERTIES
-    IMPORTED_LOCATION "${TENFOLD_BUNDLED_HIGHWAY}"
-    INTERFACE_INCLUDE_DIRECTORIES "${prefix}/include"
-    INTERFACE_COMPILE_DEFINITIONS HWY_SHARED_DEFINE)
-  return()
+else()
+  include(FetchContent)
+  # That subfolder has no CMakeLists.txt, so nothing is built.
+  FetchContent_Declare(highway GIT_REPOSITORY https://github.com/google/highway GIT_TAG 1.3.0
+                       SOURCE_SUBDIR hwy)
+  FetchContent_MakeAvailable(highway)
+  set(folder "${highway_SOURCE_DIR}")
 endif()
 
-include(FetchContent)
-foreach(part CONTRIB EXAMPLES INSTALL TESTS)
-  set(HWY_ENABLE_${part} OFF CACHE BOOL "")
-endforeach()
-set(HWY_FORCE_STATIC_LIBS ON CACHE BOOL "")
-FetchContent_Declare(highway GIT_REPOSITORY https://github.com/google/highway GIT_TAG 1.2.0 SYSTEM)
-FetchContent_MakeAvailable(highway)
-add_library(hwy::hwy ALIAS hwy)
+add_library(highway_headers INTERFACE)
+target_include_directories(highway_headers SYSTEM INTERFACE ${folder})
+target_compile_definitions(highway_headers INTERFACE HWY_HEADER_ONLY)

@@ -24,7 +24,6 @@ target_link_options(_core PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURC
 
 if(SKBUILD)
   install(TARGETS _core DESTINATION tenfold)
-  install(FILES ${TENFOLD_BUNDLED_HIGHWAY} DESTINATION tenfold)
 
   # The licences that NOTICE names. robin-map's is the comment that opens its header.
   file(GLOB nanobind_license "${nanobind_folder}-*.dist-info/licenses/LICENSE")
@@ -38,7 +37,7 @@ if(SKBUILD)
 else()
   # The build folder's python/ holds an importable package, whose sources are links.
   set(package "${CMAKE_CURRENT_BINARY_DIR}/tenfold")
-  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}" BUILD_RPATH_USE_ORIGIN ON)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
   file(MAKE_DIRECTORY "${package}")
   file(GLOB modules CONFIGURE_DEPENDS tenfold/*.py)
   foreach(module IN LISTS modules)

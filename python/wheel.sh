@@ -8,23 +8,16 @@ trap 'rm -rf "$work"' EXIT
 
 tools=$work/tools
 micromamba create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge \
-  python=3.12 python-build auditwheel patchelf gxx_linux-64=12 sysroot_linux-64=2.28 'libhwy>=1.2'
+  python=3.12 python-build auditwheel patchelf gxx_linux-64=12 sysroot_linux-64=2.28
 export PATH=$tools/bin:$PATH
 
-# Highway's binary converts halves with a function that is newer than manylinux's libgcc_s. It gets
-# a copy under another name, which auditwheel then bundles. Unwinding stays with the system's.
-patchelf --set-soname libgcc_s_hwy.so.1 --output "$tools/lib/libgcc_s_hwy.so.1" "$tools/lib/libgcc_s.so.1"
-patchelf --replace-needed libgcc_s.so.1 libgcc_s_hwy.so.1 --output "$work/libhwy" "$tools/lib/libhwy.so"
-mv "$work/libhwy" "$(realpath "$tools/lib/libhwy.so")"  # In place would change micromamba's cache.
-
 # C++20 needs a newer libstdc++ than manylinux's, so it is linked in, as are libgcc's conversions.
+# Unwinding stays with the system's libgcc_s, which a thread's exit uses.
 export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ LDFLAGS=-static-libstdc++
 licenses="/usr/share/common-licenses/GPL-3;$tools/share/licenses/gcc/RUNTIME.LIBRARY.EXCEPTION"
 python -m build --outdir "$work/dist" \
-  -C cmake.define.hwy_ROOT="$tools" \
   -C cmake.define.CMAKE_CXX_STANDARD_LIBRARIES=-lgcc \
   -C cmake.define.TENFOLD_LICENSES="$licenses"
 
-LD_LIBRARY_PATH=$tools/lib auditwheel repair --plat manylinux_2_28_x86_64 --only-plat \
-  --wheel-dir dist "$work"/dist/*.whl
+auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist "$work"/dist/*.whl
 cp "$work"/dist/*.tar.gz dist/

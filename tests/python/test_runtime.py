@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from devices import gpu_name
+from devices import forced, gpu_name
 from reference import draw, same_bits
 
 import tenfold
@@ -237,6 +237,16 @@ def test_a_million_calls_with_changing_shapes_keep_memory_flat(hardware):
         "before = peak_after(100_000)\n"
         "assert peak_after(900_000) - before < 4096 and out == 64 + 4999"
     )
+
+
+def test_the_instruction_sets_are_those_that_linux_reports():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {"AVX3": {"avx512vl", "avx512bw"}, "AVX2": {"avx2", "f16c"}}
+    *wider, baseline = names = tenfold._core.instruction_sets()
+    assert wider == [name for name, each in needs.items() if each <= flags]
+    for name in (baseline, *wider, ""):
+        with forced(instruction_set=name):
+            assert f"; {name or names[0]}, " in tenfold.explain(np.ones(9))
 
 
 def test_bits_do_not_depend_on_the_number_of_threads():

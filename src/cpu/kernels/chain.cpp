@@ -252,8 +252,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenfold::cpu {
 
-HWY_EXPORT(find_chain_loop);
-ChainLoop chain_loop() { return HWY_DYNAMIC_DISPATCH(find_chain_loop)(); }
+ChainLoop chain_loop() { return TENFOLD_DISPATCH(find_chain_loop)(); }
 
 }  // namespace tenfold::cpu
 #endif

@@ -224,11 +224,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenfold::cpu {
 
-HWY_EXPORT(find_copy_loop);
-HWY_EXPORT(find_block_copy_loop);
-
-CopyLoop copy_loop() { return HWY_DYNAMIC_DISPATCH(find_copy_loop)(); }
-BlockCopyLoop block_copy_loop() { return HWY_DYNAMIC_DISPATCH(find_block_copy_loop)(); }
+CopyLoop copy_loop() { return TENFOLD_DISPATCH(find_copy_loop)(); }
+BlockCopyLoop block_copy_loop() { return TENFOLD_DISPATCH(find_block_copy_loop)(); }
 
 }  // namespace tenfold::cpu
 #endif

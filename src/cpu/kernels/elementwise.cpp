@@ -175,13 +175,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenfold::cpu {
 
-HWY_EXPORT(find_element_loop);
-HWY_EXPORT(find_count_loop);
-
 ElementLoop element_loop(const Instructions& code, const Instruction& step) {
-  return HWY_DYNAMIC_DISPATCH(find_element_loop)(code, step);
+  return TENFOLD_DISPATCH(find_element_loop)(code, step);
 }
-CountLoop count_loop() { return HWY_DYNAMIC_DISPATCH(find_count_loop)(); }
+CountLoop count_loop() { return TENFOLD_DISPATCH(find_count_loop)(); }
 
 }  // namespace tenfold::cpu
 #endif

@@ -12,9 +12,8 @@ TENFOLD_FIND_LOOPS(find_in_extremes, TENFOLD_EXTREMES)
 #if HWY_ONCE
 namespace tenfold::cpu {
 
-HWY_EXPORT(find_in_extremes);
 ReducerLoops loops_of_extremes(std::string_view name) {
-  return HWY_DYNAMIC_DISPATCH(find_in_extremes)(name);
+  return TENFOLD_DISPATCH(find_in_extremes)(name);
 }
 
 }  // namespace tenfold::cpu

@@ -140,16 +140,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenfold::cpu {
 
-HWY_EXPORT(find_narrow_loops);
-HWY_EXPORT(find_wide_loops);
-
 template <>
 KeyLoops<math::u32> key_loops(DType value, bool largest) {
-  return HWY_DYNAMIC_DISPATCH(find_narrow_loops)(value, largest);
+  return TENFOLD_DISPATCH(find_narrow_loops)(value, largest);
 }
 template <>
 KeyLoops<u64> key_loops(DType value, bool largest) {
-  return HWY_DYNAMIC_DISPATCH(find_wide_loops)(value, largest);
+  return TENFOLD_DISPATCH(find_wide_loops)(value, largest);
 }
 
 }  // namespace tenfold::cpu

@@ -23,18 +23,4 @@ ReducerLoops loops_of(const ReducerInfo& reducer) {
   return {};
 }
 
-std::vector<std::string> instruction_sets() {
-  std::vector<std::string> names;
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets())
-    names.emplace_back(hwy::TargetName(target));
-  return names;
-}
-
-void choose_instruction_set(std::string_view name) {
-  hwy::SetSupportedTargetsForTest(0);
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    if (name == hwy::TargetName(target)) hwy::SetSupportedTargetsForTest(target);
-  }
-}
-
 }  // namespace tenfold::cpu

@@ -155,10 +155,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenfold::cpu {
 
-HWY_EXPORT(find_real_scan);
-
 ScanLoops scan_loops(const ReducerInfo& reducer) {
-  const ScanLoops loops = HWY_DYNAMIC_DISPATCH(find_real_scan)(reducer.name);
+  const ScanLoops loops = TENFOLD_DISPATCH(find_real_scan)(reducer.name);
   return loops.start != nullptr ? loops : HWY_STATIC_DISPATCH(find_other_scan)(reducer.name);
 }
 

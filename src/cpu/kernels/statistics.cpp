@@ -12,9 +12,8 @@ TENFOLD_FIND_LOOPS(find_in_statistics, TENFOLD_STATISTICS)
 #if HWY_ONCE
 namespace tenfold::cpu {
 
-HWY_EXPORT(find_in_statistics);
 ReducerLoops loops_of_statistics(std::string_view name) {
-  return HWY_DYNAMIC_DISPATCH(find_in_statistics)(name);
+  return TENFOLD_DISPATCH(find_in_statistics)(name);
 }
 
 }  // namespace tenfold::cpu

@@ -12,10 +12,7 @@ TENFOLD_FIND_LOOPS(find_in_sums, TENFOLD_SUMS)
 #if HWY_ONCE
 namespace tenfold::cpu {
 
-HWY_EXPORT(find_in_sums);
-ReducerLoops loops_of_sums(std::string_view name) {
-  return HWY_DYNAMIC_DISPATCH(find_in_sums)(name);
-}
+ReducerLoops loops_of_sums(std::string_view name) { return TENFOLD_DISPATCH(find_in_sums)(name); }
 
 }  // namespace tenfold::cpu
 #endif
