@@ -185,7 +185,7 @@ std::set<i64> run_segments(const SegmentSchedule& s, const Frame& frame, const S
   for_each_task<SegmentWorker>(
       &shared, frame, threads, columns * s.tiles,
       [&](SegmentWorker& worker, i64 task) { worker.reduce_tile(task % columns, task / columns); });
-  if (s.combines) shared.long_segments = {0};
+  if (s.combines) shared.long_segments.assign(1, 0);
   if (!shared.long_segments.empty()) {
     for_each_task<SegmentWorker>(
         &shared, frame, threads, columns * std::ssize(shared.long_segments),
