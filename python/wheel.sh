@@ -8,7 +8,7 @@ trap 'rm -rf "$work"' EXIT
 
 tools=$work/tools
 micromamba create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge \
-  python=3.12 python-build auditwheel patchelf gxx_linux-64=12 sysroot_linux-64=2.28
+  python=3.12 python-build auditwheel patchelf wheel gxx_linux-64=12 sysroot_linux-64=2.28
 export PATH=$tools/bin:$PATH
 
 # C++20 needs a newer libstdc++ than manylinux's, so it is linked in, as are libgcc's conversions.
@@ -19,5 +19,10 @@ python -m build --outdir "$work/dist" \
   -C cmake.define.CMAKE_CXX_STANDARD_LIBRARIES=-lgcc \
   -C cmake.define.TENFOLD_LICENSES="$licenses"
 
-auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist "$work"/dist/*.whl
+# That compiler has every binary search its own folder, which anyone could make on a user's machine.
+wheel unpack --dest "$work/unpacked" "$work"/dist/*.whl
+patchelf --remove-rpath "$work"/unpacked/*/tenfold/*.so
+wheel pack --dest-dir "$work" "$work"/unpacked/*
+
+auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist "$work"/*.whl
 cp "$work"/dist/*.tar.gz dist/

@@ -42,6 +42,8 @@ def test_the_wheel(dist):
     wheel = f"{dist}-cp312-abi3-manylinux_2_28_x86_64.whl"
     assert re.search(r"nvrtc: +13\.", install_and_try("from_wheel", f"'{wheel}[cuda]'"))
     assert list(Path("from_wheel").glob("lib/*/site-packages/nvidia/cu*/lib/libnvrtc.so.13"))
+    dynamic = shell("readelf --dynamic from_wheel/lib/python*/site-packages/tenfold/*.so")
+    assert "NEEDED" in dynamic and not re.search("RPATH|RUNPATH", dynamic)
 
     notice = (ROOT / "NOTICE").read_text()
     named = " ".join(re.findall(r"^    .*: (.*)", notice, re.MULTILINE)).replace(" and ", " ")
