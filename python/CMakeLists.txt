@@ -26,6 +26,7 @@ if(SKBUILD)
   install(TARGETS _core DESTINATION tenfold)
 
   # The licences that NOTICE names. robin-map's is the comment that opens its header.
+  # TENFOLD_LICENSES lists those of a toolchain whose libraries are linked in.
   file(GLOB nanobind_license "${nanobind_folder}-*.dist-info/licenses/LICENSE")
   file(COPY_FILE "${nanobind_license}" "${CMAKE_CURRENT_BINARY_DIR}/nanobind.txt")
   file(READ "${nanobind_folder}/ext/robin_map/include/tsl/robin_map.h" header)
