@@ -154,7 +154,8 @@ consteval DType default_dtype() {
     if (sizeof(T) == 4) return std::is_signed_v<T> ? DType::int32 : DType::uint32;
     if (sizeof(T) == 8) return std::is_signed_v<T> ? DType::int64 : DType::uint64;
   }
-#ifdef __FLT16_MAX__
+  // Before version 13, GCC's C++ has this type only on x86, though it defines the macro elsewhere.
+#if defined(__FLT16_MAX__) && (defined(__clang__) || __GNUC__ >= 13 || defined(__x86_64__))
   if (std::is_same_v<T, _Float16>) return DType::float16;
 #endif
   return std::is_same_v<T, double>                 ? DType::float64

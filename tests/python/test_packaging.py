@@ -1,6 +1,7 @@
 """Each way to get tenfold, outside the checkout. These build it afresh, so they need --slow."""
 
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -74,3 +75,11 @@ def test_add_subdirectory():
     )
     shell("cmake -B out -G Ninja -DCMAKE_BUILD_TYPE=Debug && cmake --build out")
     assert "mean 2.5, variance 0.25" in shell("out/batch_norm")
+
+
+@pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-g++"), reason="needs g++-aarch64-linux-gnu")
+def test_it_builds_for_aarch64():
+    compilers = "CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++"
+    shell(f"{compilers} cmake -S {ROOT} -B out -G Ninja -DCMAKE_BUILD_TYPE=Debug")
+    shell("cmake --build out")
+    assert "AArch64" in shell("readelf --file-header out/libtenfold.so")
