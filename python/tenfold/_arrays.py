@@ -54,6 +54,10 @@ class Arrays(ABC):
     def widened(self, x: Array) -> Array:
         return x if x.dtype.itemsize >= 4 else self.astype(x, self.float32)
 
+    def without_nan(self, mask: Array, x: Array) -> Array:
+        """Narrows a mask, which may be None, as `skip_nan` does."""
+        return ~self.isnan(x) if mask is None else mask & ~self.isnan(x)
+
     def zeros_along(self, x: Array, axis: int) -> Array:
         """Shaped as `x`, but with one place along `axis`."""
         zero = self.astype(self.counting(1, x), x.dtype)

@@ -82,11 +82,13 @@ def with_out(handler: Handler, *names: str) -> Handler:
 
 
 def in_place(handler: Handler) -> Handler:
+    into = with_out(handler, "out")
+
     def write(mode: str, x: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         storage = x.untyped_storage().data_ptr()
         others = [each for each in arguments if isinstance(each, Tensor)]
         shared = any(each.untyped_storage().data_ptr() == storage for each in others)
         require(not shared, "it shares memory with an argument")
-        return with_out(handler, "out")(mode, x, *arguments, out=x, **keywords)
+        return into(mode, x, *arguments, out=x, **keywords)
 
     return write

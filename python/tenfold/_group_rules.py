@@ -50,7 +50,7 @@ class Rule:
         xp, x, request = self.xp, self._x, self.request
         kept = None if request.mask is None else xp.broadcast_to(request.mask, x.shape)
         if request.skip_nan:
-            kept = ~xp.isnan(x) if kept is None else kept & ~xp.isnan(x)
+            kept = xp.without_nan(kept, x)
         if request.op == "sum":
             return kept, None
         if request.op != "mean":

@@ -127,7 +127,7 @@ def rule_of(
 ) -> Scan | Quantiles:
     """`result` is the type of the call's result."""
     if skip_nan:
-        where = ~xp.isnan(x) if where is None else where & ~xp.isnan(x)
+        where = xp.without_nan(where, x)
     wide = result if result.itemsize >= 4 else xp.float32
     wide = wide if x.dtype.itemsize < 4 else xp.promote_types(wide, x.dtype)
     # A sum's rule reads only the shape of its input.

@@ -219,19 +219,21 @@ def axes_of_order(request: Request, shape: Sequence[int]) -> list[int]:
     return sorted_axes(axis, len(shape))
 
 
+def _broadcasts(own: Sequence[int], shape: Sequence[int]) -> bool:
+    extents = zip(own[::-1], shape[::-1], strict=False)
+    return len(own) <= len(shape) and all(m in (1, n) for m, n in extents)
+
+
 def undone_axes(target: Sequence[int], shape: Sequence[int]) -> list[int]:
     """Those along which `target` would be broadcast to `shape`."""
-    padded = (1,) * (len(shape) - len(target)) + tuple(target)
-    if len(padded) != len(shape) or any(
-        m not in (1, n) for m, n in zip(padded, shape, strict=True)
-    ):
+    if not _broadcasts(target, shape):
         raise ValueError(f"shape is {target}; expected one that broadcasts to {tuple(shape)}")
+    padded = (1,) * (len(shape) - len(target)) + tuple(target)
     return [a for a, n in enumerate(shape) if padded[a] != n]
 
 
 def check_broadcasts(name: str, own: tuple[int, ...], shape: tuple[int, ...]) -> None:
-    extents = zip(own[::-1], shape[::-1], strict=False)
-    if len(own) > len(shape) or any(m not in (1, n) for m, n in extents):
+    if not _broadcasts(own, shape):
         raise ValueError(f"{name} has shape {own}; expected one that broadcasts to {shape}")
 
 

@@ -104,8 +104,8 @@ class _Overrides:
                 self._kernels = [
                     self._install(name, key, handler)
                     for key, handlers in self._handlers.items()
-                    for name, handler in handlers.items()
                     if key == "CPU" or torch.cuda.device_count()
+                    for name, handler in handlers.items()
                 ]
         self.users += 1
 
