@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -143,8 +144,6 @@ def work(job):
 
 
 def the_hook_gives_the_rounded_mean(job, torch):
-    import tenfold.torch
-
     for dtype in (torch.float32, torch.bfloat16):
         gradients = job.put(draw(np.random.default_rng(5), (job.size, 3000), "float32")).to(dtype)
         model = torch.nn.Linear(3000, 1, bias=False).to(gradients.device, dtype)
@@ -168,6 +167,10 @@ if __name__ == "__main__":
     else:
         import torch
 
+        # Parts of PyTorch that this and DDP load would keep a group that existed by then. Its
+        # threads would outlive `destroy_process_group`, and could abort the interpreter's exit.
+        import tenfold.torch
+
         backend, store, rank, size = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
         os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = "lo"
         torch.distributed.init_process_group(backend, f"file://{store}", rank=rank, world_size=size)
@@ -179,4 +182,6 @@ if __name__ == "__main__":
         the_hook_gives_the_rounded_mean(job, torch)
         if backend == "nccl":
             work(Job(rank, size, None))  # Data on the host crosses by way of the GPU.
+        group = weakref.ref(torch.distributed.group.WORLD)
         torch.distributed.destroy_process_group()
+        assert backend != "gloo" or group() is None
