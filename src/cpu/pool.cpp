@@ -133,14 +133,17 @@ int count_in(std::string_view text) {
   return std::from_chars(text.begin(), text.end(), count).ptr == text.end() ? count : 0;
 }
 
+/// Read as the library loads, as OpenMP does: a Dask client later sets it to 1, for its workers.
+/// A list has a number for each level of nesting. To complain of a bad one is OpenMP's business.
+const int openmp_threads = [] {
+  const char* const text = std::getenv("OMP_NUM_THREADS");
+  return text != nullptr ? count_in({text, std::strcspn(text, ", ")}) : 0;
+}();
+
 int default_threads() {
   if (const char* const text = std::getenv("TENFOLD_NUM_THREADS"))
     return checked_count(count_in(text), "TENFOLD_NUM_THREADS", text);
-  // A list has a number for each level of nesting. To complain of a bad one is OpenMP's business.
-  if (const char* const text = std::getenv("OMP_NUM_THREADS")) {
-    if (const int count = count_in({text, std::strcspn(text, ", ")}); count > 0)
-      return std::min(count, kMaxThreads);
-  }
+  if (openmp_threads > 0) return std::min(openmp_threads, kMaxThreads);
   static const int quota = cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
   const cpu_set_t allowed = allowed_cpus();
   return std::clamp(CPU_COUNT(&allowed), 1, quota);

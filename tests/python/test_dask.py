@@ -1,6 +1,9 @@
 """Which calls stay lazy, and what they give."""
 
 import dask
+import os
+from unittest import mock
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ import tenfold
 X = draw(np.random.default_rng(1), (40, 6, 30), "float32")
 
 
+@mock.patch.dict(os.environ)  # A cluster sets OMP_NUM_THREADS here too.
 def test_on_a_cluster():
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         for chunks in [(7, 4, 11), (40, 6, 30)]:

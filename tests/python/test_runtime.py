@@ -292,6 +292,10 @@ def test_openmps_number_of_threads_serves_where_ours_is_absent():
     run("assert tenfold.get_num_threads() == 7", OMP_NUM_THREADS="7,2")
     run("assert tenfold.get_num_threads() == 5", OMP_NUM_THREADS=7, TENFOLD_NUM_THREADS=5)
     run(f"assert tenfold.get_num_threads() == {tenfold.get_num_threads()}", OMP_NUM_THREADS="lots")
+    run(
+        "os.environ['OMP_NUM_THREADS'] = '1'; assert tenfold.get_num_threads() == 7",
+        OMP_NUM_THREADS=7,
+    )
 
 
 @pytest.mark.skipif(tenfold.get_num_threads() < 2, reason="needs two CPUs")
