@@ -28,6 +28,7 @@ class Interpreter {
       if (!compute(task)) place(task.id, load(script_.code[task.id], room(task.id)));
     }
   }
+  [[nodiscard]] Strided as_placed(int id) const { return values_[id]; }
   /// With its elements end to end.
   const char* value(int id);
   /// With the elements of each row end to end.

@@ -34,8 +34,16 @@ struct Backlog {
   }
 };
 
+/// How a fold takes its values.
+struct Intake {
+  DType stored;  ///< The reducer's own type, or a narrower float if the fold `widens`.
+  int size;      ///< Of a stored value.
+  bool skips_nan = false;
+};
+
 /// `outer` by `width` leaves of `count` values. Values are contiguous along `width`.
 struct Leaves {
+  Intake intake;
   const char* values = nullptr;
   i64 outer;
   i64 outer_stride = 0;  ///< In bytes, like `slot_stride`.
@@ -45,10 +53,11 @@ struct Leaves {
   i64 last_width;  ///< Lanes that have a value in the last slot.
   /// Up to here, the bytes after any value may be read. Or null.
   const char* readable_end = nullptr;
-  /// If not null, 0 where a value is left out. Its strides are the next two.
+  /// If not null, 0 where a value is left out. Its strides are the next three.
   const math::u8* keep = nullptr;
   i64 keep_outer_stride = 0;
   i64 keep_slot_stride = 0;
+  i64 keep_lane_stride = 1;  ///< Or 0.
   StateArray states;
   i64 first_state;
   i64 states_pitch;  ///< States from one `outer` to the next.
@@ -65,8 +74,6 @@ using FoldLoop = void (*)(const Leaves& leaves, const math::Arguments& arguments
 
 struct ReducerLoops {
   FoldLoop fold;
-  FoldLoop fold_f16;  ///< For values that are stored narrower than the reducer takes them, or null.
-  FoldLoop fold_bf16;
   /// In [2 * pairs][width] states from `first` on, merges rows 2i and 2i + 1 into row i.
   void (*halve)(StateArray states, i64 first, i64 pairs, i64 width);
   void (*clear)(StateArray states, i64 first, i64 count);
@@ -76,6 +83,8 @@ struct ReducerLoops {
                  char* results, char* second_results);
   std::vector<Member> members;  ///< Each is stored in an array of its own.
   int lanes;                    ///< That `fold` takes at once.
+  bool widens;                  ///< Whether it takes narrow floats.
+  bool skips_nan;               ///< Whether it can, where it has no `keep`.
 };
 
 /// Applies a function or a conversion to arrays of `count` elements.

@@ -30,8 +30,8 @@ struct Cutter {
         .ahead = {row + leaves.ahead + first * ahead_size,
                   down ? leaves.outer_stride : lanes * ahead_size},
         .ahead_stride = dense ? lanes * size : leaves.slot_stride,
-        .keep = {leaves.keep + outer * leaves.keep_outer_stride + first,
-                 down ? leaves.keep_outer_stride : lanes},
+        .keep = {leaves.keep + outer * leaves.keep_outer_stride + first * leaves.keep_lane_stride,
+                 down ? leaves.keep_outer_stride : lanes * leaves.keep_lane_stride},
         .state = {leaves.first_state + outer * leaves.states_pitch + first,
                   down ? leaves.states_pitch : lanes},
         .index = {leaves.index + outer * leaves.index_per_outer, down ? leaves.index_per_outer : 0},
@@ -77,9 +77,8 @@ struct Cutter {
 
 }  // namespace
 
-void fold_in_runs(const Leaves& leaves, const math::Arguments& arguments, RunLoop loop, int lanes,
-                  int size) {
-  const Cutter cutter{leaves, arguments, loop, lanes, size};
+void fold_in_runs(const Leaves& leaves, const math::Arguments& arguments, RunLoop loop, int lanes) {
+  const Cutter cutter{leaves, arguments, loop, lanes, leaves.intake.size};
   const i64 full = leaves.last_width & -lanes;
   // The last groups go first, as they overwrite the states that follow their own.
   for (i64 first = (leaves.width - 1) & -lanes; first >= full; first -= lanes)

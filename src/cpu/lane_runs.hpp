@@ -31,8 +31,7 @@ struct LaneRun {
 using RunLoop = void (*)(const LaneRun& run, const Leaves& leaves,
                          const math::Arguments& arguments);
 
-/// `loop` takes `lanes` values of `size` bytes at once.
-void fold_in_runs(const Leaves& leaves, const math::Arguments& arguments, RunLoop loop, int lanes,
-                  int size);
+/// `loop` takes `lanes` values at once.
+void fold_in_runs(const Leaves& leaves, const math::Arguments& arguments, RunLoop loop, int lanes);
 
 }  // namespace tenfold::cpu

@@ -47,7 +47,7 @@ void LeafFolder::fold(Block block) {
   if (!s_.reducer.indexed && block.missing == 0 && block.pitch == block.lanes.count &&
       block.lanes.axis != nullptr && continues(block.outer, block.lanes))
     block.lanes.count *= std::exchange(block.outer.count, 1);
-  if (s_.direct != nullptr) return fold_in_place(block);
+  if (s_.direct) return fold_in_place(block);
 
   const i64 most = s_.block >> std::bit_width(static_cast<u64>(block.slots.count - 1));
   if (block.missing != 0 && (block.lanes.count > most || !continues(block.slots, block.lanes)))
@@ -91,7 +91,8 @@ void LeafFolder::fold_ragged(const Block& block) {
 }
 
 Leaves LeafFolder::leaves_of(const Block& block, int channel) const {
-  return {.outer = block.outer.count,
+  return {.intake = s_.feeds[channel].intake,
+          .outer = block.outer.count,
           .width = block.lanes.count,
           .count = static_cast<int>(block.slots.count),
           .last_width = block.lanes.count - block.missing,
@@ -113,7 +114,7 @@ void LeafFolder::fold_in_place(const Block& block) const {
   leaves.ahead = s_.streams ? prefetch_distance(block) : 0;
   for (i64 done = 0; done < block.outer.count; done += s_.burst) {
     leaves.outer = std::min(s_.burst, block.outer.count - done);
-    s_.direct(leaves, frame_.arguments);
+    s_.loops.fold(leaves, frame_.arguments);
     leaves.values += s_.burst * leaves.outer_stride;
     leaves.index += s_.burst * leaves.index_per_outer;
     leaves.first_state += s_.burst * block.pitch;
@@ -159,23 +160,26 @@ void LeafFolder::fold_mapped(Block block) {
   };
   const bool reads_past = block.missing != 0 || block.lanes.count % s_.loops.lanes != 0;
   for (int i = 0; i < s_.phase.width(); ++i) {
-    const Channel& channel = s_.channels[i];
+    const Channel& channel = s_.feeds[i].channel;
     Leaves leaves = leaves_of(block, i);
     leaves.backlog = &backlog_;
     const Strided values = joins ? map_.padded_rows(channel.value) : map_.rows(channel.value);
     leaves.values = values.first;
     std::tie(leaves.outer_stride, leaves.slot_stride) = strides(values);
-    leaves.readable_end = map_.owns(values.first) ? map_.end()
-                          : values.first == block.cursor.at[0] && channel.value == 0
-                              ? block.readable_end
-                              : nullptr;
+    leaves.readable_end =
+        map_.owns(values.first) ? map_.end()
+        : values.first == block.cursor.at[0] && is_first_operand(s_.phase, channel.value)
+            ? block.readable_end
+            : nullptr;
     if (channel.keep >= 0) {
-      const Strided keep =
-          joins || reads_past ? map_.padded_rows(channel.keep) : map_.rows(channel.keep);
+      Strided keep = map_.as_placed(channel.keep);
+      if (joins || keep.along != 0)
+        keep = joins || reads_past ? map_.padded_rows(channel.keep) : map_.rows(channel.keep);
+      leaves.keep_lane_stride = keep.along;
       leaves.keep = reinterpret_cast<const math::u8*>(keep.first);
       std::tie(leaves.keep_outer_stride, leaves.keep_slot_stride) = strides(keep);
     }
-    s_.mapped(leaves, frame_.arguments);
+    s_.loops.fold(leaves, frame_.arguments);
   }
 }
 
@@ -184,7 +188,7 @@ void LeafFolder::fold_across(const Block& block) {
   const i64 height = block.slots.count * positions - block.missing;
   map(block, {block.slots, block.outer, height, block.lanes});
   for (int i = 0; i < s_.phase.width(); ++i) {
-    const Channel& channel = s_.channels[i];
+    const Channel& channel = s_.feeds[i].channel;
     const Strided values = map_.padded_rows(channel.value);
     const Strided keep = channel.keep >= 0 ? map_.padded_rows(channel.keep) : Strided{};
     Leaves leaves = leaves_of(block, i);
@@ -204,7 +208,7 @@ void LeafFolder::fold_across(const Block& block) {
       leaves.keep = reinterpret_cast<const math::u8*>(keep.first + first * keep.down);
       leaves.first_state = block.state + first * block.pitch;
       leaves.index = block.cursor.index + block.index_per_lane[first];
-      s_.mapped(leaves, frame_.arguments);
+      s_.loops.fold(leaves, frame_.arguments);
     }
   }
 }

@@ -61,8 +61,7 @@ class ReducePass final : public Pass {
   [[nodiscard]] std::string describe() const override {
     const Schedule& s = schedule_;
     return join(instruction_sets()[0], ", ", s.tiles, " tiles of ", s.lines_per_tile, " lines x ",
-                s.piece, " positions, ",
-                s.direct != nullptr ? "read in place" : "mapped in blocks");
+                s.piece, " positions, ", s.direct ? "read in place" : "mapped in blocks");
   }
 
  private:

@@ -32,15 +32,6 @@ constexpr i64 kMostAcrossBytes = 32 << 10;
 constexpr i64 kPage = 4096;
 constexpr i64 kCachedBytes = 512 << 10;
 
-/// Whether the map does no more than make a 16-bit float an f32.
-bool only_widens(const Phase& phase) {
-  const Instructions& map = phase.map;
-  if (phase.operands[0].is_index() || phase.width() != 1) return false;
-  return map.size() == 1 || (map.size() == 2 && map[1].kind == Instruction::Kind::convert &&
-                             phase.channels[0].value == 1 && map[1].dtype == DType::float32 &&
-                             (map[0].dtype == DType::float16 || map[0].dtype == DType::bfloat16));
-}
-
 /// Kept elements inside the innermost reduced axis.
 i64 inner_elements(const Layout& layout) {
   const auto run =
@@ -148,12 +139,11 @@ std::vector<i64> enumerate(std::span<const Axis> axes, bool indices) {
   return offsets;
 }
 
-Script map_script(const Phase& phase, std::span<const Channel> channels, i64 block) {
+Script map_script(const Phase& phase, std::span<const Feed> feeds, i64 block) {
   std::vector<int> results;
-  for (const Channel& channel : channels)
-    results.insert(results.end(), {channel.value, channel.keep});
-  const bool is_bare = results == std::vector{0, -1} && !phase.stores();
-  return {is_bare ? Instructions{phase.map[0]} : phase.map, results, block};
+  for (const Feed& feed : feeds)
+    results.insert(results.end(), {feed.channel.value, feed.channel.keep});
+  return {phase.map, results, block};
 }
 
 /// Sets `stored` to the value of each target.
@@ -164,13 +154,6 @@ Script finish_script(const Phase& phase, i64 block, std::vector<int>& stored) {
     stored.push_back(canonical ? add_canonical(code, target.value) : target.value);
   }
   return {code, stored, block};
-}
-
-/// The loop that reads the input as it is stored, or null.
-FoldLoop direct_loop(const Phase& phase, const ReducerLoops& loops) {
-  if (!only_widens(phase)) return nullptr;
-  if (phase.map.size() == 1) return loops.fold;
-  return phase.map[0].dtype == DType::float16 ? loops.fold_f16 : loops.fold_bf16;
 }
 
 /// A gap of less than a page lies in the pages of its neighbours.
@@ -200,9 +183,8 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
                     is_narrow(tree, reducer, loops) && tree.ragged() == 0 &&
                     tree.leaves_per_run() > kFewestAcross),
       block(block_of(phase, tree, across || across_leaves ? loops.lanes : 0)),
-      mapped(request.problem.grouping ? nullptr : direct_loop(phase, loops)),
-      channels(mapped != nullptr ? std::vector<Channel>{{0, -1}} : phase.channels),
-      map(map_script(phase, channels, block)),
+      feeds(feeds_of(phase, loops)),
+      map(map_script(phase, feeds, block)),
       finish(finish_script(phase, std::min(kBlock, layout.outputs), stored)) {
   const i64 width = tree.width();
   const i64 group = tree.group();
@@ -219,8 +201,6 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   line_run = tree.lines().empty() ? 1 : tree.lines().back().extent;
   const i64 per_position = volume(tree.steps());
   const int stored = info(phase.operands[0].dtype).size;
-  const FoldLoop in_place = direct_loop(phase, loops);
-  if (mapped == nullptr) mapped = loops.fold;
   // Short runs of neighbouring lines are read together, so that no page is visited twice.
   const i64 run_bytes = std::max<i64>(1, tree.run().extent * width * stored);
   const bool adjacent = !tree.lines().empty() && tree.lines().back().strides[0] <= 2 * run_bytes;
@@ -251,7 +231,7 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
     batch = std::min<i64>(batch, std::bit_floor(static_cast<u64>(block / leaf_elements(tree))));
   tiles = volume(tree.lines()) / line_run * ceil_div(line_run, lines_per_tile) * pieces;
 
-  if (!across && (tree.position_stride(0) == stored || width == 1)) direct = in_place;
+  direct = !across && (tree.position_stride(0) == stored || width == 1) && is_bare(phase, feeds);
   if (!across && group > 1 && tree.line().back().reduced)
     neighbours = i64{1} << std::countr_zero(static_cast<u64>(tree.line().back().extent));
   burst = ceil_div(kBurstBytes, tree.leaf() * piece * stored);

@@ -1,6 +1,7 @@
 // Cuts a tree into tiles whose states stay in cache. Nothing here depends on the thread count.
 #pragma once
 
+#include "cpu/intake.hpp"
 #include "cpu/interpreter.hpp"
 #include "plan/tree.hpp"
 
@@ -31,15 +32,14 @@ struct Schedule {
   /// SIMD lanes run across lines, because lines are too short. A tile's states are then
   /// [position][line], and otherwise [line][position].
   bool across;
-  bool across_leaves;             ///< Or across the leaves of a line that is long and as narrow.
-  i64 block;                      ///< Elements that are mapped at once.
-  FoldLoop mapped;                ///< Reads the channels.
-  std::vector<Channel> channels;  ///< The phase's, less a widening that the fold does itself.
+  bool across_leaves;       ///< Or across the leaves of a line that is long and as narrow.
+  i64 block;                ///< Elements that are mapped at once.
+  std::vector<Feed> feeds;  ///< One for each channel.
   Script map;
   std::vector<int> stored;  ///< What each target receives from `finish`.
   Script finish;            ///< The phase's, then a canonical form of each output.
 
-  FoldLoop direct = nullptr;  ///< Reads values in place, if there is no map to run but a widening.
+  bool direct = false;  ///< The fold reads the input in place, as there is no map to run.
   /// Bytes from the first element to the end of the input, if all of them may be read; else 0.
   i64 readable_bytes = 0;
   i64 piece = 1;
@@ -51,7 +51,7 @@ struct Schedule {
   i64 tiles = 1;
   /// Adjacent positions of one output, a power of two. Each level of their tree is one pass.
   i64 neighbours = 1;
-  i64 burst = 1;  ///< Rows of leaves that one call of `direct` folds.
+  i64 burst = 1;  ///< Rows of leaves that one call folds in place.
 
   std::vector<i64> kept_positions;     ///< Of the outputs of one group.
   std::vector<i64> reduced_positions;  ///< Of one output, from its first.

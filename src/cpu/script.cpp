@@ -42,13 +42,21 @@ std::optional<std::array<Link::Kind, 2>> links_of(const Instructions& code,
 class Chainer {
  public:
   Chainer(const Instructions& code, std::span<const int> results)
-      : code_(code), chains_(!overrides().unfused), wanted_(code.size()), fused_(code.size()) {
+      : code_(code),
+        chains_(!overrides().unfused),
+        needed_(code.size()),
+        wanted_(code.size()),
+        fused_(code.size()) {
     for (const int id : results) {
-      if (id >= 0) wanted_[id] = true;
+      if (id >= 0) needed_[id] = wanted_[id] = true;
     }
-    for (const Instruction& step : code) {
+    for (auto reader = std::ssize(code) - 1; reader >= 0; --reader) {
+      const Instruction& step = code[reader];
+      if (!is_computed(step)) needed_[reader] = true;
       for (const int id : step.reads()) {
-        if (id >= 0 && !links(step)) wanted_[id] = true;
+        if (id < 0 || !needed_[reader]) continue;
+        needed_[id] = true;
+        if (!links(step)) wanted_[id] = true;
       }
     }
   }
@@ -56,6 +64,7 @@ class Chainer {
   std::vector<Script::Task> tasks() {
     for (int id = 0; id < std::ssize(code_); ++id) {
       const Instruction& step = code_[id];
+      if (!needed_[id]) continue;
       if (widens_operand(step)) {
         add_widening(id);
         continue;
@@ -123,6 +132,7 @@ class Chainer {
 
   const Instructions& code_;
   bool chains_;
+  std::vector<bool> needed_;  ///< At all.
   std::vector<bool> wanted_;  ///< In memory.
   std::vector<bool> fused_;
   std::vector<Script::Task> tasks_;

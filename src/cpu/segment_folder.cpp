@@ -50,12 +50,13 @@ i64 SegmentFolder::start(i64 column) {
   top_.move(&s_.layout.line, position);
   width_ = std::min(s_.piece, s_.layout.line.extent - position);
   const math::SegmentTree tree = s_.trees.last();
-  const bool in_place = s_.code.direct != nullptr && s_.code.readable_bytes != 0 &&
-                        !s_.code.reducer.running && s_.defers_lanes && !s_.gathers &&
-                        !s_.layout.reversed && segments_.table == nullptr;
+  const bool in_place = s_.code.direct && s_.code.readable_bytes != 0 && !s_.code.reducer.running &&
+                        s_.defers_lanes && !s_.gathers && !s_.layout.reversed &&
+                        segments_.table == nullptr;
   short_length_ = in_place ? i64{tree.lanes} * tree.leaf : 0;
   if (in_place) {
-    short_leaf_ = {.outer = 1,
+    short_leaf_ = {.intake = s_.code.feeds[0].intake,
+                   .outer = 1,
                    .width = tree.lanes,
                    .count = 0,
                    .slot_stride = tree.lanes * s_.run.strides[0],

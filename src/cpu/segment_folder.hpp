@@ -33,7 +33,7 @@ class SegmentFolder {
     leaf.count = static_cast<int>((count - 1) >> std::countr_zero(tree.lanes)) + 1;
     leaf.last_width = ((count - 1) & (tree.lanes - 1)) + 1;
     leaf.first_state = state;
-    s_.code.direct(leaf, frame_.arguments);
+    s_.code.loops.fold(leaf, frame_.arguments);
   }
 
  private:

@@ -30,8 +30,9 @@ struct Extreme<T, kLargest> : Monoid<Extreme<T, kLargest>, T> {
 
   TENFOLD_INLINE static T identity() { return kLargest ? lowest<T>() : highest<T>(); }
   TENFOLD_INLINE static T neutral() { return identity(); }
+  /// The same for both extremes, so that the compiler keeps one leaf where it is asked for both.
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) {
-    return {bit_cast<Word>(identity()), bits(identity()), bits(identity())};
+    return {lowest<Word>(), 0, ~Bits<T>{0}};
   }
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
     leaf = {larger(leaf.highest, bit_cast<Word>(x)), larger(leaf.lowest, bits(x)),
@@ -42,7 +43,8 @@ struct Extreme<T, kLargest> : Monoid<Extreme<T, kLargest>, T> {
     const bool is_outer = (static_cast<Word>(outer) >= 0) == kLargest;
     const bool nan =
         (leaf.highest > bit_cast<Word>(highest<T>())) | (leaf.lowest > bits(lowest<T>()));
-    return bit_cast<T>(nan ? ~Bits<T>{0} : is_outer ? outer : leaf.nearest);
+    const Bits<T> inner = lesser(leaf.nearest, bits(identity()));
+    return bit_cast<T>(nan ? ~Bits<T>{0} : is_outer ? outer : inner);
   }
   TENFOLD_INLINE static T merge(T a, T b) { return extreme<kLargest>(a, b); }
 };

@@ -1,6 +1,7 @@
 """The CPU's vector code, on every instruction set: its conversions, copies and functions."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -54,6 +55,35 @@ def test_every_code_of_a_narrow_float_widens(dtype):
     got = tenfold.map_reduce(np.negative, x, op="max", axis=(), dtype="float32")
     assert same_bits(got, np.where(want == want, -want, np.float32("nan")))
     np.testing.assert_array_equal(tenfold.any(x, ()), want != 0)
+    in_the_fold = tenfold.max(x, (), dtype="float32")
+    assert same_bits(in_the_fold, np.where(want == want, want, np.float32("nan")))
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "bfloat16", "float32"])
+@pytest.mark.parametrize("op", ["sum", "minmax", "var"])
+def test_a_fold_sifts_by_nan_and_by_any_mask(op, dtype):
+    rng = np.random.default_rng(5)
+    options = {"initial": 1} if op == "minmax" else {}
+    reduce = partial(getattr(tenfold, op), dtype="float32", **options)
+    for shape in [(70, 131), (9, 300), (150, 5)]:
+        x = draw(rng, shape, dtype, op)
+        for flags, share in [(shape, 0.9), (shape, 0.1), ((shape[0], 1), 0.7), (shape[1:], 0.7)]:
+            where = rng.random(flags) < share
+            gaps = np.where(where, x, np.nan).astype(dtype)
+            for axis in (0, 1):
+                got = reduce(gaps, axis, where=where)
+                check(got, op, np.float32(x), (axis,), where=where, **options)
+                # A broadcast mask may keep axes from merging, and so have another tree.
+                dense = reduce(x, axis, where=np.broadcast_to(where, shape).copy())
+                assert same_bits(reduce(gaps, axis, skip_nan=True), dense)
+
+
+def test_a_variance_finds_its_pivot_among_few_elements():
+    """Were it zero, the squares of so large an offset would cancel."""
+    x = np.full((100, 64), np.nan, np.float32)
+    for lane in range(64):
+        x[lane : lane + 3, lane] = 2.0**23 + np.array([1, 2, 2]) + lane
+    np.testing.assert_allclose(tenfold.var(x, 0, skip_nan=True), 2 / 9, rtol=1e-6)
 
 
 def test_any_byte_but_zero_is_true():

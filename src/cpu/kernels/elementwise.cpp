@@ -59,37 +59,12 @@ struct Canonical {
   }
 };
 
-/// Compilers do not vectorise with the hardware's f16 conversion on their own. It serves float8
-/// too: an e5m2 is the upper half of an f16, and an e4m3 fits in one that is 256 times too small.
 template <class T>
-void widen(char* out, const char* in, const char* b, const char* c, i64 count) {
-  const hn::ScalableTag<i16> words;
-  const hn::Half<decltype(words)> half;
-  const hn::Rebind<f32, decltype(half)> wide;
-  const auto lanes = static_cast<i64>(hn::Lanes(wide));
+void widen_all(char* out, const char* in, const char* b, const char* c, i64 count) {
+  constexpr int kLanes = HWY_MAX_BYTES / sizeof(i16);
   i64 i = 0;
-  for (; i + 2 * lanes <= count; i += 2 * lanes) {
-    hn::Vec<decltype(words)> codes;
-    if constexpr (kSame<T, f16>) {
-      codes = hn::LoadU(words, reinterpret_cast<const i16*>(in) + i);
-    } else {
-      const hn::Rebind<i8, decltype(words)> bytes;
-      codes = hn::PromoteTo(words, hn::LoadU(bytes, reinterpret_cast<const i8*>(in) + i));
-      codes = hn::ShiftLeft<kSame<T, e5m2> ? 8 : 7>(codes);
-    }
-    if constexpr (kSame<T, e4m3>) {  // The exponent's top bit is set only for NaN, by a carry.
-      const auto top = hn::Set(words, 0x4000);
-      codes = hn::AndNot(top, codes);
-      codes = hn::Or(codes, hn::And(top, hn::Add(codes, hn::Set(words, 0x80))));
-    }
-    const auto put = [&](auto some, i64 place) TENFOLD_LAMBDA {
-      auto x = hn::PromoteTo(wide, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(wide)>{}, some));
-      if constexpr (kSame<T, e4m3>) x = hn::Mul(x, hn::Set(wide, 256));
-      hn::StoreU(x, wide, reinterpret_cast<f32*>(out) + place);
-    };
-    put(hn::LowerHalf(half, codes), i);
-    put(hn::UpperHalf(half, codes), i + lanes);
-  }
+  for (; i + kLanes <= count; i += kLanes)
+    widen<T, kLanes>(in + sizeof(T) * i, reinterpret_cast<f32*>(out) + i);
   loop<Conversion<f32>, T>(out + sizeof(f32) * i, in + sizeof(T) * i, b, c, count - i);
 }
 
@@ -120,9 +95,9 @@ ElementLoop function_loop(DType dtype, bool scales) {
 
 ElementLoop conversion_loop(DType from, DType to) {
   if (kPromotesHalves && to == DType::float32) {
-    if (from == DType::float16) return widen<f16>;
-    if (from == DType::float8_e4m3fn) return widen<e4m3>;
-    if (from == DType::float8_e5m2) return widen<e5m2>;
+    if (from == DType::float16) return widen_all<f16>;
+    if (from == DType::float8_e4m3fn) return widen_all<e4m3>;
+    if (from == DType::float8_e5m2) return widen_all<e5m2>;
   }
   return visit(from, [&]<class From>(From /*tag*/) {
     return visit(to, []<class To>(To /*tag*/) -> ElementLoop {

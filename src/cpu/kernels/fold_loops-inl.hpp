@@ -16,67 +16,109 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::cpu::HWY_NAMESPACE {
 
-/// Flags for a group of lanes: from `kMaxLanesAtOnce - n` on, the first n are set.
-inline constexpr auto kLeadingFlags = [] {
-  std::array<u8, std::size_t{2} * kMaxLanesAtOnce> flags{};
-  std::fill_n(flags.begin(), kMaxLanesAtOnce, 0xff);
-  return flags;
-}();
+inline constexpr int kRegisters = HWY_MAX_BYTES == 64 ? 32 : 16;
 
 template <class R, bool kVectorises>
 struct FoldLoops {
   using Value = typename R::Value;
   using State = typename R::State;
 
-  /// Several vectors, for independent chains of work, but no more leaves than fill eight. An exact
-  /// sum has chains enough in one, and its merges are dear.
+  /// Several vectors, for independent chains of work, but no more leaves than fill half the
+  /// registers. An exact sum has chains enough in one, and its merges are dear.
   static constexpr int kLanes =
       !kVectorises ? 1
       : R::kTentative
           ? larger<int>(HWY_MAX_BYTES / alignof(Value), 4)
-          : std::min<int>({sizeof(Value) <= 2 ? kMaxLanesAtOnce : 32,
-                           kMaxBytesAtOnce / sizeof(Value),
-                           larger(std::bit_floor(8 * HWY_MAX_BYTES / sizeof(typename R::Leaf)),
-                                  std::size_t{HWY_MAX_BYTES} / alignof(Value))});
+          : std::min<int>(
+                {sizeof(Value) <= 2 ? kMaxLanesAtOnce : 32, kMaxBytesAtOnce / sizeof(Value),
+                 larger(std::bit_floor(kRegisters / 2 * HWY_MAX_BYTES / sizeof(typename R::Leaf)),
+                        std::size_t{HWY_MAX_BYTES} / alignof(Value))});
 
-  template <class Stored, bool kFlags>
+  static constexpr bool kWidens = kVectorises && kSame<Value, f32> && kPromotesHalves;
+  static constexpr bool kSkipsNan = kVectorises && Real<Value>;
+  static_assert(kLanes * sizeof(Value) <= kMaxBytesAtOnce && std::has_single_bit(unsigned{kLanes}));
+
+  using Kept = Masks<typename Lanes<R, kLanes>::Mask, kLanes>;
+
+  /// Tells which lanes of a row count.
+  struct Sieve {
+    enum class By { flags, flag, nan } by;
+    i64 stride;
+
+    explicit Sieve(const Leaves& leaves)
+        : by(leaves.intake.skips_nan        ? By::nan
+             : leaves.keep_lane_stride == 0 ? By::flag
+                                            : By::flags),
+          stride(leaves.keep_slot_stride) {}
+
+    TENFOLD_INLINE Kept operator()(const Value* values, const u8* keep, int slot) const {
+      keep += slot * stride;
+      switch (by) {
+        case By::flags:
+          return Kept::flagged(keep);
+        case By::flag:
+          return Kept::uniform(*keep != 0);
+        case By::nan:
+          if constexpr (kSkipsNan) return Kept::numbers(values);
+      }
+      __builtin_unreachable();
+    }
+  };
+
+  template <class Stored, bool kSifts>
   static void fold_run(const LaneRun& given, const Leaves& leaves, const Arguments& arguments) {
+    using Slot = Row<Stored, Value, kLanes>;
     LaneRun run = given;  // Stores to states cannot alias a copy.
     Backlog backlog = leaves.backlog != nullptr ? *leaves.backlog : Backlog{};
     const Planes<State, kVectorises> states{leaves.states.memory, leaves.states.capacity};
-    const i64 keep_stride = leaves.keep_slot_stride;
+    const DType stored = leaves.intake.stored;
+    const Sieve sieve(leaves);
     const i64 index_per_slot = leaves.index_per_slot;
     const typename R::Leaf empty = R::start(arguments);
-    const u8* const all = kLeadingFlags.data();
-    const u8* const some = all + kMaxLanesAtOnce - run.last_width;
+    constexpr std::size_t kRowBytes =
+        kLanes * sizeof(Value) / (kSifts || kSame<Stored, Value> ? 1 : 2);
 
     for (; run.groups != 0; --run.groups) {
       Lanes<R, kLanes> lanes(empty);
       const char* ahead = run.ahead.first;
       const auto pass = [&]<bool kScan>(int slot, std::bool_constant<kScan>) TENFOLD_LAMBDA {
-        const auto feed = [&](const char* row, auto... flags) TENFOLD_LAMBDA {
+        const auto load = [&](const char* first) TENFOLD_LAMBDA {
           if constexpr (!kScan) {
-            for (std::size_t byte = 0; !kFlags && byte < kLanes * sizeof(Stored); byte += 64)
+            for (std::size_t byte = 0; byte < kRowBytes; byte += 64)
               __builtin_prefetch(ahead + byte, 0, 2);
             ahead += run.ahead_stride;
             if (backlog.next < backlog.end) backlog.prefetch_some();
           }
-          lanes.template feed<kScan>(reinterpret_cast<const Stored*>(row), slot, flags...);
+          return Slot(first, stored);
         };
-        const auto flags = [&]() TENFOLD_LAMBDA { return run.keep.first + slot * keep_stride; };
 #pragma GCC unroll 1
-        for (const char* row = run.top.first + slot * run.stride; slot < run.whole;
-             ++slot, row += run.stride) {
-          if constexpr (kFlags) {
-            feed(row, flags(), all);
+        for (const char* first = run.top.first + slot * run.stride; slot < run.whole;
+             ++slot, first += run.stride) {
+          const Slot row = load(first);
+          if constexpr (kSifts) {
+            lanes.template feed<kScan>(row.values(), slot,
+                                       sieve(row.values(), run.keep.first, slot));
           } else {
-            feed(row);
+            lanes.template feed<kScan>(row.values(), slot);
           }
         }
-        if (run.last_width != 0) feed(run.top.first + run.last, kFlags ? flags() : all, some);
+        if (run.last_width == 0) return;
+        const Slot row = load(run.top.first + run.last);
+        Kept masks = Kept::leading(run.last_width);
+        if constexpr (kSifts) masks = masks & sieve(row.values(), run.keep.first, slot);
+        lanes.template feed<kScan>(row.values(), slot, masks);
       };
-      if constexpr (R::kScans)
-        pass(R::kScansOne && !kFlags ? larger(run.whole - 1, 0) : 0, std::true_type{});
+      // The last slot from which on every lane has an element.
+      const auto last_needed = [&]() TENFOLD_LAMBDA {
+        int slot = larger(run.whole - 1, 0);
+        for (Kept seen{}; kSifts && slot > 0; --slot) {
+          const Slot row(run.top.first + slot * run.stride, stored);
+          seen = seen | sieve(row.values(), run.keep.first, slot);
+          if (seen.all()) break;
+        }
+        return slot;
+      };
+      if constexpr (R::kScans) pass(R::kScansOne ? last_needed() : 0, std::true_type{});
       pass(0, std::false_type{});
       lanes.close(states, run.state.first, run.index.first, run.index_per_lane.first,
                   index_per_slot);
@@ -86,21 +128,23 @@ struct FoldLoops {
     if (leaves.backlog != nullptr) *leaves.backlog = backlog;
   }
 
-  template <class Stored, bool kFlags = false>
-  static void fold_groups(const Leaves& leaves, const Arguments& arguments) {
-    static_assert(kLanes * sizeof(Stored) <= kMaxBytesAtOnce &&
-                  std::has_single_bit(unsigned{kLanes}));
-    fold_in_runs(leaves, arguments, fold_run<Stored, kFlags>, kLanes, sizeof(Stored));
-  }
-
   static void fold(const Leaves& leaves, const Arguments& arguments) {
     if constexpr (R::kRunning) {
       add_to_running(leaves);
-    } else if (leaves.keep != nullptr) {
-      fold_groups<Value, true>(leaves, arguments);
     } else {
-      fold_groups<Value>(leaves, arguments);
+      fold_in_runs(leaves, arguments, loop_for(leaves), kLanes);
     }
+  }
+
+  static RunLoop loop_for(const Leaves& leaves) {
+    using Any = If<kWidens, AnyFloat, Value>;
+    if (leaves.keep != nullptr || leaves.intake.skips_nan) return fold_run<Any, true>;
+    if constexpr (kWidens) {
+      if (leaves.intake.stored == DType::bfloat16) return fold_run<bf16, false>;
+      if (leaves.intake.stored == DType::float16) return fold_run<f16, false>;
+      if (leaves.intake.size == 1) return fold_run<AnyFloat, false>;
+    }
+    return fold_run<Value, false>;
   }
 
   static void add_to_running(const Leaves& leaves) {
@@ -111,8 +155,9 @@ struct FoldLoops {
         for (int slot = 0; slot < leaves.count - (lane < leaves.last_width ? 0 : 1); ++slot) {
           const char* const row =
               leaves.values + outer * leaves.outer_stride + slot * leaves.slot_stride;
-          if (leaves.keep == nullptr || leaves.keep[outer * leaves.keep_outer_stride +
-                                                    slot * leaves.keep_slot_stride + lane] != 0)
+          if (leaves.keep == nullptr ||
+              leaves.keep[outer * leaves.keep_outer_stride + slot * leaves.keep_slot_stride +
+                          lane * leaves.keep_lane_stride] != 0)
             R::add(state, reinterpret_cast<const Value*>(row)[lane], slot);
         }
       }

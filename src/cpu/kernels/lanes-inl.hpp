@@ -12,14 +12,11 @@
 
 #include <algorithm>
 
+#include "cpu/kernels/intake-inl.hpp"
 #include "cpu/kernels/planes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::cpu::HWY_NAMESPACE {
-
-/// On the other targets, Highway's promotion of f16 loses the infinities and NaN.
-inline constexpr bool kPromotesHalves =
-    HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR;
 
 /// `chosen` where `mask` is all ones, and `other` where it is zero. Given a plain selection, GCC
 /// makes stores conditional, with a branch for each, and so keeps leaves out of the registers.
@@ -48,17 +45,16 @@ class Lanes {
     change<false>([&](Leaf& leaf, int /*lane*/) TENFOLD_LAMBDA { leaf = empty; });
   }
 
-  template <bool kScan, class Stored>
-  TENFOLD_INLINE void feed(const Stored* row, int slot) {
-    update(row, [&](Leaf& leaf, Value x, int /*lane*/)
-                    TENFOLD_LAMBDA { step<R, kScan>(leaf, x, slot); });
+  template <bool kScan>
+  TENFOLD_INLINE void feed(const Value* values, int slot) {
+    change([&](Leaf& leaf, int lane) TENFOLD_LAMBDA { step<R, kScan>(leaf, values[lane], slot); });
   }
-  /// Only in the lanes where both flags are not zero.
-  template <bool kScan, class Stored>
-  TENFOLD_INLINE void feed(const Stored* row, int slot, const u8* flags, const u8* inside) {
-    const Array<Mask, kLanes> masks = masks_of(flags, inside);
-    update(row, [&](Leaf& leaf, Value x, int lane)
-                    TENFOLD_LAMBDA { step_where<R, kScan>(masks[lane], leaf, x, slot); });
+  template <bool kScan>
+  TENFOLD_INLINE void feed(const Value* values, int slot, Masks<Mask, kLanes> masks) {
+    alignas(64) Mask lanes[kLanes];
+    masks.store(lanes);
+    change([&](Leaf& leaf, int lane)
+               TENFOLD_LAMBDA { step_where<R, kScan>(lanes[lane], leaf, values[lane], slot); });
   }
 
   template <class States>
@@ -106,41 +102,13 @@ class Lanes {
       step_where<typename Part::Second, kScan>(mask, leaf.second, x, slot);
     } else if constexpr (kLanes == 1) {
       if (mask != 0) step<Part, kScan>(leaf, x, slot);
+    } else if constexpr (!kScan && Real<Value> && requires { Part::add_if(leaf, x, slot, true); }) {
+      Part::add_if(leaf, x, slot, mask != 0);
     } else {
       typename Part::Leaf fed = leaf;
       step<Part, kScan>(fed, x, slot);
       leaf = blend(mask, fed, leaf);
     }
-  }
-
-  template <class Stored, class Step>
-  TENFOLD_INLINE void update(const Stored* row, Step step) {
-    alignas(64) Value wide[kLanes];
-    const Value* const values = widen(row, wide);
-    change([&](Leaf& leaf, int lane) TENFOLD_LAMBDA { step(leaf, values[lane], lane); });
-  }
-
-  /// `inside` is all ones or zero.
-  TENFOLD_INLINE static Array<Mask, kLanes> masks_of(const u8* flags, const u8* inside) {
-    Array<Mask, kLanes> masks;
-    if constexpr (kLanes == 1) {
-      masks[0] = (*flags & *inside) != 0 ? -1 : 0;
-    } else {
-      const hn::CappedTag<Mask, kLanes> tag;
-      const hn::Rebind<i8, decltype(tag)> bytes;
-#pragma GCC unroll 8
-      for (std::size_t i = 0; i < kLanes; i += hn::Lanes(tag)) {
-        const auto both = hn::And(hn::LoadU(bytes, reinterpret_cast<const i8*>(flags) + i),
-                                  hn::LoadU(bytes, reinterpret_cast<const i8*>(inside) + i));
-        const auto narrow = hn::VecFromMask(bytes, hn::Ne(both, hn::Zero(bytes)));
-        if constexpr (sizeof(Mask) == 1) {
-          hn::StoreU(narrow, tag, masks.items + i);
-        } else {
-          hn::StoreU(hn::PromoteTo(tag, narrow), tag, masks.items + i);
-        }
-      }
-    }
-    return masks;
   }
 
   /// Loops of one vector each, which vectorise to straight code whose planes stay in registers.
@@ -152,24 +120,6 @@ class Lanes {
 #pragma GCC ivdep
 #pragma GCC unroll 1
       for (int lane = 0; lane < kVector; ++lane) step(first + lane);
-    }
-  }
-
-  /// Compilers do not vectorise with the hardware's conversions on their own.
-  template <class Stored>
-  TENFOLD_INLINE static const Value* widen(const Stored* row, Value* wide) {
-    if constexpr (kSame<Stored, Value>) {
-      return row;
-    } else {
-      using Half = If<kSame<Stored, f16>, hwy::float16_t, hwy::bfloat16_t>;
-      const hn::CappedTag<f32, kLanes> tag;
-      const hn::Rebind<Half, decltype(tag)> narrow;
-#pragma GCC unroll 8
-      for (std::size_t i = 0; i < kLanes; i += hn::Lanes(tag)) {
-        const auto halves = hn::LoadU(narrow, reinterpret_cast<const Half*>(row) + i);
-        hn::Store(hn::PromoteTo(tag, halves), tag, wide + i);
-      }
-      return wide;
     }
   }
 

@@ -81,6 +81,7 @@ template <class T, int kCount>
 struct Registers {
   static constexpr int kBytes = lesser<int>(kCount * sizeof(T), HWY_MAX_BYTES);
   using Vector [[gnu::vector_size(kBytes)]] = T;
+  using Unaligned [[gnu::vector_size(kBytes), gnu::aligned(1), gnu::may_alias]] = T;
   Vector vectors[kCount * sizeof(T) / kBytes];
 
   /// Calls `visit(vector, bytes from the start of the planes)`.
@@ -89,6 +90,18 @@ struct Registers {
     [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) TENFOLD_LAMBDA {
       (visit(vectors[kIndex], offset * kCount + kIndex * kBytes), ...);
     }(std::make_integer_sequence<int, kCount * sizeof(T) / kBytes>{});
+  }
+  TENFOLD_INLINE static Registers load(const T* from) {
+    Registers loaded;
+    loaded.for_each(0, [&](Vector& vector, int place) TENFOLD_LAMBDA {
+      vector = *reinterpret_cast<const Unaligned*>(from + place / sizeof(T));
+    });
+    return loaded;
+  }
+  TENFOLD_INLINE void store(T* to) const {
+    Registers(*this).for_each(0, [&](Vector& vector, int place) TENFOLD_LAMBDA {
+      *reinterpret_cast<Unaligned*>(to + place / sizeof(T)) = vector;
+    });
   }
 };
 

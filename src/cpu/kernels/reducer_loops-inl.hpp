@@ -20,16 +20,12 @@ template <class R, bool kVectorises>
 ReducerLoops reducer_loops() {
   using Fold = FoldLoops<R, kVectorises>;
   using Rest = StateLoops<R, kVectorises>;
-  ReducerLoops loops{Fold::fold,  nullptr,      nullptr, Rest::halve, Rest::clear,
-                     Rest::shift, Rest::finish, {},      Fold::kLanes};
+  ReducerLoops loops{Fold::fold, Rest::halve,  Rest::clear,   Rest::shift,    Rest::finish,
+                     {},         Fold::kLanes, Fold::kWidens, Fold::kSkipsNan};
   typename R::State any;
   Rest::States::for_each_plane(any, [&](const auto& member, int offset) {
     loops.members.push_back({offset, sizeof member});
   });
-  if constexpr (kVectorises && kSame<typename R::Value, f32> && kPromotesHalves) {
-    loops.fold_f16 = Fold::template fold_groups<f16>;
-    loops.fold_bf16 = Fold::template fold_groups<bf16>;
-  }
   return loops;
 }
 
