@@ -43,9 +43,14 @@ bool LeafFolder::continues(Span outer, Span inner) const {
   return true;
 }
 
+bool LeafFolder::may_join(const Block& block) const {
+  return block.pitch == block.lanes.count && !s_.lanes_differ_in_index &&
+         (!s_.reducer.indexed || block.outer.index_stride() == 0);
+}
+
 void LeafFolder::fold(Block block) {
-  if (!s_.reducer.indexed && block.missing == 0 && block.pitch == block.lanes.count &&
-      block.lanes.axis != nullptr && continues(block.outer, block.lanes))
+  if (may_join(block) && block.missing == 0 && block.lanes.axis != nullptr &&
+      continues(block.outer, block.lanes))
     block.lanes.count *= std::exchange(block.outer.count, 1);
   if (s_.direct) return fold_in_place(block);
 
@@ -70,7 +75,7 @@ LeafFolder::Block LeafFolder::part_of(Block block, i64 outer, i64 lane) const {
   block.cursor.index = index;
   block.cursor.move(block.outer.axis, outer * block.outer.scale);
   block.state += outer * block.pitch + lane;
-  if (s_.reducer.indexed) block.index_per_lane += lane;
+  if (s_.lanes_differ_in_index) block.index_per_lane += lane;
   return block;
 }
 
@@ -141,7 +146,7 @@ void LeafFolder::fold_mapped(Block block) {
   const auto [outer, lanes, slots] =
       std::array{block.outer.count, block.lanes.count, block.slots.count};
   const bool by_leaf = continues(block.slots, block.lanes) || lanes == 1;
-  const bool joins = !by_leaf && outer > 1 && !s_.reducer.indexed && block.pitch == lanes &&
+  const bool joins = !by_leaf && outer > 1 && may_join(block) &&
                      block.outer.stride(0) == lanes * block.lanes.stride(0);
   if (by_leaf) {
     const Span leaf = lanes == 1 ? block.slots : block.lanes;

@@ -77,6 +77,8 @@ class LeafFolder {
   [[nodiscard]] Leaves leaves_of(const Block& block, int channel) const;
   /// Whether a step of `outer` is all of `inner`, for every operand.
   [[nodiscard]] bool continues(Span outer, Span inner) const;
+  /// Whether its states and indices let `outer` by `lanes` be taken as one row of lanes.
+  [[nodiscard]] bool may_join(const Block& block) const;
   void fold_in_place(const Block& block) const;
   /// Bytes to the same place in the leaf that is folded next, if slots lie far apart; or else 0.
   [[nodiscard]] i64 next_leaf(const Block& block, int operand) const;

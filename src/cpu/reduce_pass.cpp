@@ -82,8 +82,10 @@ class ReducePass final : public Pass {
     const i64 wanted = forced_splits_ != 0 ? forced_splits_
                        : threads == 1      ? 1
                                            : threads * tasks / tiles;
-    const auto slice = static_cast<i64>(std::bit_ceil(
-        static_cast<u64>(ceil_div(leaves, std::max<i64>(1, std::min(wanted, room))))));
+    // Rounded up, a slice could be all but the whole.
+    const u64 even = wanted > 1 ? std::bit_floor<u64>(leaves / wanted) : std::bit_ceil<u64>(leaves);
+    const auto slice = static_cast<i64>(
+        std::max(even, std::bit_ceil<u64>(ceil_div(leaves, std::max<i64>(room, 1)))));
     const i64 splits = ceil_div(leaves, slice);
     if (splits <= 1) {
       return for_each_task<Worker>(s, frame, threads, tiles, [&](Worker& worker, i64 i) {

@@ -23,6 +23,8 @@ constexpr i64 kBurstBytes = 16 << 10;
 constexpr int kStreams = 8;
 /// Where order is free, rows up to this long take no more lanes than a loop does at once.
 constexpr i64 kShortRow = 512;
+/// And values of so many bytes take one lane, however cheap their states are.
+constexpr int kOneLaneBytes = 192;
 /// A lane of a short row is worth its state, and the merging of that, for so many elements.
 constexpr int kStepsPerLane = 16;
 /// With fewer lines side by side, most lanes across them would be idle.
@@ -45,7 +47,9 @@ bool suits_one_lane(const Layout& layout, const ReducerInfo& reducer, const Redu
   const Axes& axes = layout.axes;
   const auto first = std::ranges::find(axes, true, &Axis::reduced);
   if (reducer.ordered || first == axes.begin() || first[-1].extent < kFewestAcross) return false;
-  return volume({first, axes.end()}) <= loops.lanes * reducer.state_size / layout.element_size;
+  return volume({first, axes.end()}) <=
+         std::max(loops.lanes * reducer.state_size / layout.element_size,
+                  kOneLaneBytes / reducer.value_size);
 }
 
 /// The positions that a line should have at least.
@@ -54,6 +58,8 @@ i64 wanted_lanes(const Layout& layout, const ReducerInfo& reducer, const Reducer
   if (suits_one_lane(layout, reducer, loops)) return 1;
   if (!reducer.ordered) return layout.count <= kShortRow ? loops.lanes : most;
   if (reducer.pads || inner_elements(layout) != 1) return most;
+  // A row that fills all the lanes is not transposed, which pays for a few more states.
+  if (layout.count >= most * std::max(4, 2 * reducer.state_size / reducer.value_size)) return most;
   return std::clamp<i64>(std::bit_floor(static_cast<u64>(layout.count / kStepsPerLane)), 1, most);
 }
 
@@ -189,8 +195,17 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   const i64 width = tree.width();
   const i64 group = tree.group();
   const i64 leaves = std::max<i64>(tree.leaves(), 1);
-  const i64 lanes =
-      std::clamp(kTileStateBytes / reducer.state_size, std::max<i64>(group, 64), kMaxLanes);
+  const i64 per_position = volume(tree.steps());
+  const i64 tile_elements =
+      std::clamp(layout.count * layout.outputs / kFewestTiles,
+                 kSmallestTileBytes / layout.element_size, kTileBytes / layout.element_size);
+  // In a small problem, threads do better to take pieces of a line than to merge their states.
+  const i64 most_lanes = streams || across
+                             ? kMaxLanes
+                             : std::max(2 * tile_elements / std::max<i64>(per_position, 1),
+                                        2 * kWideBytes / layout.element_size);
+  const i64 lanes = std::clamp(std::min(kTileStateBytes / reducer.state_size, most_lanes),
+                               std::max<i64>(group, 64), kMaxLanes);
   pieces = across ? 1 : ceil_div(width, lanes / group * group);
   const i64 unit = group == 1 ? 16 : group;
   piece = pieces == 1
@@ -199,14 +214,10 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   pieces = ceil_div(width, piece);
 
   line_run = tree.lines().empty() ? 1 : tree.lines().back().extent;
-  const i64 per_position = volume(tree.steps());
   const int stored = info(phase.operands[0].dtype).size;
   // Short runs of neighbouring lines are read together, so that no page is visited twice.
   const i64 run_bytes = std::max<i64>(1, tree.run().extent * width * stored);
   const bool adjacent = !tree.lines().empty() && tree.lines().back().strides[0] <= 2 * run_bytes;
-  const i64 tile_elements =
-      std::clamp(layout.count * layout.outputs / kFewestTiles,
-                 kSmallestTileBytes / layout.element_size, kTileBytes / layout.element_size);
   const i64 fitting =
       lines_abut(tree)
           ? line_run
@@ -243,7 +254,8 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   reduced_positions = enumerate(tree.within_line(true), false);
   const std::vector<i64> indices =
       enumerate(std::span(tree.line()).last(kept.size() + tree.within_line(true).size()), true);
-  for (i64 position = 0; reducer.indexed && position < piece + kMaxLanesAtOnce; ++position)
+  lanes_differ_in_index = reducer.indexed && std::ssize(reduced_positions) > 1;
+  for (i64 position = 0; lanes_differ_in_index && position < piece + kMaxLanesAtOnce; ++position)
     position_indices.push_back(indices[position % group]);
 }
 

@@ -55,7 +55,8 @@ struct Schedule {
 
   std::vector<i64> kept_positions;     ///< Of the outputs of one group.
   std::vector<i64> reduced_positions;  ///< Of one output, from its first.
-  std::vector<i64> position_indices;   ///< What each position of a piece adds to an index.
+  bool lanes_differ_in_index = false;
+  std::vector<i64> position_indices;  ///< What each position of a piece adds to an index.
 
   Schedule(const Request& request, const Phase& phase, const Layout& layout, Tree given);
   [[nodiscard]] Tile tile(i64 index) const;

@@ -82,6 +82,7 @@ SegmentSchedule::SegmentSchedule(const Request& request, const Program& program,
   const i64 held =
       std::clamp(kHeldStateBytes / reducer.state_size, row, std::max(row, kWidestPiece));
   code.piece = piece;
+  code.lanes_differ_in_index = reducer.indexed;
   code.lines_per_tile = ceil_div(held, piece);
   batch = floor_power(gathers ? std::min(held / row, kGatheredElements / (leaf * piece))
                               : held / row / 2);
