@@ -54,7 +54,8 @@ def _index_add(
     admit(x, NUMBERS)
     require(x.dtype in INEXACT or isinstance(alpha, int), "its alpha is no integer")
     _check(x, dim, index, source)
-    return _by_key("sum", source, index, dim, x.shape[dim], mode).mul_(alpha).add_(x)
+    sums = _by_key("sum", source, index, dim, x.shape[dim], mode)
+    return (sums if alpha == 1 else sums.mul_(alpha)).add_(x)
 
 
 def _scatter(

@@ -44,7 +44,9 @@ def _last_axes(x: Tensor, shape: list[int]) -> tuple[int, ...]:
 def _layer_norm(mode: str, x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float) -> Any:
     dtype, axes = _check_parameters(x, shape, weight, bias), _last_axes(x, shape)
     y, rstd, mean = run(norm_fields("layer_norm", (x,), weight, bias, axes, eps, statistics=True))
-    return (y, mean, rstd) if x.is_cuda else (y, mean.to(dtype), rstd.to(dtype))
+    if x.is_cuda or mean.dtype == dtype:
+        return y, mean, rstd
+    return y, mean.to(dtype), rstd.to(dtype)
 
 
 def _rms_norm(mode: str, x: Tensor, shape: list[int], weight: Any, eps: float | None) -> Any:

@@ -37,8 +37,11 @@ def _added(
     result = _product(ranks, mode, a, b, wider(a.dtype))
     check_broadcasts("its addend", tuple(x.shape), tuple(result.shape))
     # Each step is rounded by itself, since PyTorch fuses them only in some lanes.
-    result.mul_(alpha)
-    return (result if beta == 0 else result.add_(torch.mul(x.to(result.dtype), beta))).to(a.dtype)
+    if alpha != 1:
+        result.mul_(alpha)
+    if beta != 0:
+        result.add_(x if beta == 1 else torch.mul(x.to(result.dtype), beta))
+    return result.to(a.dtype)
 
 
 HANDLERS: dict[str, Handler] = {"dot": partial(_product, (1, 1))}

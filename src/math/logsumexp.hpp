@@ -32,8 +32,13 @@ struct LogSumExp : Reducer {
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
     const T term = exp(x - leaf.largest);
     const bool below = x != leaf.largest;
-    leaf.below = below ? leaf.below + term : leaf.below;
-    leaf.ties = below ? leaf.ties : leaf.ties + 1;
+    if constexpr (kOnGpu) {
+      leaf.below = below ? leaf.below + term : leaf.below;
+      leaf.ties = below ? leaf.ties : leaf.ties + 1;
+    } else {  // A vector takes fewer steps to clear than to blend.
+      leaf.below += below ? term : 0;
+      leaf.ties += below ? T{0} : T{1};
+    }
   }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
     return {leaf.largest, leaf.below + larger(leaf.ties - 1, T{0})};

@@ -168,14 +168,14 @@ TENFOLD_INLINE T exponential(T x) {
 TENFOLD_INLINE f32 coarse_exponential(f32 x) {
   const f32 power = x * 0x1.715476p0F;
   if constexpr (kOnGpu) return gpu::rough_exp2(power);
-  constexpr f32 kRounder = 0x1.8p23F + 127;    // Leaves the biased exponent in the low bits.
-  const f32 clamped = larger(-127.0F, power);  // This order lets NaN through.
-  const f32 shifted = clamped + kRounder;
-  const f32 r = clamped - (shifted - kRounder);
+  constexpr f32 kRounder = 0x1.8p23F + 127;  // Leaves the biased exponent in the low bits.
+  const f32 shifted = power + kRounder;
+  const f32 r = power - (shifted - kRounder);
   // The quartic through 1 whose largest relative error is least, for 2^r on [-1/2, 1/2].
   f32 series = fused(fused(0.0095828558F, r, 0.0559064677F), r, 0.240240988F);
   series = fused(fused(series, r, 0.693124189F), r, 1.0F);
-  return series * bit_cast<f32>(bits(shifted) << 23);
+  const f32 result = series * bit_cast<f32>(bits(shifted) << 23);
+  return power < -127 ? 0 : result;
 }
 
 /// a + b as the rounded sum and its exact error.
