@@ -49,17 +49,14 @@ i64 SegmentFolder::start(i64 column) {
   top_.move(s_.layout.lines, column / s_.pieces);
   top_.move(&s_.layout.line, position);
   width_ = std::min(s_.piece, s_.layout.line.extent - position);
-  const math::SegmentTree tree = s_.trees.last();
-  const bool in_place = s_.code.direct && s_.code.readable_bytes != 0 && !s_.code.reducer.running &&
-                        s_.defers_lanes && !s_.gathers && !s_.layout.reversed &&
-                        segments_.table == nullptr;
-  short_length_ = in_place ? i64{tree.lanes} * tree.leaf : 0;
-  if (in_place) {
+  in_place_ = s_.code.direct && s_.code.readable_bytes != 0 && !s_.code.reducer.running &&
+              s_.layout.line.extent == 1 && !s_.gathers && !s_.layout.reversed &&
+              segments_.table == nullptr;
+  if (in_place_) {
     short_leaf_ = {.intake = s_.code.feeds[0].intake,
                    .outer = 1,
-                   .width = tree.lanes,
+                   .width = 0,
                    .count = 0,
-                   .slot_stride = tree.lanes * s_.run.strides[0],
                    .last_width = 0,
                    .readable_end = frame_.operands[0] + s_.code.readable_bytes,
                    .states = states_.channel(0),
@@ -67,7 +64,7 @@ i64 SegmentFolder::start(i64 column) {
                    .states_pitch = 0,
                    .index = 0,
                    .index_per_outer = 0,
-                   .index_per_slot = tree.lanes,
+                   .index_per_slot = 0,
                    .index_per_lane = s_.lane_indices.data(),
                    .ahead = kBytesAhead};
   }

@@ -25,11 +25,13 @@ class SegmentFolder {
   /// `state` on. Those above them are lost.
   void fold(i64 segment, std::array<i64, 2> bounds, i64 skipped, i64 count, math::SegmentTree tree,
             i64 state) {
-    if (count == 0 || count > short_length_)
+    if (count == 0 || !in_place_ || count > tree.lanes * tree.leaf)
       return fold_any(segment, bounds, skipped, count, tree, state);
     Leaves& leaf = short_leaf_;
     leaf.values = top_.at[0] + (bounds[0] + skipped) * s_.run.strides[0];
     leaf.index = top_.index + bounds[0] + skipped;
+    leaf.width = leaf.index_per_slot = tree.lanes;
+    leaf.slot_stride = tree.lanes * s_.run.strides[0];
     leaf.count = static_cast<int>((count - 1) >> std::countr_zero(tree.lanes)) + 1;
     leaf.last_width = ((count - 1) & (tree.lanes - 1)) + 1;
     leaf.first_state = state;
@@ -52,8 +54,8 @@ class SegmentFolder {
   const char* buffer_end_ = nullptr;
   Cursor top_{};
   i64 width_ = 0;
-  /// Stretches up to this long are one leaf that is read in place, which is then all but set up.
-  i64 short_length_ = 0;
+  /// Whether a stretch of one leaf is read in place. That leaf is then all but set up.
+  bool in_place_ = false;
   Leaves short_leaf_{};
 };
 
