@@ -1,9 +1,9 @@
 """Which calls stay lazy, and what they give."""
 
-import dask
 import os
 from unittest import mock
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
