@@ -135,7 +135,7 @@ int count_in(std::string_view text) {
 
 /// Read as the library loads, as OpenMP does: a Dask client later sets it to 1, for its workers.
 /// A list has a number for each level of nesting. To complain of a bad one is OpenMP's business.
-const int openmp_threads = [] {
+const int openmp_threads = []() noexcept {
   const char* const text = std::getenv("OMP_NUM_THREADS");
   return text != nullptr ? count_in({text, std::strcspn(text, ", ")}) : 0;
 }();

@@ -94,13 +94,13 @@ struct Registers {
   TENFOLD_INLINE static Registers load(const T* from) {
     Registers loaded;
     loaded.for_each(0, [&](Vector& vector, int place) TENFOLD_LAMBDA {
-      vector = *reinterpret_cast<const Unaligned*>(from + place / sizeof(T));
+      vector = reinterpret_cast<const Unaligned*>(from)[place / kBytes];
     });
     return loaded;
   }
   TENFOLD_INLINE void store(T* to) const {
     Registers(*this).for_each(0, [&](Vector& vector, int place) TENFOLD_LAMBDA {
-      *reinterpret_cast<Unaligned*>(to + place / sizeof(T)) = vector;
+      reinterpret_cast<Unaligned*>(to)[place / kBytes] = vector;
     });
   }
 };
