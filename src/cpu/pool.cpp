@@ -133,12 +133,13 @@ int count_in(std::string_view text) {
   return std::from_chars(text.begin(), text.end(), count).ptr == text.end() ? count : 0;
 }
 
-/// Read as the library loads, as OpenMP does: a Dask client later sets it to 1, for its workers.
 /// A list has a number for each level of nesting. To complain of a bad one is OpenMP's business.
-const int openmp_threads = []() noexcept {
+int read_openmp_threads() noexcept {
   const char* const text = std::getenv("OMP_NUM_THREADS");
   return text != nullptr ? count_in({text, std::strcspn(text, ", ")}) : 0;
-}();
+}
+/// Read as the library loads, as OpenMP does: a Dask client later sets it to 1, for its workers.
+const int openmp_threads = read_openmp_threads();
 
 int default_threads() {
   if (const char* const text = std::getenv("TENFOLD_NUM_THREADS"))
