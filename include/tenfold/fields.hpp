@@ -2,7 +2,13 @@
 // serves host code and CUDA functors alike. Every operation returns the canonical words.
 #pragma once
 
-#define TENFOLD_INLINE __attribute__((always_inline)) inline
+// A build that does not optimise would take several times as long if it had to inline.
+#if defined(__OPTIMIZE__) || defined(__CUDA_ARCH__)
+#define TENFOLD_LAMBDA __attribute__((always_inline))
+#else
+#define TENFOLD_LAMBDA
+#endif
+#define TENFOLD_INLINE TENFOLD_LAMBDA inline
 
 namespace tenfold::fields {
 

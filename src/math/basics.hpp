@@ -19,7 +19,6 @@
 #define TENFOLD_NO_UNROLL
 #define TENFOLD_UNORDERED(a, b) __builtin_isunordered(a, b)
 #endif
-#define TENFOLD_LAMBDA __attribute__((always_inline))
 /// For long or rare code, which an unrolled loop must not repeat.
 #define TENFOLD_OUT_OF_LINE __attribute__((noinline)) inline
 
