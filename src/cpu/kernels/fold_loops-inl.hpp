@@ -16,23 +16,21 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::cpu::HWY_NAMESPACE {
 
-inline constexpr int kRegisters = HWY_MAX_BYTES == 64 ? 32 : 16;
-
 template <class R, bool kVectorises>
 struct FoldLoops {
   using Value = typename R::Value;
   using State = typename R::State;
 
-  /// Several vectors, for independent chains of work, but no more leaves than fill half the
-  /// registers. An exact sum has chains enough in one, and its merges are dear.
+  /// Several vectors, for independent chains of work, but no more leaves than fill eight: more
+  /// would idle on narrow lines. An exact sum has chains enough in one, and its merges are dear.
   static constexpr int kLanes =
       !kVectorises ? 1
       : R::kTentative
           ? larger<int>(HWY_MAX_BYTES / alignof(Value), 4)
-          : std::min<int>(
-                {sizeof(Value) <= 2 ? kMaxLanesAtOnce : 32, kMaxBytesAtOnce / sizeof(Value),
-                 larger(std::bit_floor(kRegisters / 2 * HWY_MAX_BYTES / sizeof(typename R::Leaf)),
-                        std::size_t{HWY_MAX_BYTES} / alignof(Value))});
+          : std::min<int>({sizeof(Value) <= 2 ? kMaxLanesAtOnce : 32,
+                           kMaxBytesAtOnce / sizeof(Value),
+                           larger(std::bit_floor(8 * HWY_MAX_BYTES / sizeof(typename R::Leaf)),
+                                  std::size_t{HWY_MAX_BYTES} / alignof(Value))});
 
   static constexpr bool kWidens = kVectorises && kSame<Value, f32> && kPromotesHalves;
   static constexpr bool kSkipsNan = kVectorises && Real<Value>;
