@@ -110,7 +110,7 @@ void Folder::fold_positions(Block block, const Tile& tile, i64 lines) {
   const i64 index = block.cursor.index;
   block.cursor.move(position.axis, tile.position);
   block.cursor.index = index;
-  block.index_per_lane = s_.lanes_differ_in_index ? s_.position_indices.data() : kNoIndices.data();
+  block.index_per_lane = s_.index_per_lane();
   if (s_.across) {
     block.outer = position;
     block.lanes = line;

@@ -44,7 +44,7 @@ bool LeafFolder::continues(Span outer, Span inner) const {
 }
 
 bool LeafFolder::may_join(const Block& block) const {
-  return block.pitch == block.lanes.count && !s_.lanes_differ_in_index &&
+  return block.pitch == block.lanes.count && !s_.lanes_differ_in_index() &&
          (!s_.reducer.indexed || block.outer.index_stride() == 0);
 }
 
@@ -75,7 +75,7 @@ LeafFolder::Block LeafFolder::part_of(Block block, i64 outer, i64 lane) const {
   block.cursor.index = index;
   block.cursor.move(block.outer.axis, outer * block.outer.scale);
   block.state += outer * block.pitch + lane;
-  if (s_.lanes_differ_in_index) block.index_per_lane += lane;
+  if (s_.lanes_differ_in_index()) block.index_per_lane += lane;
   return block;
 }
 

@@ -5,8 +5,6 @@
 
 namespace tenfold::cpu {
 
-inline constexpr std::array<i64, 2048 + kMaxLanesAtOnce> kNoIndices{};
-
 /// The addresses of an element of each operand, and its index.
 struct Cursor {
   std::array<const char*, kMaxOperands> at;

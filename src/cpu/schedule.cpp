@@ -252,10 +252,10 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   std::erase_if(kept, [&](const Axis& axis) { return axis.strides[0] >= group; });
   kept_positions = enumerate(kept, false);
   reduced_positions = enumerate(tree.within_line(true), false);
+  if (!reducer.indexed || reduced_positions.size() <= 1) return;
   const std::vector<i64> indices =
       enumerate(std::span(tree.line()).last(kept.size() + tree.within_line(true).size()), true);
-  lanes_differ_in_index = reducer.indexed && std::ssize(reduced_positions) > 1;
-  for (i64 position = 0; lanes_differ_in_index && position < piece + kMaxLanesAtOnce; ++position)
+  for (i64 position = 0; position < piece + kMaxLanesAtOnce; ++position)
     position_indices.push_back(indices[position % group]);
 }
 

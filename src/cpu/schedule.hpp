@@ -10,6 +10,8 @@ namespace tenfold::cpu {
 /// Rows further apart than this are separate streams of loads.
 inline constexpr i64 kWideBytes = 1024;
 
+inline constexpr std::array<i64, 2048 + kMaxLanesAtOnce> kNoIndices{};
+
 /// Some consecutive lines, or one piece of a line. Its outputs are consecutive too.
 struct Tile {
   i64 line;
@@ -55,12 +57,16 @@ struct Schedule {
 
   std::vector<i64> kept_positions;     ///< Of the outputs of one group.
   std::vector<i64> reduced_positions;  ///< Of one output, from its first.
-  bool lanes_differ_in_index = false;
-  std::vector<i64> position_indices;  ///< What each position of a piece adds to an index.
+  /// What each position of a piece adds to an index. Empty where none adds anything.
+  std::vector<i64> position_indices;
 
   Schedule(const Request& request, const Phase& phase, const Layout& layout, Tree given);
   [[nodiscard]] Tile tile(i64 index) const;
   [[nodiscard]] i64 tile_of(i64 output) const;
+  [[nodiscard]] bool lanes_differ_in_index() const { return !position_indices.empty(); }
+  [[nodiscard]] const i64* index_per_lane() const {
+    return lanes_differ_in_index() ? position_indices.data() : kNoIndices.data();
+  }
   [[nodiscard]] i64 tile_states() const { return lines_per_tile * piece; }
 };
 

@@ -65,7 +65,7 @@ i64 SegmentFolder::start(i64 column) {
                    .index = 0,
                    .index_per_outer = 0,
                    .index_per_slot = 0,
-                   .index_per_lane = s_.lane_indices.data(),
+                   .index_per_lane = s_.code.index_per_lane(),
                    .ahead = kBytesAhead};
   }
   return width_;
@@ -103,17 +103,16 @@ void SegmentFolder::fold_any(i64 segment, std::array<i64, 2> bounds, i64 skipped
   const i64 row = tree.lanes * width_;
   if (count == 0 || running) states_.clear(state, row);
   if (count == 0) return;
-  LeafFolder::Block block{
-      .cursor = top_,
-      .outer = {},
-      .lanes = {},
-      .slots = {},
-      .state = 0,
-      .pitch = running ? 0 : row,
-      .index_per_lane = s_.lane_indices.empty() ? kNoIndices.data() : s_.lane_indices.data(),
-      .missing = 0,
-      .next_run = 0,
-      .readable_end = s_.gathers ? buffer_end_ : nullptr};
+  LeafFolder::Block block{.cursor = top_,
+                          .outer = {},
+                          .lanes = {},
+                          .slots = {},
+                          .state = 0,
+                          .pitch = running ? 0 : row,
+                          .index_per_lane = s_.code.index_per_lane(),
+                          .missing = 0,
+                          .next_run = 0,
+                          .readable_end = s_.gathers ? buffer_end_ : nullptr};
   i64 first = skipped + (s_.layout.reversed ? s_.layout.count - bounds[1] : bounds[0]);
   if (segments_.table != nullptr) {
     first = skipped;

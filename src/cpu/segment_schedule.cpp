@@ -82,7 +82,6 @@ SegmentSchedule::SegmentSchedule(const Request& request, const Program& program,
   const i64 held =
       std::clamp(kHeldStateBytes / reducer.state_size, row, std::max(row, kWidestPiece));
   code.piece = piece;
-  code.lanes_differ_in_index = reducer.indexed;
   code.lines_per_tile = ceil_div(held, piece);
   batch = floor_power(gathers ? std::min(held / row, kGatheredElements / (leaf * piece))
                               : held / row / 2);
@@ -96,7 +95,7 @@ SegmentSchedule::SegmentSchedule(const Request& request, const Program& program,
     unit *= 2;
   tiles = places / unit + 1;
   for (i64 state = 0; reducer.indexed && state < row + kMaxLanesAtOnce; ++state)
-    lane_indices.push_back(state / piece % trees.last().lanes);
+    code.position_indices.push_back(state / piece % trees.last().lanes);
 }
 
 }  // namespace tenfold::cpu

@@ -31,8 +31,7 @@ struct SegmentSchedule {
   i64 tiles;
   /// Each segment has one output and the same lanes, so those of many can merge at once.
   bool defers_lanes;
-  bool counts_groups;               ///< The finish reads how many elements each has.
-  std::vector<i64> lane_indices{};  ///< Of each state of a leaf.
+  bool counts_groups;  ///< The finish reads how many elements each has.
 
   SegmentSchedule(const Request& request, const Program& program, const Phase& phase);
   SegmentSchedule(const SegmentSchedule&) = delete;
