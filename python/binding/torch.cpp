@@ -19,12 +19,14 @@ nb::handle torch_dtype(DType dtype) {
 /// What is asked of PyTorch in every call. It is never let go.
 struct Torch {
   nb::handle tensor;
+  nb::handle parameter;
   nb::handle dispatch_modes;
   nb::handle is_tracing;
   nb::handle forward_mode;  ///< The variables of its module.
 
   explicit Torch(nb::handle torch)
       : tensor(nb::getattr(torch, "Tensor").release()),
+        parameter(nb::getattr(torch.attr("nn"), "Parameter").release()),
         dispatch_modes(nb::getattr(torch.attr("_C"), "_len_torch_dispatch_stack").release()),
         is_tracing(nb::getattr(torch.attr("_C"), "_is_tracing").release()),
         forward_mode(nb::getattr(torch.attr("autograd").attr("forward_ad"), "__dict__").release()) {
@@ -36,6 +38,9 @@ struct Torch {
            nb::cast<int>(nb::handle(PyDict_GetItem(forward_mode.ptr(), level.ptr()))) >= 0;
   }
 };
+
+/// It is set once a tensor has been seen.
+std::optional<Torch> known;
 
 /// Makes a GPU PyTorch's current one for a scope, as `torch.cuda.device` does.
 class CurrentDevice {
@@ -60,19 +65,21 @@ class CurrentDevice {
 }  // namespace
 
 bool is_plain_tensor(nb::handle x) {
-  static std::optional<Torch> torch;
-  if (!torch) {
+  if (!known) {
     const nb::object module = loaded_torch();
     if (!module.is_valid() || !x.type().is(nb::getattr(module, "Tensor", nb::none()))) return false;
-    torch.emplace(module);
+    known.emplace(module);
   }
-  return x.type().is(torch->tensor) && !torch->may_be_watching() && is_plain_itself(x);
+  return is_plain_itself(x) && !known->may_be_watching();
 }
 
 bool is_plain_itself(nb::handle tensor) {
   static const nb::handle requires_grad = interned("requires_grad");
   static const nb::handle is_neg = interned("is_neg");
-  return nb::getattr(tensor, requires_grad).is(Py_False) && tensor.attr(is_neg)().is(Py_False);
+  static const nb::handle records = nb::getattr(loaded_torch(), "is_grad_enabled").release();
+  return known && (tensor.type().is(known->tensor) || tensor.type().is(known->parameter)) &&
+         (nb::getattr(tensor, requires_grad).is(Py_False) || records().is(Py_False)) &&
+         tensor.attr(is_neg)().is(Py_False);
 }
 
 bool is_conjugated(nb::handle tensor) { return tensor.attr("is_conj")().is(Py_True); }

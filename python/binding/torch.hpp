@@ -5,10 +5,10 @@
 
 namespace tenfold::python {
 
-/// Whether `x` is a torch.Tensor, of no subclass, that is not negated, and that no gradient,
+/// Whether `x` is a torch.Tensor or Parameter, of no subclass, that is not negated, and that no gradient,
 /// tangent or tracer can be following.
 bool is_plain_tensor(nb::handle x);
-/// The same for a further tensor of a call, whose type is that of one that is plain.
+/// The same for a further tensor of a call whose first is plain.
 bool is_plain_itself(nb::handle tensor);
 bool is_conjugated(nb::handle tensor);
 /// Tells autograd that a tensor, or each of a tuple, has changed in place.

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from tenfold import _eager
+from tenfold import _core, _eager
 from tenfold._fused_rules import Rule
+from tenfold._libraries import Torch
+from tenfold._names import dtype_code
 from tenfold._operator import RESULT_TYPES, XP, lead, type_of
 from tenfold._request import Request, Settings, fused_fields, integer, norm_fields, sorted_axes
 
@@ -33,8 +35,9 @@ def _launch(
     wanted: tuple[bool, ...] = (),
 ) -> Any:
     """`leading` is x, and then any gradient."""
-    leading = tuple(tensor.detach() for tensor in leading)
-    second, third = (None if tensor is None else tensor.detach() for tensor in (second, third))
+    if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+        leading = tuple(tensor.detach() for tensor in leading)
+        second, third = (None if each is None else each.detach() for each in (second, third))
     if "softmax" in op:
         fields = fused_fields(op, leading, tuple(axes), dtype, None, second)
     elif "norm" in op:
@@ -44,7 +47,8 @@ def _launch(
         fields = fused_fields(
             op, (leading[0], second, *leading[1:]), axes[0], dtype, None, None, settings
         )
-    return _eager.run(Request(*fields))
+    results = _core.reduce_plainly(fields, dtype_code)
+    return _eager.run(Request(*fields)) if results is None else results
 
 
 def _forward_run(x: Tensor, *rest: Any) -> Any:
@@ -125,6 +129,11 @@ _backward = _define(
 )
 
 
+def _is_watched(*tensors: Any) -> bool:
+    """Whether a call must pass through the dispatcher, which takes longer than most kernels."""
+    return bool(torch.compiler.is_compiling() or Torch.is_watching(tensors))
+
+
 def _batched(run: Any, info: Any, places: Sequence[Any], *arguments: Any) -> Any:
     """The rule for vmap: the batch is one more kept axis."""
     x, second, third, op, axes, *rest = map(
@@ -159,7 +168,7 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(*arguments: Any) -> Any:
-        return _forward(*arguments)
+        return (_forward if _is_watched(*arguments[:3]) else _forward_run)(*arguments)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -181,7 +190,8 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
             rule, grad = _rule(ctx, saved, grad)
             gradients = rule.pull(grad)
         else:
-            gradients = _backward(
+            run = _backward if _is_watched(grad, *saved) else _backward_run
+            gradients = run(
                 grad, wanted, *saved, op, axes, ctx.element, number, ignore_index, False
             )
         pairs = zip(gradients, wanted, strict=True)

@@ -76,7 +76,7 @@ void Key::add_map(const FlatExpr& map) {
   add(map.entries.size());
   for (const auto& [node, ids] : map.entries) {
     add(node->kind, node->code, node->constant.kind(), node->constant.field(), ids[0], ids[1],
-        ids[2], node->coarse);
+        ids[2], node->relaxed);
     if (node->kind != Node::Kind::reduce) continue;
     const auto& [mode, masked, skip_nan, parameter, dtype] = node->settings;
     add(node->result, mode, masked, skip_nan, math::bits(parameter), dtype.has_value(),

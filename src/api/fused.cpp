@@ -92,7 +92,9 @@ class Gatherer {
   }
 
   Problem finish() {
-    variant.coarse = variant.compute == DType::float32 && info(problem_.outputs[0].dtype).size <= 2;
+    const bool is_loss = variant.function == Variant::Function::cross_entropy && !variant.backward;
+    const DType coarsest = is_loss ? problem_.inputs[0].dtype : problem_.outputs[0].dtype;
+    variant.coarse = variant.compute == DType::float32 && info(coarsest).size <= 2;
     problem_.map = map_of(variant);
     return std::move(problem_);
   }

@@ -1,5 +1,6 @@
 #include "api/fused_maps.hpp"
 
+#include <cfloat>
 #include <cmath>
 #include <map>
 
@@ -10,12 +11,13 @@ namespace {
 
 using Function = Variant::Function;
 
-Expr exp(const Variant& v, const Expr& x) {
-  return Node::make({.kind = Node::Kind::apply,
-                     .code = static_cast<int>(Fn::exp),
-                     .arguments = {x},
-                     .coarse = v.coarse});
+/// See `Instruction::relaxed`.
+Expr relaxed(const Expr& step, bool allowed = true) {
+  Node node = step.node();
+  node.relaxed = allowed;
+  return Node::make(node);
 }
+Expr exp(const Variant& v, const Expr& x) { return relaxed({Fn::exp, {x}}, v.coarse); }
 Expr log1p(const Expr& x) { return {Fn::log1p, {x}}; }
 Expr in_f64(const Expr& x) { return x.cast(DType::float64); }
 Expr total(const Expr& x) { return Node::make({Node::Kind::total, 0, 0, {x}}); }
@@ -84,25 +86,29 @@ Normalized normalize(const Variant& v) {
 
   // In f64, no square of an f32 overflows. Those of an f64 are avoided.
   const Expr variance = centres ? Expr(Fn::square, {in_f64(deviation)})
-                                : Expr(Fn::square, {in_f64(reduced(Op::vector_norm, {x}))}) /
-                                      Expr::parameter(kRowLength);
-  const Expr spread = centres ? deviation : Expr(Fn::hypot, {deviation, mean});
-  const Expr divisor =
-      single ? Expr(Fn::sqrt, {variance + eps}) : Expr(Fn::hypot, {spread, {Fn::sqrt, {eps}}});
+                                : relaxed(Expr(Fn::square, {in_f64(reduced(Op::vector_norm, {x}))}) /
+                                          Expr::parameter(kRowLength));
+  // The spread of finite numbers is finite, though its rounding may not be.
+  const Expr rounded = centres ? deviation : Expr(Fn::hypot, {deviation, mean});
+  const Expr spread = where(deviation == deviation, Expr(Fn::minimum, {rounded, DBL_MAX}), rounded);
+  const Expr divisor = single ? relaxed({Fn::sqrt, {variance + eps}})
+                              : Expr(Fn::hypot, {spread, {Fn::sqrt, {eps}}});
 
   const Expr scale = scale_of(v, divisor, centres ? divisor + Expr(Fn::absolute, {mean}) : divisor);
   const auto scaled = [&](const Expr& value, DType dtype) {
     return v.bounded ? value : value * scale.cast(dtype);
   };
-  Expr centred = scaled(x, v.compute);
-  if (centres) {
-    // The mean is taken off in two parts, so that its rounding is no error however large it is.
-    const Expr whole = scaled(mean, DType::float64);
-    const Expr high = whole.cast(v.compute);
-    centred = centred - high;
-    centred = centred - (single ? (whole - high).cast(v.compute) : reduced(Op::mean, {centred}));
-  }
-  return {centred * (1 / scaled(divisor, DType::float64)).cast(v.compute), 1 / divisor, mean};
+  const Expr factor = relaxed(1 / scaled(divisor, DType::float64), single);
+  const Expr reciprocal = scaled(factor, DType::float64);
+  if (!centres) return {scaled(x, v.compute) * factor.cast(v.compute), reciprocal, mean};
+
+  // The mean is taken off in two parts, so that its rounding is no error however large it is.
+  const Expr whole = scaled(mean, DType::float64);
+  const Expr high = whole.cast(v.compute);
+  const Expr centred = relaxed(scaled(x, v.compute) - high, single);
+  if (!single) return {(centred - reduced(Op::mean, {centred})) * factor, reciprocal, mean};
+  const Expr low = ((whole - high) * factor).cast(v.compute);
+  return {relaxed(centred * factor.cast(v.compute) - low), reciprocal, mean};
 }
 
 /// From the statistics that the forward pass left, which are the last inputs.
@@ -118,7 +124,7 @@ std::vector<Expr> norm_map(const Variant& v) {
   const auto [x, reciprocal, average] = v.backward && v.has_statistics ? restore(v) : normalize(v);
   if (!v.backward) {
     const Expr weighted = v.weighted ? x * input(1) : x;
-    std::vector map{v.biased ? weighted + input(v.weighted ? 2 : 1) : weighted};
+    std::vector map{v.biased ? relaxed(weighted + input(v.weighted ? 2 : 1)) : weighted};
     if (v.has_statistics) map.push_back(reciprocal);
     if (v.has_statistics && v.function == Function::layer_norm) map.push_back(average);
     return map;
@@ -130,7 +136,7 @@ std::vector<Expr> norm_map(const Variant& v) {
   const Expr inner = v.weighted ? grad * input(2) : grad;
   const Expr centred = v.function == Function::layer_norm ? inner - mean(inner) : inner;
   std::vector<Expr> map;
-  if (v.for_x) map.push_back((centred - x * mean(inner * x)) * reciprocal.cast(v.compute));
+  if (v.for_x) map.push_back(relaxed(centred - x * mean(inner * x)) * reciprocal.cast(v.compute));
   if (v.for_weight) map.push_back(total(grad * x));
   if (v.for_bias) map.push_back(total(grad));
   return map;

@@ -34,13 +34,19 @@ class Fuser {
 
     const bool totals = keeps == Keeps::inputs_and_totals && last.large && can_add_last_phase();
     const bool is_whole = phases_.size() == program_.phases.size() || totals;
-    if (keeps == Keeps::nothing) holdings.inputs.clear();
-    if (!is_whole || !has_rows_in_order() || holdings.fed_rows > tuning::kMostHeldRows)
+    if (keeps == Keeps::nothing) holdings = {.fed_rows = holdings.fed_rows, .records = holdings.records};
+    if (!is_whole || !(holdings.records || has_rows_in_order()) || holdings.fed_rows > tuning::kMostHeldRows)
       holdings.fed_rows = 0;
     for (Draft& d : std::span(drafts).subspan(reducing_)) {
       const Lines lines = lines_of(d.phase);
       if (lines.line.extent != line_.extent || !can_store_vectors(d.phase, lines.line)) return {};
       d.large = d.large && &d == &last;  // Only the last to read may evict.
+      if (line_.reduced) {
+        d.has_runs = line_.extent != request_.count;
+        d.has_pieces = drafts[0].has_pieces;
+        d.has_sheets = false;
+        d.geometry.by_lines_per_row = divisor(request_.count / line_.extent);
+      }
       schedule_apply(d, lines, cut, totals && &d == &last ? &program_.phases.back() : nullptr);
     }
 
@@ -119,6 +125,22 @@ class Fuser {
     }
     return found;
   }
+  /// The inputs that are dense along the row, and the same in every row. A small call holds them,
+  /// since it would otherwise wait for device memory twice.
+  [[nodiscard]] std::vector<Operand> weights() const {
+    std::vector<Operand> found;
+    for (const Phase& phase : phases_) {
+      const std::vector<Dims> strides = strides_of(request_, phase);
+      for (std::size_t i = 0; i < phase.operands.size(); ++i) {
+        const Operand& operand = phase.operands[i];
+        const auto stays = [&](int axis) { return request_.reduces(axis) || strides[i][axis] == 0; };
+        if (operand.source == Operand::Source::input && std::ranges::all_of(order_, stays) &&
+            dense_rows(info(operand.dtype), strides[i]) != 0)
+          found.push_back(operand);
+      }
+    }
+    return found;
+  }
   [[nodiscard]] i64 dense_rows(const DTypeInfo& type, const Dims& strides) const {
     if (type.size != type.alignment) return 0;  // An element could straddle a window's end.
     i64 elements = 1;
@@ -147,6 +169,9 @@ class Fuser {
     for (Draft& d : reductions) schedule_held_rows(d, *cut);
     const i64 rows = holdings.fed_rows = reductions[0].geometry.lines_per_tile;
     holdings.elements = rows * cut->piece;
+    holdings.records = true;
+    holdings.positions = cut->piece;
+    if (!reductions[0].large && steps == 1) holdings.weights = weights();
     for (const Stream& input : inputs) {
       if (input.dense_rows >= (rows == 1 ? 1 : request_.outputs))
         holdings.inputs.push_back(input.operand);

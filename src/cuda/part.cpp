@@ -51,6 +51,7 @@ Part::Part(const Request& request, const Program& program, const Phase& phase, c
   g.by_tiles_per_sheet = divisor(g.tiles_per_sheet);
   g.by_lines_per_tile = divisor(g.lines_per_tile);
   g.by_repeat = divisor(g.repeat);
+  g.by_piece = divisor(g.piece);
   g.by_across = divisor(g.across);
   g.by_pieces_per_line = divisor(g.pieces_per_line);
   g.by_threads_per_piece = divisor(g.threads_per_piece);

@@ -28,6 +28,7 @@ struct Schedule {
     bool downward = false;
     int edge = 0;   ///< The most elements of a line that lie outside its vectors.
     u64 fixed = 0;  ///< A bit for each operand that is loaded once for a line or column.
+    u64 wrapping = 0;  ///< If vectors run across lines, a bit for each operand that jumps there.
     u64 vector_targets = 0;
     const Phase* totals = nullptr;  ///< A later phase, whose terms this one adds up.
   };
@@ -47,7 +48,6 @@ struct Schedule {
     bool sorted;
     bool whole;           ///< Its quantiles are integers.
     bool across = false;  ///< Its vectors run across the lines.
-    bool runs = false;    ///< Its steps have several axes.
     int crew = 1;
     int each = 1;  ///< Steps that a member of a crew holds, or entries.
   };
@@ -69,6 +69,10 @@ struct Schedule {
       0;                  ///< If not 0, the lines whose outputs a tile should write side by side.
   bool one_leaf = false;  ///< Each run is one full leaf.
   bool may_split = false;
+  // Each of these three may be true in vain, so that more shapes share a kernel.
+  bool has_runs = true;    ///< A row has several runs.
+  bool has_pieces = true;  ///< Lines are cut into pieces.
+  bool has_sheets = true;
   bool regroups = false;  ///< An output may have several positions.
   bool gated = false;     ///< A mask alone leaves elements out, and is constant along the run.
   bool ignores_zeros = false;
@@ -87,6 +91,8 @@ struct Schedule {
   std::vector<int>
       alignments{};  ///< What it needs of each operand's pointer, then of each target's.
   std::vector<kernels::Window> windows{};  ///< See `Slots`. One that is not used has no mask.
+  std::vector<int> places{};  ///< Of the same in a row's record, or -1.
+  int record_bytes = 0;
   std::vector<Stage> stages{};
   i64 blocks = 1;
   int shared_bytes = 0;

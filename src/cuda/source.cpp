@@ -9,6 +9,22 @@ using Step = Instruction::Kind;
 
 std::string_view spelling(DType dtype) { return info(dtype).spelling; }
 
+/// See `Instruction::relaxed`. It is empty where there is no cheaper way.
+std::string relaxed(const Instructions& code, const Instruction& step) {
+  if (step.fn == Fn::exp) return join("coarse_exponential(v", step.a, ')');
+  if (step.fn == Fn::sqrt) return join("coarse_root(v", step.a, ')');
+  if (step.fn == Fn::divide) return join("divide_by_count(v", step.a, ", v", step.b, ')');
+  const auto is_product = [&](int id) {
+    return code[id].kind == Step::apply && code[id].fn == Fn::multiply;
+  };
+  const char* const sign = step.fn == Fn::subtract ? "-" : "";
+  const Instruction& left = code[step.a];
+  const Instruction& right = code[step.b];
+  if (is_product(step.b)) return join("fused(", sign, 'v', right.a, ", v", right.b, ", v", step.a, ')');
+  if (is_product(step.a)) return join("fused(v", left.a, ", v", left.b, ", ", sign, 'v', step.b, ')');
+  return "";
+}
+
 class Writer {
  public:
   Writer(const Part& part, const Functor* functor, std::ostream& out)
@@ -65,6 +81,9 @@ class Writer {
     constant("kBare", schedule_.geometry.slab != 0 && schedule_.tree.line().empty());
     constant("kOneLeaf", schedule_.one_leaf);
     constant("kSplits", schedule_.may_split);
+    constant("kRuns", schedule_.has_runs);
+    constant("kPieces", schedule_.has_pieces);
+    constant("kSheets", schedule_.has_sheets);
     constant("kRegroups", schedule_.regroups);
     constant("kTransposes", schedule_.transposed_lines != 0);
     math::u64 repeating = 0;
@@ -81,10 +100,7 @@ class Writer {
     constant("kRepairs", phase_.repairs);
     constant("kPure", functor_ == nullptr && !phase_.stores());
     constant("kFunctorShared", schedule_.functor_shared);
-    math::u64 held = 0;
-    for (int i = 0; i < slots_.windows; ++i) held |= math::u64{schedule_.windows[i].mask != 0} << i;
-    constant("kHeld", join(held, "UL"));
-    constant("kFills", schedule_.fills);
+    write_windows();
     if (const auto& groups = schedule_.groups) {
       constant("kGathers", groups->gathers);
       constant("kHasTable", groups->has_table);
@@ -99,11 +115,29 @@ class Writer {
       constant("kSorted", order->sorted);
       constant("kWhole", order->whole);
       constant("kAcross", order->across);
-      constant("kRuns", order->runs);
       constant("kCrew", order->crew);
       constant("kEach", order->each);
     }
     if (schedule_.groups || schedule_.order) constant("kStoresVectors", schedule_.stores_vectors);
+  }
+
+  void write_windows() {
+    math::u64 held = 0;
+    for (int i = 0; i < slots_.windows; ++i) held |= math::u64{schedule_.windows[i].mask != 0} << i;
+    constant("kHeld", join(held, "UL"));
+    constant("kFills", schedule_.fills);
+    math::u64 recorded = 0;
+    std::string places;
+    for (int i = 0; i < std::ssize(schedule_.places); ++i) {
+      if (schedule_.places[i] < 0) continue;
+      recorded |= math::u64{1} << i;
+      places += join("which == ", i, " ? ", schedule_.places[i], " : ");
+    }
+    constant("kRecorded", join(recorded, "UL"));
+    if (recorded == 0) return;
+    constant("kFirstRecorded", std::countr_zero(recorded));
+    constant("kRecord", schedule_.record_bytes);
+    out_ << "  TENFOLD_INLINE static u32 place_in_record(int which) { return " << places << "0; }\n";
   }
 
   /// The map of `phase`, as a function of this phase's operands, which include its own.
@@ -172,6 +206,7 @@ class Writer {
     constant("kDownward", apply.downward);
     constant("kEdge", apply.edge);
     constant("kFixed", apply.fixed);
+    constant("kWrapping", join(apply.wrapping, "UL"));
     if (totals != nullptr) write_map("terms", *totals, "Term");
   }
 
@@ -210,7 +245,8 @@ class Writer {
         return join("bit_cast<", type, ">(Pair<", type_of(code[step.a]), ", ",
                     type_of(code[step.b]), ">{v", step.a, ", v", step.b, "})");
       default:
-        if (step.coarse) return join("coarse_exponential(v", step.a, ')');
+        if (const auto cheaper = step.relaxed ? relaxed(code, step) : ""; !cheaper.empty())
+          return cheaper;
         return join("fn::", info(step.fn).name, "(v", step.a, step.b < 0 ? "" : join(", v", step.b),
                     step.c < 0 ? "" : join(", v", step.c), ')');
     }

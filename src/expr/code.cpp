@@ -59,7 +59,7 @@ DType Builder::common_type(std::span<const Value> values) {
   return promote(*strong, *weak);
 }
 
-Value Builder::apply(Fn fn, std::span<const Value> arguments, bool coarse) {
+Value Builder::apply(Fn fn, std::span<const Value> arguments, bool relaxed) {
   if (leaves_unchanged(fn, arguments[0].dtype)) return arguments[0];
   if (fn == Fn::imag && kind(arguments[0].dtype) != Kind::complex) {
     return cast(fixed(0), arguments[0].dtype);
@@ -82,7 +82,7 @@ Value Builder::apply(Fn fn, std::span<const Value> arguments, bool coarse) {
     return info(fn).result == FunctionInfo::Result::part ? real_part(argument) : argument;
   };
   const Value result =
-      emit({Instruction::Kind::apply, result_type(working), ids[0], ids[1], ids[2], fn, 1, coarse});
+      emit({Instruction::Kind::apply, result_type(working), ids[0], ids[1], ids[2], fn, 1, relaxed});
   // Narrow integers wrap after each step, as NumPy's do. Narrow floats stay in f32.
   return is_integral(result_type(dtype)) ? cast(result, result_type(dtype))
                                          : Value{result.id, result_type(dtype)};

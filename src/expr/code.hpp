@@ -26,8 +26,10 @@ struct Instruction {
   int c = -1;
   Fn fn = Fn::identity;
   int copies = 1;  ///< A `concat` may be several `dtype`s long.
-  /// An f32 `exp` for a result of 16 bits or fewer, which may be a `coarse_exponential`.
-  bool coarse = false;
+  /// A back end may take a cheaper way, whose last bits differ: `coarse_exponential` for an f32
+  /// `exp`, `coarse_root` and `divide_by_count` for f64, and one rounding for a sum or a
+  /// difference together with the later of its terms that is a product.
+  bool relaxed = false;
 
   [[nodiscard]] int size() const { return copies * info(dtype).size; }
   /// The earlier values that it reads, and -1 for none.
@@ -65,7 +67,7 @@ class Builder {
   /// `example` gives the scalar's kind alone.
   static Value scalar(ScalarSlot::Source source, int index, const Scalar& example);
   static Value fixed(const Scalar& value);
-  Value apply(Fn fn, std::span<const Value> arguments, bool coarse = false);
+  Value apply(Fn fn, std::span<const Value> arguments, bool relaxed = false);
   Value apply(Fn fn, std::initializer_list<Value> arguments) {
     return apply(fn, std::span(arguments));
   }

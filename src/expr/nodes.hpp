@@ -39,7 +39,7 @@ struct Expr::Node {
   std::vector<Expr> arguments{};
   Settings settings{};
   int result = 0;       ///< Which of a reduction's.
-  bool coarse = false;  ///< See `Instruction::coarse`.
+  bool relaxed = false;  ///< See `Instruction::relaxed`.
   int depth = 1;
 
   static Expr make(Node node);

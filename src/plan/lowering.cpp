@@ -38,7 +38,7 @@ Value Lowering::compute(int id) {
     case Node::Kind::cast:
       return build_.cast(arguments[0], static_cast<DType>(node.code));
     case Node::Kind::apply: {
-      Value result = build_.apply(static_cast<Fn>(node.code), arguments, node.coarse);
+      Value result = build_.apply(static_cast<Fn>(node.code), arguments, node.relaxed);
       // So that x * (1 - p) has the type of x. A plain reduction's map makes 1 - p a float64.
       result.weak |= problem_.fused && std::ranges::all_of(arguments, &Value::weak);
       return result;

@@ -80,7 +80,6 @@ namespace tenfold::kernels {
 using emulator::barrier_any;
 using emulator::block_count;
 using emulator::block_index;
-using emulator::cluster_barrier;
 using emulator::shared_memory;
 using emulator::sum_of_warp;
 using emulator::thread_index;
@@ -149,10 +148,18 @@ T* shared(u32 address) {
   return global<T>(reinterpret_cast<i64>(shared_memory()) + address);
 }
 
-template <class T>
-const T* in_block(const T* own, u32 rank) {
-  const auto offset = reinterpret_cast<const char*>(own) - shared_memory();
-  return reinterpret_cast<const T*>(emulator::shared_memory_of(rank) + offset);
+/// A mailbox holds the bytes that have come since it was last read, less those that were expected.
+inline void open_mailbox(u32 box) { *shared<u32>(box) = 0; }
+inline void announce_mailboxes() {}
+inline void await_mailboxes() { emulator::cluster_barrier(); }
+inline void send_mail(u32 rank, u32 box, u32 offset, u32 word) {
+  const i64 mailbox = reinterpret_cast<i64>(emulator::shared_memory_of(rank)) + box;
+  *global<u32>(mailbox + offset) = word;
+  *global<u32>(mailbox) += sizeof word;
+}
+inline void await_mail(u32 box, u32 bytes, u32 /*uses*/) {
+  emulator::cluster_barrier();
+  if (thread_index() == 0 && (*shared<u32>(box) -= bytes) != 0) std::abort();
 }
 
 template <int kBytes>
@@ -161,10 +168,13 @@ void start_copy(u32 to, i64 address) {
   load_words<kBytes / 4, Caching::usual>(shared<u32>(to), address, true);
 }
 inline void finish_copies() {}
-inline void prepare_bulk_copies() { barrier(); }
+inline void prepare_bulk_copies() {}
 inline void start_bulk_copy(u32 to, i64 address, u32 bytes) {
   if (bytes == 0 || bytes % 16 != 0) std::abort();
   for (u32 i = 0; i < bytes; i += 16) start_copy<16>(to + i, address + i);
+}
+inline void prefetch_bulk(i64 address, u32 bytes) {
+  if (bytes == 0 || (address | bytes) % 16 != 0) std::abort();
 }
 inline void finish_bulk_copies(u32 /*round*/) {}
 

@@ -154,7 +154,7 @@ unsigned block_count() { return machine.blocks; }
 char* shared_memory() { return machine.shared[machine.rank].data(); }
 char* shared_memory_of(unsigned rank) {
   if (machine.shared.at(rank).empty()) {
-    std::fputs("emulator: a block exited while another still read its shared memory\n", stderr);
+    std::fputs("emulator: a block exited while another still wrote to its shared memory\n", stderr);
     std::abort();
   }
   return machine.shared[rank].data();

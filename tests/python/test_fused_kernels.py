@@ -18,6 +18,8 @@ KERNELS = {
     "one leaf": ("softmax", "float16", (450, 13), (1,), 1, "1 across.*holds"),
     "short rows": ("rms_norm", "bfloat16", (70, 128), (1,), 0, "4 across.*holds.*totals"),
     "odd rows": ("log_softmax", "bfloat16", (23, 197), (1,), 0, "13 across.*holds"),
+    "odd weights": ("layer_norm", "float16", (40, 27), (1,), 0, "2 across.*holds"),
+    "odd classes": ("cross_entropy", "float32", (90, 5), (1,), 1, "1 across.*holds"),
     "long rows": ("layer_norm", "float32", (19, 2400), (1,), 1, "300 across.*holds.*totals"),
     "several runs": ("layer_norm", "bfloat16", (3, 9, 200), (0, 2), 1, "fused(?!.*holds)"),
     "a cluster": ("cross_entropy", "float32", (2, 9001), (1,), 0, "split 5.*holds"),

@@ -45,7 +45,7 @@ OTHERS = {
     "var_mean": lambda x: tenfold.var_mean(x, 0, weights=abs(x[0])),
     "exact": lambda x: tenfold.sum(x, where=x > 0, initial=2.5, mode="exact"),
     "another initial": lambda x: tenfold.sum(x, where=x > 0, initial=3.5, mode="exact"),
-    "a traced mask": lambda x: tenfold.sum(jnp.ones(x.shape), 1, where=x > 0),
+    "a traced mask": lambda x: tenfold.sum(jnp.ones(x.shape), 1, where=jnp.greater(x, 0)),
     "traced keys": lambda x: tenfold.reduce_by_key(x, tenfold.Groups((x[:, 0, 0] > 0) * 1, 2)),
     "many": lambda x: tenfold.reduce_many([x, x[0]], "vector_norm"),
     "modes": lambda x: tenfold.reduce_modes(x, "abc->ca", alpha=2),

@@ -24,7 +24,8 @@ def random(*shape, seed=0, **keywords):
 
 
 def is_exact(place="cpu"):
-    return torch.tensor([1e30, 1, -1e30], device=place).sum().item() == 1
+    """No order of float32 or float64 additions rounds this sum up."""
+    return torch.tensor([1, 2.0**-24, 2.0**-80], device=place).sum().item() > 1
 
 
 def taken(context):

@@ -52,6 +52,30 @@ bool is_invariant(const Draft& d, int operand) {
          (still % g.lines_per_tile == 0 && g.lines_per_sheet % g.lines_per_tile == 0);
 }
 
+/// Whether an operand or a target goes on from the end of each line to the start of the next.
+bool runs_on(const Lines& lines, std::size_t column) {
+  return lines.outer[0].strides[column] == lines.line.extent * lines.line.strides[column];
+}
+
+/// The edges of short lines would take longer than their vectors.
+bool can_wrap(const Draft& d, const Lines& lines) {
+  if (d.has_pieces || lines.outer.size() != 1 || lines.line.extent >= i64{kThreads} * d.vector)
+    return false;
+  for (std::size_t i = d.phase.operands.size(); i < lines.line.strides.size(); ++i) {
+    if (!runs_on(lines, i)) return false;
+  }
+  return true;
+}
+
+void choose_wrapping(Draft& d, Schedule::Apply& apply, const Lines& lines) {
+  for (std::size_t i = 0; i < d.access.size(); ++i) {
+    if (runs_on(lines, i)) continue;
+    apply.wrapping |= u64{1} << i;
+    d.alignments[i] = 1;
+    if (d.access[i] != Access::index) d.access[i] = Access::strided;
+  }
+}
+
 /// Where lines are peeled, what keeps in step with the first target is as aligned as that.
 void choose_vectors(Draft& d, Schedule::Apply& apply, const Lines& lines, bool may_peel) {
   const auto first = static_cast<int>(d.phase.operands.size());
@@ -66,6 +90,11 @@ void choose_vectors(Draft& d, Schedule::Apply& apply, const Lines& lines, bool m
       may_peel && (!d.aligned || starts(first, first_size) % (d.vector * first_size) != 0);
   for (int i = 0; i < first; ++i)
     d.add_access(d.vector, lines.line.strides[i], starts(i, info(d.phase.operands[i].dtype).size));
+  if (apply.peels && can_wrap(d, lines)) choose_wrapping(d, apply, lines);
+  // At the ends of its array a shifted vector goes byte by byte, and a weight's are in every line.
+  for (int i = 0; i < first; ++i) {
+    if (d.access[i] == Access::shifted && d.is_reused(i)) d.access[i] = Access::strided;
+  }
   apply.vector_targets = apply.peels ? 1 : 0;
   for (int i = 0; d.aligned && i < std::ssize(d.phase.targets); ++i) {
     const int size = info(d.phase.targets[i].dtype).size;
@@ -92,7 +121,7 @@ void choose_direction(Draft& d, Schedule::Apply& apply) {
   if (apply.peels) invariant &= broadcast;
   apply.downward = apply.totals != nullptr || vectors == g.across ||
                    ((invariant & ~broadcast) != 0 && g.lines_per_tile >= 2 * g.down);
-  apply.fixed = apply.downward ? invariant : broadcast;
+  apply.fixed = apply.downward && apply.wrapping == 0 ? invariant : broadcast;
 }
 
 }  // namespace
@@ -120,7 +149,8 @@ void schedule_apply(Draft& d, const Lines& lines, std::optional<Cut> cut, const 
   // A thread's totals belong to the same positions in every line, wherever that starts.
   const DTypeInfo& first = info(d.phase.targets[0].dtype);
   const bool may_peel = totals == nullptr && d.vector > 1 && first.size == first.alignment &&
-                        lines.line.extent >= tuning::kPeeledVectors * d.vector;
+                        lines.line.extent >=
+                            (can_wrap(d, lines) ? 1 : tuning::kPeeledVectors) * d.vector;
   if (!may_peel) d.vector = static_cast<int>(std::gcd(d.vector, lines.line.extent));
 
   if (!cut) cut = own_cut(d, lines);

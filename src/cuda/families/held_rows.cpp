@@ -7,13 +7,13 @@ namespace {
 using namespace tuning;
 
 /// The elements that one warp merges of a row that a cluster shares. A last warp merges its totals.
-i64 elements_per_warp(i64 piece) {
-  return std::max<i64>(ceil_pow2(piece) * kernels::kMaxCluster / kWarp, kLeastFusedElements);
+i64 elements_per_warp(i64 count) {
+  return std::max<i64>(ceil_pow2(count) / kWarp, kLeastFusedElements);
 }
 
 /// The leaves that one thread merges.
 i64 group_of(const Draft& d, i64 piece) {
-  if (piece < d.layout.count) return elements_per_warp(piece) / (kWarp * d.tree.leaf());
+  if (piece < d.layout.count) return elements_per_warp(d.layout.count) / (kWarp * d.tree.leaf());
   const i64 leaves = ceil_pow2(d.tree.leaves());
   return std::max(std::min<i64>(leaves, kHeldGroup), leaves / (kWarp * kWarp));
 }
@@ -46,8 +46,8 @@ std::optional<Cut> cut_rows(std::span<const Draft> reductions, i64 bytes, bool o
   if (elements * bytes > (are_few() ? 2 * room : kMostFusedBytes)) return std::nullopt;
 
   const i64 splits = ceil_div(count, elements);
-  const i64 piece =
-      splits == 1 ? count : round_up(ceil_div(count, splits), elements_per_warp(elements));
+  i64 piece = splits == 1 ? count : round_up(ceil_div(count, splits), elements_per_warp(count));
+  if (ceil_div(count, piece) * piece > kWarp * elements_per_warp(count)) piece = ceil_pow2(piece);
   for (const Draft& d : reductions) {
     if (d.reducer->running || d.state > tree_rules::kStateBytes ||
         group_of(d, piece) > kMostHeldGroup)
@@ -69,6 +69,10 @@ void schedule_held_rows(Draft& d, const Cut& cut) {
   d.cut_lines(cut.piece, cut.lines, cut.sheet);
   d.blocks = static_cast<i64>(g.tiles);
   g.splits = g.pieces_per_line;
+  g.by_lines_per_row = divisor(1);
+  d.has_runs = g.runs;
+  d.has_pieces = g.splits > 1;
+  d.has_sheets = false;
   g.across = g.splits == 1 ? d.tree.leaves() : cut.piece / d.tree.leaf();
   const i64 groups = kernels::groups_in(g, d.batch);
   g.threads_per_piece = groups <= kWarp ? ceil_pow2(groups) : round_up(groups, kWarp);

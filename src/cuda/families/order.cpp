@@ -215,7 +215,7 @@ Draft OrderPlan::start(bool aligned) const {
   d.target_axes = columns_of(layout_.lines, operands, std::ssize(phase_.targets));
   d.family = shape_.across ? Family::columns : Family::rows;
   d.order = shape_;
-  d.order->runs = layout_.steps.size() > 1;
+  d.has_runs = layout_.steps.size() > 1;
   d.vector = shape_.across ? vector : 1;
   i64 held = 0;
   for (const Operand& operand : phase_.operands)

@@ -40,32 +40,75 @@ class Placer {
   i64 end_ = 0;
 };
 
+/// The fed value that each of a phase's operands and targets is, if any.
+std::vector<std::optional<Operand>> fed_values(const Phase& phase) {
+  std::vector<std::optional<Operand>> values;
+  for (const Operand& operand : phase.operands) {
+    values.emplace_back();
+    if (operand.source == Operand::Source::fed)
+      values.back() = {Operand::Source::fed, operand.dtype, operand.input};
+  }
+  for (const Target& target : phase.targets) {
+    values.emplace_back();
+    if (target.role == Target::Role::fed)
+      values.back() = {Operand::Source::fed, target.dtype, target.place};
+  }
+  return values;
+}
+
+/// Gives the fed values their places in a record, and returns its size.
+int place_in_records(std::span<Draft> drafts) {
+  std::vector<std::pair<Operand, int>> places;
+  i64 end = 0;
+  for (Draft& d : drafts) {
+    for (const std::optional<Operand>& value : fed_values(d.phase)) {
+      d.places.push_back(-1);
+      if (!value) continue;
+      auto known = std::ranges::find(places, *value, &std::pair<Operand, int>::first);
+      if (known == places.end()) {
+        const int size = info(value->dtype).size;
+        known = places.emplace(known, *value, round_up(end, size));
+        end = known->second + size;
+      }
+      d.places.back() = known->second;
+    }
+  }
+  return static_cast<int>(round_up(end, std::min<i64>(ceil_pow2(end), kVectorBytes)));
+}
+
 }  // namespace
 
 i64 place_windows(std::span<Draft> drafts, const Holdings& holdings) {
   Placer placer(drafts);
-  const auto fed_window = [&](bool is_fed, DType dtype, int place) {
-    return is_fed && holdings.fed_rows != 0
-               ? placer.window({Operand::Source::fed, dtype, place}, holdings.fed_rows)
-               : kernels::Window{};
-  };
+  kernels::Window records{};
+  if (holdings.records && holdings.fed_rows != 0) {
+    const int bytes = place_in_records(drafts);
+    const i64 rows = ceil_pow2(std::max<i64>(holdings.fed_rows, 2));
+    records = {placer.reserve(rows * bytes), static_cast<u32>(rows - 1)};
+    for (Draft& d : drafts) d.record_bytes = bytes;
+  }
   for (Draft& d : drafts) {
-    for (const Operand& operand : d.phase.operands) {
-      const bool held = std::ranges::count(holdings.inputs, operand) != 0;
-      if (held && !placer.has(operand)) {
-        d.fills |= u64{1} << d.windows.size();
-        if (d.large) d.caching[d.windows.size()] = Caching::streamed;
-      }
-      d.windows.push_back(
-          held ? placer.window(operand, holdings.elements)
-               : fed_window(operand.source == Operand::Source::fed, operand.dtype, operand.input));
+    for (const std::optional<Operand>& value : fed_values(d.phase)) {
+      d.windows.push_back(!value || holdings.fed_rows == 0 ? kernels::Window{}
+                          : holdings.records               ? records
+                                                           : placer.window(*value, holdings.fed_rows));
     }
-    for (const Target& target : d.phase.targets)
-      d.windows.push_back(fed_window(target.role == Target::Role::fed, target.dtype, target.place));
+    for (int i = 0; i < std::ssize(d.phase.operands); ++i) {
+      const Operand& operand = d.phase.operands[i];
+      const bool is_input = std::ranges::count(holdings.inputs, operand) != 0;
+      if (!is_input && std::ranges::count(holdings.weights, operand) == 0) continue;
+      if (!placer.has(operand)) {
+        d.fills |= u64{1} << i;
+        if (d.large) d.caching[i] = Caching::streamed;
+      }
+      d.windows[i] = placer.window(operand, is_input ? holdings.elements : holdings.positions);
+    }
     if (d.totals() != nullptr) {
       const i64 bytes = i64{d.totals()->state_size()} * d.geometry.down * d.geometry.piece;
       d.windows.push_back({placer.reserve(bytes), 0});
     }
+    if (d.holds_rows && d.has_pieces)
+      d.windows.push_back({placer.reserve(i64{2} * kernels::mailbox_bytes(d.state)), 0});
   }
   return placer.end();
 }

@@ -9,7 +9,10 @@ namespace tenfold::cuda {
 struct Holdings {
   std::vector<Operand> inputs{};
   i64 elements = 0;  ///< Of each of those.
-  i64 fed_rows = 0;  ///< 0 where fed values go through device memory.
+  std::vector<Operand> weights{};  ///< Which are the same for every row.
+  i64 positions = 0;               ///< Of each of those.
+  i64 fed_rows = 0;                ///< 0 where fed values go through device memory.
+  bool records = false;            ///< Each row's fed values lie together.
 };
 
 /// Gives the phases their windows, and returns the bytes that a block needs in all.

@@ -40,8 +40,20 @@ TENFOLD_INLINE Window window_of(const typename P::Call& call, int which) {
   const auto window = bit_cast<Window>(call.words[kSlots.window(which)]);
   return {shared_address() + window.first, window.mask};
 }
+/// Whether it finds it in its row's record. The row's number then stands for its address.
+template <class P>
+TENFOLD_INLINE constexpr bool is_recorded(int which) {
+  return ((P::kRecorded >> which) & 1) != 0;
+}
 template <class T, class P>
 TENFOLD_INLINE T* held(const typename P::Call& call, int which, i64 address) {
+  if constexpr (P::kRecorded != 0) {
+    if (is_recorded<P>(which)) {
+      const Window ring = window_of<P>(call, P::kFirstRecorded);
+      const u32 record = ring.first / 16 * 16 + (static_cast<u32>(address) & ring.mask) * P::kRecord;
+      return shared<T>(record + P::place_in_record(which));
+    }
+  }
   const Window window = window_of<P>(call, which);
   return shared<T>(window.first + (static_cast<u32>(address) & window.mask));
 }
@@ -57,7 +69,7 @@ struct Cursor {
 
   TENFOLD_INLINE static i64 field(const Call& call, int operand, Slots::Field which) {
     constexpr Slots kSlots = P::kSlots;
-    return call.words[kSlots.operand(operand, which)];
+    return is_recorded<P>(operand) ? 0 : call.words[kSlots.operand(operand, which)];
   }
   TENFOLD_INLINE static i64 index_step(const Call& call) {
     return call.words[Slots{}.index_step()];
@@ -70,6 +82,10 @@ struct Cursor {
     for (int i = 0; i < kOperands; ++i) cursor.at[i] = field(call, i, Slots::kAddress);
     cursor.at[kOperands] = call.first_index;
     advance<P::kTables.lines>(cursor.at, call, line);
+    const u32 row = P::kRuns ? divide(static_cast<u32>(line), call.geometry.by_lines_per_row)
+                             : static_cast<u32>(line);
+    TENFOLD_UNROLL
+    for (int i = 0; i < kOperands; ++i) cursor.at[i] = is_recorded<P>(i) ? row : cursor.at[i];
     return cursor;
   }
 
@@ -101,7 +117,7 @@ struct Cursor {
   TENFOLD_INLINE Leaf move_to_leaf(const Call& call, Index leaf) {
     const Geometry& g = call.geometry;
     const bool exists = leaf < static_cast<Index>(g.leaves);
-    if (g.runs) {
+    if (P::kRuns && g.runs) {
       const Index run = divide(leaf, g.by_leaves_per_run, g.leaves_per_run);
       leaf -= run * static_cast<Index>(g.leaves_per_run);
       advance<P::kTables.steps>(at, call, run);
@@ -126,9 +142,9 @@ struct Tile {
   TENFOLD_INLINE explicit Tile(const Geometry& g, u32 block = block_index()) {
     split = P::kSplits ? divide(block, g.by_tiles) : 0;
     index = block - split * static_cast<u32>(g.tiles);
-    const u32 outer = divide(index, g.by_pieces_per_line);
-    piece = index - outer * g.pieces_per_line;
-    const u32 sheet = divide(outer, g.by_tiles_per_sheet);
+    const u32 outer = P::kPieces ? divide(index, g.by_pieces_per_line) : index;
+    piece = P::kPieces ? index - outer * g.pieces_per_line : 0;
+    const u32 sheet = P::kSheets ? divide(outer, g.by_tiles_per_sheet) : 0;
     const Index within = Index{outer - sheet * g.tiles_per_sheet} * g.lines_per_tile;
     const auto per_sheet = static_cast<Index>(g.lines_per_sheet);
     line = sheet * per_sheet + within;
@@ -138,6 +154,7 @@ struct Tile {
     return Index{piece} * g.piece;
   }
   [[nodiscard]] TENFOLD_INLINE u32 width(const Geometry& g) const {
+    if constexpr (!P::kPieces) return g.piece;
     return static_cast<u32>(lesser<Index>(g.piece, static_cast<Index>(g.width) - position(g)));
   }
   [[nodiscard]] TENFOLD_INLINE Index first_output(const Geometry& g) const {

@@ -1,5 +1,6 @@
 // An apply phase whose outputs are contiguous along the line. Each thread stores whole vectors of a
 // tile: along a line and then the next, or with `kDownward` down a column and then the next.
+// With `kWrapping`, the tile's outputs have no gaps, and vectors run on from one line into the next.
 #pragma once
 
 #include "cuda/kernels/totals.hpp"
@@ -45,11 +46,22 @@ struct Spot<P, List<O...>, List<First, Later...>> {
 
   Cursor<P> cursor;
   Array<i64, P::kWidth> targets;
+  u32 left = 0;      ///< Where vectors wrap: the elements from here to the end of the line,
+  Cursor<P> next{};  ///< and the place as far before the start of the next.
 
   TENFOLD_INLINE static Spot line(const Call& call, const Tile<P>& tile, u32 line) {
     const Spot start{Cursor<P>::line(call, tile.line + line),
                      locate_targets<P>(call, tile.line + line)};
     return start.moved(call, tile.position(call.geometry));
+  }
+  /// Counts the elements of all the lines in turn.
+  TENFOLD_INLINE static Spot within(const Call& call, const Tile<P>& tile, u32 element) {
+    const u32 y = divide(element, call.geometry.by_piece);
+    const u32 x = element - y * call.geometry.piece;
+    Spot spot = line(call, tile, y).moved(call, x);
+    spot.left = call.geometry.piece - x;
+    spot.next = line(call, tile, y + 1).moved(call, -i64{spot.left}).cursor;
+    return spot;
   }
   [[nodiscard]] TENFOLD_INLINE Spot moved(const Call& call, i64 positions) const {
     Spot spot = *this;
@@ -95,12 +107,7 @@ struct LineVector<P, List<O...>> {
 
   template <bool kFixed>
   TENFOLD_INLINE void fetch(const Call& call, bool exists) {
-    ((is_fixed(O::kIndex) == kFixed
-          ? packs.Pack<P, O, P::kVector>::fetch(call, address<O>(),
-                                                Spot<P>::template stride<O>(call), P::kVector,
-                                                exists, Part<O>::reaches_out(call, address<O>()))
-          : void()),
-     ...);
+    ((is_fixed(O::kIndex) == kFixed ? fetch_part<O>(call, exists) : void()), ...);
   }
   template <bool kFixed>
   TENFOLD_INLINE void settle(const Call& call) {
@@ -125,6 +132,17 @@ struct LineVector<P, List<O...>> {
  private:
   TENFOLD_INLINE static constexpr bool is_fixed(int operand) {
     return ((P::kFixed >> operand) & 1) != 0;
+  }
+  template <class Own>
+  TENFOLD_INLINE void fetch_part(const Call& call, bool exists) {
+    Part<Own>& part = packs;
+    const i64 stride = Spot<P>::template stride<Own>(call);
+    if constexpr (((P::kWrapping >> Own::kIndex) & 1) != 0) {
+      part.fetch_wrapped(call, address<Own>(), spot.next.at[Own::kIndex], stride, spot.left, exists);
+    } else {
+      part.fetch(call, address<Own>(), stride, P::kVector, exists,
+                 Part<Own>::reaches_out(call, address<Own>()));
+    }
   }
   template <class Own>
   [[nodiscard]] TENFOLD_INLINE i64 address() const {
@@ -160,19 +178,36 @@ TENFOLD_INLINE void apply_sweep(const typename P::Call& call, const Spot<P>& sta
 
 /// Takes one by one the elements that lie before a line's first vector or after its last.
 template <class P>
-TENFOLD_INLINE void apply_edges(const typename P::Call& call, const Tile<P>& tile, u32 width) {
+TENFOLD_INLINE void apply_edges(const typename P::Call& call, const Tile<P>& tile, u32 lines,
+                                u32 width) {
   TENFOLD_NO_UNROLL
-  for (u32 i = thread_index(); i < tile.lines * P::kEdge; i += kThreads) {
+  for (u32 i = thread_index(); i < lines * P::kEdge; i += kThreads) {
     const Spot<P> line = Spot<P>::line(call, tile, i / P::kEdge);
     const u32 head = lesser(line.head(), width);
     const u32 which = i % P::kEdge;
     const u32 position = which + (which < head ? 0 : (width - head) / P::kVector * P::kVector);
     if (position >= width) continue;
-    const Spot<P> spot = line.moved(call, position);
+    const Spot<P> spot =
+        P::kWrapping != 0 ? Spot<P>::within(call, tile, position) : line.moved(call, position);
     const decltype(LineVector<P>::Elements::map_at(call, {})) element[]{
         LineVector<P>::Elements::map_at(call, spot.cursor)};
     spot.store(element);
   }
+}
+
+/// Takes a tile as one line.
+template <class P>
+TENFOLD_INLINE void apply_wrapped(const typename P::Call& call, const Tile<P>& tile) {
+  const Spot<P> start = Spot<P>::line(call, tile, 0);
+  const u32 elements = tile.lines * call.geometry.piece;
+  const u32 head = kept(start.head());
+  Totals<P> none;
+  apply_sweep(call, start, thread_index(), (elements - head) / P::kVector, kThreads, none,
+              [&](Spot<P>& spot, u32 vector) TENFOLD_LAMBDA {
+                spot = Spot<P>::within(call, tile, head + vector * P::kVector);
+                return true;
+              });
+  apply_edges(call, tile, 1, elements);
 }
 
 template <class P>
@@ -180,6 +215,7 @@ TENFOLD_INLINE void apply_tile(const typename P::Call& call, u32 block) {
   const Geometry& g = call.geometry;
   const Team team = Team::of(g);
   const Tile<P> tile(g, block);
+  if constexpr (P::kWrapping != 0) return apply_wrapped(call, tile);
   const u32 width = kept(tile.width(g));
   const u32 lines = kept(team.y < g.down ? tile.lines : 0);
   if constexpr (P::kDownward) {
@@ -209,7 +245,7 @@ TENFOLD_INLINE void apply_tile(const typename P::Call& call, u32 block) {
                   });
     }
   }
-  if constexpr (P::kEdge != 0) apply_edges(call, tile, width);
+  if constexpr (P::kEdge != 0) apply_edges(call, tile, tile.lines, width);
 }
 
 template <class P>

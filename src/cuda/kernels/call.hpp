@@ -84,6 +84,8 @@ struct Geometry {
   u32 lines_per_tile;
   Divisor by_lines_per_tile;
   u32 piece;  ///< Positions.
+  Divisor by_piece;
+  Divisor by_lines_per_row;  ///< In an apply phase of held rows.
   u32 threads_per_piece;
   Divisor by_threads_per_piece;
   u32 outputs_per_piece;
@@ -116,7 +118,8 @@ struct Call {
 
 /// A ring in shared memory, in which a block of a fused kernel holds a stretch of device memory.
 /// The byte of an address is at `first + (address & mask)`, so a tile needs no addresses of its
-/// own.
+/// own. In a ring of *records*, each of which has the values that are fed to one row, the mask
+/// applies to the row's number.
 struct Window {
   u32 first;
   u32 mask;
@@ -145,7 +148,7 @@ struct Slots {
   int targets;
   int scalars;
   int functor_words;  ///< Or those of the argument of a kernel of groups or of order.
-  int windows;        ///< None, or one for each operand, then for each target, then for the totals.
+  int windows;        ///< None, or one for each operand and target, then for totals or mail.
 
   [[nodiscard]] constexpr int index_step() const { return 0; }
   [[nodiscard]] constexpr int operand(int i, Field field) const { return 1 + i * fields + field; }
@@ -189,6 +192,8 @@ constexpr u32 groups_in(const Geometry& g, int batch) { return (g.across + batch
 constexpr u32 leaf_pitch(const Geometry& g, int batch) {
   return g.lines_per_tile * groups_in(g, batch) | 1;
 }
+/// Where the blocks of a cluster send their totals of a row: a counter, then a warp's worth.
+constexpr u32 mailbox_bytes(u32 state_size) { return 16 + kWarp * state_size; }
 /// The distance in states between the column family's vector lanes, which avoids bank conflicts.
 constexpr u32 lane_pitch(u32 across, int vector) {
   return (across + kWarp - 1) / kWarp * kWarp + kWarp / vector;

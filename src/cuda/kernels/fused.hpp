@@ -8,11 +8,19 @@
 namespace tenfold::kernels {
 
 template <class P>
-TENFOLD_INLINE void run_phase(const typename P::Call& call, u32 block) {
-  if constexpr (requires { typename P::Outputs; }) {
+concept Applies = requires { typename P::Outputs; };
+
+template <class P>
+TENFOLD_INLINE void open_mailboxes(const typename P::Call& call) {
+  if constexpr (!Applies<P>) HeldRows<P>::open_mailboxes(call);
+}
+
+template <class P>
+TENFOLD_INLINE void run_phase(const typename P::Call& call, u32 block, u32 round) {
+  if constexpr (Applies<P>) {
     apply_tile<P>(call, block);
   } else {
-    HeldRows<P>::reduce(call, block);
+    HeldRows<P>::reduce(call, Tile<P>(call.geometry, block), round);
   }
 }
 
@@ -20,20 +28,32 @@ TENFOLD_INLINE void run_phase(const typename P::Call& call, u32 block) {
 template <class Last, class... P>
 TENFOLD_INLINE void fuse_rows(const typename Last::Call& last, const typename P::Call&... calls) {
   constexpr bool kBulk = (Windows<P>::kBulk || ...);
-  (Windows<P>::prefetch(calls), ...);
+  const u32 wave = HasTotals<Last> ? block_count() : last.geometry.first_wave;
+  if (block_index() < wave) (Windows<P>::prefetch(calls, block_index()), ...);
   if constexpr (kBulk) prepare_bulk_copies();
+  if constexpr (Last::kPieces) {
+    (open_mailboxes<P>(calls), ...);
+    announce_mailboxes();
+  }
   if constexpr (HasTotals<Last>) Totals<Last>::clear(last);
   await_turn();
   TENFOLD_NO_UNROLL
-  for (u32 round = 0, block = block_index(); block < last.geometry.tiles; block += block_count()) {
+  for (u32 round = 0, block = block_index();; ++round) {
     (Windows<P>::start_copies(calls, block), ...);
+    Windows<Last>::start_copies(last, block);
+    if (Last::kPieces && round == 0) await_mailboxes();
     finish_copies();
     barrier();
-    if constexpr (kBulk) finish_bulk_copies(round++);
-    (run_phase<P>(calls, block), ...);
+    if constexpr (kBulk) finish_bulk_copies(round);
+    (run_phase<P>(calls, block, round), ...);
+    // The tile that takes this one's place then comes from the L2 cache.
+    const bool is_followed = wave != 0 && block + wave < static_cast<u32>(last.geometry.tiles);
+    if (is_followed && last.geometry.lead > 1) (Windows<P>::prefetch(calls, block + wave), ...);
     apply_tile<Last>(last, block);
     if constexpr (!HasTotals<Last>) return;
     barrier();
+    if (!is_followed) break;
+    block += wave;
   }
   if constexpr (HasTotals<Last>) Totals<Last>::publish(last);
 }

@@ -7,6 +7,7 @@
 
 #include "cuda/kernels/block.hpp"
 #include "cuda/kernels/loads.hpp"
+#include "cuda/kernels/warp.hpp"
 
 namespace tenfold::kernels {
 
@@ -18,27 +19,38 @@ class HeldRows {
   using State = StateOf<P>;
 
  public:
+  /// The whole block calls it, once.
+  TENFOLD_INLINE static void open_mailboxes(const Call& call) {
+    if (thread_index() < 2) open_mailbox(mailbox(call, thread_index()));
+  }
+
   /// The whole cluster calls it. Afterwards every block has what the phase feeds to later ones.
-  TENFOLD_INLINE static void reduce(const Call& call, u32 block) {
+  /// `round` counts the block's earlier tiles.
+  TENFOLD_INLINE static void reduce(const Call& call, const Tile<P>& tile, u32 round) {
     const Geometry& g = call.geometry;
-    const Tile<P> tile(g, block);
     fold_leaves(call, tile);
     barrier();
     if constexpr (P::kBatch > 1) {
-      merge_groups(call, tile);
-      meet(g);
-      if (ends_in_warps(g)) return;
-      merge_warps(call, tile);
-      meet(g);
+      merge_groups(call, tile, round);
+      if constexpr (P::kPieces) {
+        const u32 totals = g.threads_per_piece / kWarp * g.splits;
+        await_mail(mailbox(call, round), totals * sizeof(State), round / 2);
+        merge_warps(call, tile, shared<State>(mailbox(call, round) + mailbox_bytes(0)), totals);
+      } else if (!ends_in_warps(g)) {
+        barrier();
+        merge_warps(call, tile, warp_totals(g), g.threads_per_piece / kWarp);
+      }
+      barrier();
     }
   }
 
  private:
   TENFOLD_INLINE static bool ends_in_warps(const Geometry& g) {
-    return g.threads_per_piece <= kWarp && g.splits == 1;
+    return !P::kPieces && g.threads_per_piece <= kWarp;
   }
-  TENFOLD_INLINE static void meet(const Geometry& g) {
-    g.splits > 1 ? cluster_barrier() : barrier();
+  /// Two take turns. No block gets two rounds ahead, since each waits for all the others' mail.
+  TENFOLD_INLINE static u32 mailbox(const Call& call, u32 round) {
+    return window_of<P>(call, P::kSlots.windows - 1).first + round % 2 * mailbox_bytes(sizeof(State));
   }
   TENFOLD_INLINE static State& leaf_state(const Geometry& g, u32 row, u32 group, u32 member) {
     const u32 pitch = leaf_pitch(g, P::kBatch);
@@ -57,15 +69,17 @@ class HeldRows {
 
   TENFOLD_INLINE static void fold_leaves(const Call& call, const Tile<P>& tile) {
     const Geometry& g = call.geometry;
-    share_out(tile.lines * own_leaves(g, tile), [&](u32 item) TENFOLD_LAMBDA {
-      const u32 row = P::kBatch == 1 ? item : divide(item, g.by_across);
+    const u32 items = tile.lines * own_leaves(g, tile);
+    share_out(items, [&](u32 item) TENFOLD_LAMBDA {
+      const u32 row = P::kPieces ? 0 : P::kBatch == 1 ? item : divide(item, g.by_across);
       const u32 own = P::kBatch == 1 ? 0 : item - row * g.across;
+      const bool exists = item < items;
       RunLeaf<P> leaf;
       leaf.locate(call, Cursor<P>::line(call, tile.line + row), tile.piece * g.across + own,
-                  row < tile.lines);
+                  exists);
       leaf.fetch(call);
       const State state = leaf.fold(call, any_lane(leaf.is_short()));
-      if (row >= tile.lines) return;
+      if (!exists) return;
       if constexpr (P::kBatch == 1) {
         deliver<P>(call, tile.line + row, state);
       } else {
@@ -75,10 +89,11 @@ class HeldRows {
   }
   /// Fewer than `across` in the last piece of a row.
   TENFOLD_INLINE static u32 own_leaves(const Geometry& g, const Tile<P>& tile) {
+    if constexpr (!P::kPieces) return g.across;
     return lesser(g.across, static_cast<u32>(g.leaves) - tile.piece * g.across);
   }
 
-  TENFOLD_INLINE static void merge_groups(const Call& call, const Tile<P>& tile) {
+  TENFOLD_INLINE static void merge_groups(const Call& call, const Tile<P>& tile, u32 round) {
     const Geometry& g = call.geometry;
     share_out(tile.lines * g.threads_per_piece, [&](u32 item) TENFOLD_LAMBDA {
       const u32 row = divide(item, g.by_threads_per_piece);
@@ -89,25 +104,35 @@ class HeldRows {
                                                    : A::identity();
       });
       merge_lanes<A>(state, 1, lesser<u32>(g.threads_per_piece, kWarp));
+      if constexpr (P::kPieces) {
+        const u32 place = (tile.piece * g.threads_per_piece + group) / kWarp;
+        return send(call, round, place, shuffle(state, 0));
+      }
       if (group % kWarp != 0 || row >= tile.lines) return;
       if (ends_in_warps(g)) return deliver<P>(call, tile.line + row, state);
       warp_totals(g)[item / kWarp] = state;
     });
   }
 
-  /// A row has a warp's worth of totals at most, in all its blocks.
-  TENFOLD_INLINE static void merge_warps(const Call& call, const Tile<P>& tile) {
-    const Geometry& g = call.geometry;
-    const u32 each = g.threads_per_piece / kWarp;
+  /// A warp sends its total to every block of the cluster.
+  TENFOLD_INLINE static void send(const Call& call, u32 round, u32 place, const State& total) {
+    const auto words = bit_cast<Words<State>>(total);
+    if (lane_index() >= call.geometry.splits) return;
+    TENFOLD_UNROLL
+    for (u32 i = 0; i < sizeof(State) / 4; ++i) {
+      send_mail(lane_index(), mailbox(call, round),
+                mailbox_bytes(0) + place * sizeof(State) + 4 * i, words[i]);
+    }
+  }
+
+  /// `each` row has a warp's worth of totals at most.
+  TENFOLD_INLINE static void merge_warps(const Call& call, const Tile<P>& tile, const State* totals,
+                                         u32 each) {
     share_out(tile.lines * kWarp, [&](u32 item) TENFOLD_LAMBDA {
       const u32 row = item / kWarp;
-      const u32 lane = item % kWarp;
-      const u32 rank = divide(lane * kWarp, g.by_threads_per_piece);
-      State state = A::identity();
-      if (rank < g.splits)
-        state = *in_block(warp_totals(g) + (row * each + lane - rank * each), rank);
-      merge_lanes<A>(state, 1, each * g.splits);
-      if (lane == 0) deliver<P>(call, tile.line + row, state);
+      State state = lane_index() < each ? totals[row * each + lane_index()] : A::identity();
+      merge_lanes<A>(state, 1, each);
+      if (lane_index() == 0) deliver<P>(call, tile.line + row, state);
     });
   }
 };

@@ -35,12 +35,6 @@ TENFOLD_INLINE void prefetch(i64 address) {
 TENFOLD_INLINE bool any_lane(bool needs) { return __any_sync(~0U, needs); }
 TENFOLD_INLINE void barrier() { __syncthreads(); }
 TENFOLD_INLINE bool barrier_any(bool vote) { return __syncthreads_or(vote); }
-/// The same for all blocks of a cluster, from sm_90 on. It passes on their writes.
-TENFOLD_INLINE void cluster_barrier() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
-#endif
-}
 /// The word of lane `lane ^ distance`. Every lane of the warp must call it.
 TENFOLD_INLINE u32 exchange(u32 word, u32 distance) { return __shfl_xor_sync(~0U, word, distance); }
 /// These two also need every lane.
@@ -161,13 +155,55 @@ TENFOLD_INLINE T* shared(u32 address) {
   return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
-/// The same place in the shared memory of the cluster's block number `rank`.
-template <class T>
-TENFOLD_INLINE const T* in_block(const T* own, u32 rank) {
+// From sm_90 on, the blocks of a cluster write to one another's shared memory. A mailbox counts the
+// bytes that arrive, which takes no fence; a barrier's would wait for all of a block's stores.
 #if __CUDA_ARCH__ >= 900
-  asm("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(rank));
+TENFOLD_INLINE void await_count(u32 counter, u32 uses) {
+  for (int done = 0; done == 0;) {
+    asm volatile(
+        "{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+        : "=r"(done)
+        : "r"(counter), "r"(uses & 1)
+        : "memory");
+  }
+}
 #endif
-  return own;
+/// One thread calls it, before `announce_mailboxes`.
+TENFOLD_INLINE void open_mailbox(u32 box) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(box)
+               : "memory");
+#endif
+}
+/// The whole cluster calls these two in turn, once, before any mail is sent.
+TENFOLD_INLINE void announce_mailboxes() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+#endif
+}
+TENFOLD_INLINE void await_mailboxes() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.wait;" ::: "memory");
+#endif
+}
+/// Writes a word `offset` bytes past the mailbox of the cluster's block number `rank`.
+TENFOLD_INLINE void send_mail(u32 rank, u32 box, u32 offset, u32 word) {
+#if __CUDA_ARCH__ >= 900
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(box) : "r"(rank));
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::
+                   "r"(box + offset), "r"(word), "r"(box)
+               : "memory");
+#endif
+}
+/// The whole block calls it, and its first warp may then read the mail. `uses` counts earlier calls.
+TENFOLD_INLINE void await_mail(u32 box, u32 bytes, u32 uses) {
+#if __CUDA_ARCH__ >= 900
+  if (thread_index() == 0) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(box), "r"(bytes)
+                 : "memory");
+  }
+  if (thread_index() < kWarp) await_count(box, uses);
+#endif
 }
 
 /// Starts a copy of `kBytes` aligned bytes to shared memory. A miss fetches its whole cache line.
@@ -199,12 +235,11 @@ TENFOLD_INLINE u32 bulk_barrier() {
   return static_cast<u32>(__cvta_generic_to_shared(&word));
 }
 #endif
-/// The whole block calls it, once.
+/// The whole block calls it, once. Only its first thread may start copies before the next barrier.
 TENFOLD_INLINE void prepare_bulk_copies() {
 #if __CUDA_ARCH__ >= 900
   if (thread_index() == 0)
     asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(bulk_barrier()) : "memory");
-  barrier();
 #endif
 }
 /// Starts a streamed copy to shared memory. Both addresses and the size are multiples of 16.
@@ -225,18 +260,18 @@ TENFOLD_INLINE void start_bulk_copy(u32 to, i64 address, u32 bytes) {
       : "memory");
 #endif
 }
+/// Brings the same to the L2 cache.
+TENFOLD_INLINE void prefetch_bulk(i64 address, u32 bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+#endif
+}
 /// Waits for the block's bulk copies, all started before a barrier. `round` counts earlier calls.
 TENFOLD_INLINE void finish_bulk_copies(u32 round) {
 #if __CUDA_ARCH__ >= 900
   if (thread_index() == 0)
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(bulk_barrier()) : "memory");
-  for (int done = 0; done == 0;) {
-    asm volatile(
-        "{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
-        : "=r"(done)
-        : "r"(bulk_barrier()), "r"(round & 1)
-        : "memory");
-  }
+  await_count(bulk_barrier(), round);
 #endif
 }
 

@@ -77,6 +77,23 @@ struct Pack {
       elements[i] = loads ? load_element<P, O>(call, address + i * stride) : T{};
     }
   }
+  /// Its elements from `left` on are those of the same places in a pack that starts at `next`.
+  TENFOLD_INLINE void fetch_wrapped(const typename P::Call& call, i64 address, i64 next, i64 stride,
+                                    u32 left, bool any) {
+    TENFOLD_UNROLL
+    for (u32 i = 0; i < kCount; ++i) {
+      const auto load = [&](i64 first) TENFOLD_LAMBDA {
+        return is_held<P>(O::kIndex) || any ? load_element<P, O>(call, first + i * stride) : T{};
+      };
+      const bool stays = i == 0 || i < left;
+      if constexpr (is_recorded<P>(O::kIndex)) {
+        const Pair<T> both{load(address), load(next)};
+        elements[i] = stays ? both.first : both.second;
+      } else {
+        elements[i] = load(stays ? address : next);
+      }
+    }
+  }
   TENFOLD_INLINE void settle(const typename P::Call& /*call*/, i64 /*address*/, bool /*clipped*/) {}
   TENFOLD_INLINE void zero_from(int /*count*/) {}
   [[nodiscard]] TENFOLD_INLINE T get(int i) const { return elements[i % kLoaded]; }
@@ -126,7 +143,7 @@ struct Pack<P, O, kCount> {
       if constexpr (kChunk > 1) drop_words<1>((skipped & 4) != 0);
       // Wide types need no funnel, but without it the last word would be loaded and never used.
       // Its register would then be given away, and writing to it waits for a row's next load.
-      if constexpr (alignof(T) < 4 || kChunk == 4) {
+      if constexpr (alignof(T) < 4 || (kChunk == 4 && kClips)) {
         TENFOLD_UNROLL
         for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * skipped);
       }

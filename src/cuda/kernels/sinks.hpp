@@ -39,6 +39,7 @@ TENFOLD_INLINE auto locate_targets(const typename P::Call& call, typename P::Ind
   TENFOLD_UNROLL
   for (int i = 0; i < kSlots.targets; ++i) {
     const int which = kSlots.operands + i;
+    if (is_recorded<P>(which)) at[i] = output;
     if (is_held<P>(which)) at[i] = reinterpret_cast<i64>(held<char, P>(call, which, at[i]));
   }
   return at;

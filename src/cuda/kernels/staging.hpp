@@ -226,7 +226,10 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
                                      u32 steps) {
     if (block_index() < call.geometry.first_wave)
       (Stage<P, O>::prefetch(call, first.at[O::kIndex], box_of(call.geometry, tile, steps)), ...);
-    if constexpr (kBulk) prepare_bulk_copies();
+    if constexpr (kBulk) {
+      prepare_bulk_copies();
+      barrier();
+    }
     await_turn();
   }
   /// Starts to stage some steps. The whole block calls it, and then `finish`.

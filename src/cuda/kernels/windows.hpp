@@ -15,30 +15,35 @@ struct Stretch {
 
   i64 begin;
   u32 bytes;
+  u32 head;     ///< The bytes before the first chunk.
+  u32 chunked;  ///< Those of all the chunks.
 
   TENFOLD_INLINE Stretch(const Call& call, const Tile<P>& tile) {
     const Geometry& g = call.geometry;
+    const bool is_weight = !kBulk && call.words[P::kTables.lines.first + 2 + O::kIndex] == 0;
     begin = Cursor<P>::line(call, tile.line).at[O::kIndex] + tile.position(g) * kSize;
-    bytes = tile.lines * tile.width(g) * kSize;
+    bytes = (is_weight ? 1 : tile.lines) * tile.width(g) * kSize;
+    head = lesser(static_cast<u32>(-begin) % kCopyBytes, bytes);
+    chunked = (bytes - head) / kCopyBytes * kCopyBytes;
   }
 
-  TENFOLD_INLINE void prefetch(const Call& call) const {
+  TENFOLD_INLINE static void prefetch(const Call& call, const Tile<P>& tile) {
     if constexpr (kBulk) {
-      TENFOLD_NO_UNROLL
-      for (u32 i = thread_index() * kPrefetchBytes; i < lesser(bytes, call.geometry.lead);
-           i += kThreads * kPrefetchBytes)
-        kernels::prefetch(begin + i);
+      const Stretch own(call, tile);
+      if (own.chunked != 0) prefetch_bulk(own.begin + own.head, own.chunked);
     }
   }
 
-  /// The whole block calls it. Both ends go byte by byte, so that no load leaves the tile.
-  TENFOLD_INLINE void start_copies(const Call& call) const {
+  /// The whole block calls it. Both ends go byte by byte, so that no load leaves the tile. They
+  /// are the last warp's, since it must wait for them.
+  TENFOLD_INLINE static void start_copies(const Call& call, u32 block) {
     if constexpr (kFills) {
-      const u32 head = lesser(static_cast<u32>(-begin) % kCopyBytes, bytes);
-      const u32 chunked = (bytes - head) / kCopyBytes * kCopyBytes;
-      copy_chunks(window_of<P>(call, O::kIndex), begin + head, chunked);
-      if (thread_index() < bytes - chunked) {
-        const i64 address = begin + thread_index() + (thread_index() < head ? 0 : chunked);
+      const u32 from_last = kThreads - 1 - thread_index();
+      if (kBulk && thread_index() != 0 && from_last >= 2 * kCopyBytes) return;
+      const Stretch own(call, Tile<P>(call.geometry, block));
+      copy_chunks(window_of<P>(call, O::kIndex), own.begin + own.head, own.chunked);
+      if (from_last < own.bytes - own.chunked) {
+        const i64 address = own.begin + from_last + (from_last < own.head ? 0 : own.chunked);
         *held<u8, P>(call, O::kIndex, address) = *global<const u8>(address);
       }
     }
@@ -48,7 +53,7 @@ struct Stretch {
   TENFOLD_INLINE static void copy_chunks(Window window, i64 from, u32 count) {
     const u32 to = static_cast<u32>(from) & window.mask;
     if constexpr (kBulk) {
-      if (thread_index() != kThreads - 1) return;  // The first warp has the ends to wait for.
+      if (thread_index() != 0) return;
       const u32 unwrapped = lesser(count, window.mask + 1 - to);
       if (unwrapped != 0) start_bulk_copy(window.first + to, from, unwrapped);
       if (unwrapped != count) start_bulk_copy(window.first, from + unwrapped, count - unwrapped);
@@ -69,12 +74,13 @@ struct Windows<P, List<O...>> {
   using Call = typename P::Call;
   static constexpr bool kBulk = (Stretch<P, O>::kBulk || ...);
 
-  TENFOLD_INLINE static void prefetch(const Call& call) {
-    if (kBulk && block_index() < call.geometry.first_wave)
-      (Stretch<P, O>(call, Tile<P>(call.geometry)).prefetch(call), ...);
+  /// The whole block calls it, and leaves it to a thread that has nothing else to do for the copies.
+  TENFOLD_INLINE static void prefetch(const Call& call, u32 block) {
+    if (kBulk && thread_index() == kThreads - 1 - kWarp)
+      (Stretch<P, O>::prefetch(call, Tile<P>(call.geometry, block)), ...);
   }
   TENFOLD_INLINE static void start_copies(const Call& call, u32 block) {
-    (Stretch<P, O>(call, Tile<P>(call.geometry, block)).start_copies(call), ...);
+    (Stretch<P, O>::start_copies(call, block), ...);
   }
 };
 
