@@ -166,8 +166,7 @@ bool is_plain(nb::handle x) { return is_numpy(x) || is_plain_tensor(x); }
 /// The view of an array of the same library as the plain `x`, if it needs no help from Python.
 template <bool kDispatched>
 std::optional<View> view_like(nb::handle x, nb::handle array, bool writes) {
-  if (!kDispatched && !array.is(x) &&
-      !(is_numpy(x) ? is_numpy(array) : is_plain_itself(array)))
+  if (!kDispatched && !array.is(x) && !(is_numpy(x) ? is_numpy(array) : is_plain_itself(array)))
     return std::nullopt;
   try {
     std::optional<View> view = view_of(array, writes);

@@ -5,8 +5,8 @@
 
 namespace tenfold::python {
 
-/// Whether `x` is a torch.Tensor or Parameter, of no subclass, that is not negated, and that no gradient,
-/// tangent or tracer can be following.
+/// Whether `x` is a torch.Tensor or Parameter, of no subclass, that is not negated, and that no
+/// gradient, tangent or tracer can be following.
 bool is_plain_tensor(nb::handle x);
 /// The same for a further tensor of a call whose first is plain.
 bool is_plain_itself(nb::handle tensor);

@@ -85,14 +85,15 @@ Normalized normalize(const Variant& v) {
   const Expr mean = in_f64(average);
 
   // In f64, no square of an f32 overflows. Those of an f64 are avoided.
-  const Expr variance = centres ? Expr(Fn::square, {in_f64(deviation)})
-                                : relaxed(Expr(Fn::square, {in_f64(reduced(Op::vector_norm, {x}))}) /
-                                          Expr::parameter(kRowLength));
+  const Expr variance = centres
+                            ? Expr(Fn::square, {in_f64(deviation)})
+                            : relaxed(Expr(Fn::square, {in_f64(reduced(Op::vector_norm, {x}))}) /
+                                      Expr::parameter(kRowLength));
   // The spread of finite numbers is finite, though its rounding may not be.
   const Expr rounded = centres ? deviation : Expr(Fn::hypot, {deviation, mean});
   const Expr spread = where(deviation == deviation, Expr(Fn::minimum, {rounded, DBL_MAX}), rounded);
-  const Expr divisor = single ? relaxed({Fn::sqrt, {variance + eps}})
-                              : Expr(Fn::hypot, {spread, {Fn::sqrt, {eps}}});
+  const Expr divisor =
+      single ? relaxed({Fn::sqrt, {variance + eps}}) : Expr(Fn::hypot, {spread, {Fn::sqrt, {eps}}});
 
   const Expr scale = scale_of(v, divisor, centres ? divisor + Expr(Fn::absolute, {mean}) : divisor);
   const auto scaled = [&](const Expr& value, DType dtype) {

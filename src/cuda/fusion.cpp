@@ -34,8 +34,10 @@ class Fuser {
 
     const bool totals = keeps == Keeps::inputs_and_totals && last.large && can_add_last_phase();
     const bool is_whole = phases_.size() == program_.phases.size() || totals;
-    if (keeps == Keeps::nothing) holdings = {.fed_rows = holdings.fed_rows, .records = holdings.records};
-    if (!is_whole || !(holdings.records || has_rows_in_order()) || holdings.fed_rows > tuning::kMostHeldRows)
+    if (keeps == Keeps::nothing)
+      holdings = {.fed_rows = holdings.fed_rows, .records = holdings.records};
+    if (!is_whole || !(holdings.records || has_rows_in_order()) ||
+        holdings.fed_rows > tuning::kMostHeldRows)
       holdings.fed_rows = 0;
     for (Draft& d : std::span(drafts).subspan(reducing_)) {
       const Lines lines = lines_of(d.phase);
@@ -133,7 +135,9 @@ class Fuser {
       const std::vector<Dims> strides = strides_of(request_, phase);
       for (std::size_t i = 0; i < phase.operands.size(); ++i) {
         const Operand& operand = phase.operands[i];
-        const auto stays = [&](int axis) { return request_.reduces(axis) || strides[i][axis] == 0; };
+        const auto stays = [&](int axis) {
+          return request_.reduces(axis) || strides[i][axis] == 0;
+        };
         if (operand.source == Operand::Source::input && std::ranges::all_of(order_, stays) &&
             dense_rows(info(operand.dtype), strides[i]) != 0)
           found.push_back(operand);

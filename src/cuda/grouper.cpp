@@ -21,7 +21,7 @@ constexpr i64 kTicketsPerThread = 8;
 std::string kernel_calling(std::string_view function, std::string_view parameter) {
   return join(
       "#include \"cuda/kernels/prepare.hpp\"\n\nnamespace tenfold::kernels {\n\nTENFOLD_KERNEL(",
-      tuning::kLightBlocksPerSm, ") void tenfold_kernel(TENFOLD_PARAMETER(", parameter,
+      tuning::kStagingBlocksPerSm, ") void tenfold_kernel(TENFOLD_PARAMETER(", parameter,
       ") call) {\n  ", function, "(call);\n}\n\n}  // namespace tenfold::kernels\n");
 }
 

@@ -26,8 +26,8 @@ struct Schedule {
   struct Apply {
     bool peels = false;  ///< Its lines may start anywhere in a vector of the first target.
     bool downward = false;
-    int edge = 0;   ///< The most elements of a line that lie outside its vectors.
-    u64 fixed = 0;  ///< A bit for each operand that is loaded once for a line or column.
+    int edge = 0;      ///< The most elements of a line that lie outside its vectors.
+    u64 fixed = 0;     ///< A bit for each operand that is loaded once for a line or column.
     u64 wrapping = 0;  ///< If vectors run across lines, a bit for each operand that jumps there.
     u64 vector_targets = 0;
     const Phase* totals = nullptr;  ///< A later phase, whose terms this one adds up.
@@ -91,7 +91,7 @@ struct Schedule {
   std::vector<int>
       alignments{};  ///< What it needs of each operand's pointer, then of each target's.
   std::vector<kernels::Window> windows{};  ///< See `Slots`. One that is not used has no mask.
-  std::vector<int> places{};  ///< Of the same in a row's record, or -1.
+  std::vector<int> places{};               ///< Of the same in a row's record, or -1.
   int record_bytes = 0;
   std::vector<Stage> stages{};
   i64 blocks = 1;

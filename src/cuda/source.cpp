@@ -20,8 +20,10 @@ std::string relaxed(const Instructions& code, const Instruction& step) {
   const char* const sign = step.fn == Fn::subtract ? "-" : "";
   const Instruction& left = code[step.a];
   const Instruction& right = code[step.b];
-  if (is_product(step.b)) return join("fused(", sign, 'v', right.a, ", v", right.b, ", v", step.a, ')');
-  if (is_product(step.a)) return join("fused(v", left.a, ", v", left.b, ", ", sign, 'v', step.b, ')');
+  if (is_product(step.b))
+    return join("fused(", sign, 'v', right.a, ", v", right.b, ", v", step.a, ')');
+  if (is_product(step.a))
+    return join("fused(v", left.a, ", v", left.b, ", ", sign, 'v', step.b, ')');
   return "";
 }
 
@@ -137,7 +139,8 @@ class Writer {
     if (recorded == 0) return;
     constant("kFirstRecorded", std::countr_zero(recorded));
     constant("kRecord", schedule_.record_bytes);
-    out_ << "  TENFOLD_INLINE static u32 place_in_record(int which) { return " << places << "0; }\n";
+    out_ << "  TENFOLD_INLINE static u32 place_in_record(int which) { return " << places
+         << "0; }\n";
   }
 
   /// The map of `phase`, as a function of this phase's operands, which include its own.

@@ -127,8 +127,10 @@ inline constexpr int kPeeledVectors = 4;
 
 // Groups. These are estimates, not yet measured.
 /// What a warp takes of a long segment with no line, and a thread of one with a line.
-inline constexpr int kUnitBytes = 8 << 10;
+inline constexpr int kUnitBytes = 16 << 10;
 inline constexpr int kUnitRows = 64;
+/// What a lane loads of the former at once.
+inline constexpr int kPackBytes = 64;
 /// A segment with a line counts as this many rows more, for its offsets and its results.
 inline constexpr int kSegmentRows = 4;
 /// Units are shorter where they would leave fewer threads than this.
@@ -150,6 +152,11 @@ inline constexpr int kScanPieceBytes = 128;
 /// The entries of top-k that may wait in shared memory, for each result and in all.
 inline constexpr int kWaitingPerResult = 8;
 inline constexpr int kMostWaitingBytes = 32 << 10;
+/// The longest leaf that one of those stands for. A warp's loads would otherwise be too scattered.
+inline constexpr int kMostTopLeafBytes = 64;
+/// Leaves that are worth a block, for each result and in all.
+inline constexpr int kLeastLeavesPerResult = 4;
+inline constexpr int kLeastTopLeaves = 512;
 /// Counts of a digit's values in shared memory, for one rank and for all.
 inline constexpr int kMostBins = 2048;
 inline constexpr int kMostBinsInAll = 8192;

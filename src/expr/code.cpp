@@ -81,8 +81,8 @@ Value Builder::apply(Fn fn, std::span<const Value> arguments, bool relaxed) {
     if (info(fn).result == FunctionInfo::Result::truth) return DType::boolean;
     return info(fn).result == FunctionInfo::Result::part ? real_part(argument) : argument;
   };
-  const Value result =
-      emit({Instruction::Kind::apply, result_type(working), ids[0], ids[1], ids[2], fn, 1, relaxed});
+  const Value result = emit(
+      {Instruction::Kind::apply, result_type(working), ids[0], ids[1], ids[2], fn, 1, relaxed});
   // Narrow integers wrap after each step, as NumPy's do. Narrow floats stay in f32.
   return is_integral(result_type(dtype)) ? cast(result, result_type(dtype))
                                          : Value{result.id, result_type(dtype)};

@@ -38,7 +38,7 @@ struct Expr::Node {
   Scalar constant = 0;
   std::vector<Expr> arguments{};
   Settings settings{};
-  int result = 0;       ///< Which of a reduction's.
+  int result = 0;        ///< Which of a reduction's.
   bool relaxed = false;  ///< See `Instruction::relaxed`.
   int depth = 1;
 

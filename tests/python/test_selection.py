@@ -146,6 +146,8 @@ def test_quantiles_of_any_view(hardware, dtype):
         ("float64", (2, 3000), 1, 2048, {}, {}),
         ("bfloat16", (2, 20_001), 1, 50, {}, {"splits": 1}),
         ("float32", (2, 17_000), 1, 700, {"largest": False, "sorted": False}, {}),
+        ("float16", (1, 70_001), 1, 130, {"largest": False}, {"splits": 17}),
+        ("float32", (1, 40_000), 1, 2048, {}, {"splits": 1}),
         ("int64", (5000, 2), 0, 40, {}, {"splits": 9, "wide_indices": True}),
         ("float32", (2, 9001), 1, 4500, {}, {}),
         ("uint8", (1, 9000), 1, 2100, {"largest": False, "sorted": False}, {"splits": 3}),

@@ -148,9 +148,9 @@ void schedule_apply(Draft& d, const Lines& lines, std::optional<Cut> cut, const 
                     floor_pow2(tuning::kBytesInFlight / moving_bytes(d.phase, lines.line, 0))));
   // A thread's totals belong to the same positions in every line, wherever that starts.
   const DTypeInfo& first = info(d.phase.targets[0].dtype);
-  const bool may_peel = totals == nullptr && d.vector > 1 && first.size == first.alignment &&
-                        lines.line.extent >=
-                            (can_wrap(d, lines) ? 1 : tuning::kPeeledVectors) * d.vector;
+  const bool may_peel =
+      totals == nullptr && d.vector > 1 && first.size == first.alignment &&
+      lines.line.extent >= (can_wrap(d, lines) ? 1 : tuning::kPeeledVectors) * d.vector;
   if (!may_peel) d.vector = static_cast<int>(std::gcd(d.vector, lines.line.extent));
 
   if (!cut) cut = own_cut(d, lines);

@@ -129,18 +129,14 @@ bool OrderPlan::plan_held() {
   shape_.each = static_cast<int>(round_up(ceil_div(steps, crew), unit));
   place_tile(key_size);
   const i64 entries = kThreads / crew * kernels::padded(round_up(ordering_.k, kSortedEach));
-  shared_bytes_ = std::max(shared_bytes_, entries * entry_size());
+  shared_bytes_ = round_up(shared_bytes_, kVectorBytes) + entries * entry_size();
   return true;
 }
 
 void OrderPlan::cut_rounds(i64 most_chunks) {
   shape_.across = false;
   shape_.crew = kThreads;
-  vector_ = static_cast<int>(std::min({i64{kVectorBytes} / layout_.element_size, i64{kSortedEach},
-                                       floor_pow2(layout_.steps.back().extent)}));
-  batch_ = splits_ > 1 ? 1
-                       : std::min(tuning::kOwnBytes / phase_.reducer->value_size / vector_,
-                                  tuning::kMostRoundLeaves);
+  if (splits_ > 1) batch_ = 1;
   count_tiles();
   const i64 round = i64{batch_} * kThreads;
   const i64 wanted =
@@ -148,29 +144,46 @@ void OrderPlan::cut_rounds(i64 most_chunks) {
           ? splits_
           : std::min(i64{card_.sm_count} * blocks_per_sm_ / std::max<i64>(layout_.outputs, 1),
                      most_chunks);
-  const i64 chunks = layout_.outputs > tuning::kMaxTickets ? 1 : std::max<i64>(wanted, 1);
+  const i64 chunks = layout_.outputs * wanted > tuning::kMaxTickets ? 1 : std::max<i64>(wanted, 1);
   const i64 run = std::max<i64>(layout_.steps.back().extent, 1);
   const i64 all = std::max<i64>(layout_.count / run * ceil_div(run, vector_), 1);
-  call.chunk = std::min(round_up(ceil_div(all, chunks), round), kLongestChunk / vector_);
+  call.chunk = round_up(ceil_div(all, chunks), round);
+  if (way == Way::radix) call.chunk = std::min<i64>(call.chunk, kLongestChunk / vector_);
   call.chunks = ceil_div(all, static_cast<i64>(call.chunk));
 }
 
 void OrderPlan::plan_streamed() {
   way = Way::streamed;
+  blocks_per_sm_ = static_cast<int>(knob(Knob::blocks_per_sm, tuning::kLightBlocksPerSm));
   const i64 k = std::max<i64>(ordering_.k, 1);
-  const i64 room = std::clamp<i64>(ceil_pow2(tuning::kWaitingPerResult * k), i64{2} * kThreads,
-                                   tuning::kMostWaitingBytes / entry_size());
+  // The leaves are about as many as the elements of those that are chosen.
+  const i64 longest = knob(Knob::piece_bytes, tuning::kMostTopLeafBytes) / layout_.element_size;
+  vector_ = static_cast<int>(floor_pow2(
+      std::min<i64>({longest, math::kMaxLeaf, static_cast<i64>(std::sqrt(layout_.count / k))})));
+  const i64 most_room = tuning::kMostWaitingBytes / entry_size();
+  const i64 leaves = ceil_div(layout_.count, vector_);
+  const i64 least = std::max<i64>(tuning::kLeastLeavesPerResult * k, tuning::kLeastTopLeaves);
+  batch_ = static_cast<int>(
+      std::min({floor_pow2(tuning::kBytesInFlight / (vector_ * layout_.element_size)),
+                most_room / kThreads / 2, floor_pow2(least / kThreads)}));
+  cut_rounds(leaves / least);
+  // There is room for a whole chunk, if that is short.
+  const i64 wanted = std::max({tuning::kWaitingPerResult * k, i64{2} * batch_ * kThreads,
+                               splits_ > 1 ? 0 : static_cast<i64>(call.chunk)});
+  const i64 room = std::min(ceil_pow2(wanted), most_room);
+  const i64 survivors = kernels::survivors(k, room);
   shape_.each = static_cast<int>(room / kThreads);
-  shared_bytes_ = kernels::padded(room) * entry_size();
-  blocks_per_sm_ = shape_.each > kSortedEach ? tuning::kBlocksPerSm : tuning::kLightBlocksPerSm;
-  // With more, the last block would take longer over their entries than each took over its chunk.
-  cut_rounds(static_cast<i64>(std::sqrt(layout_.count / k)));
-  if (call.chunks > 1) entry_bytes = call.lines * call.chunks * k * entry_size();
+  shared_bytes_ = kVectorBytes + kernels::padded(room) * entry_size() + survivors * (wide_ ? 8 : 4);
+  if (call.chunks > 1) entry_bytes = call.lines * call.chunks * survivors * entry_size();
 }
 
 void OrderPlan::plan_radix() {
   way = Way::radix;
   blocks_per_sm_ = tuning::kLightBlocksPerSm;
+  vector_ = static_cast<int>(std::min({i64{kVectorBytes} / layout_.element_size, i64{kSortedEach},
+                                       floor_pow2(layout_.steps.back().extent)}));
+  batch_ =
+      std::min(tuning::kOwnBytes / phase_.reducer->value_size / vector_, tuning::kMostRoundLeaves);
   cut_rounds(layout_.count / tuning::kLeastRadixChunk);
   const i64 ranks = std::max(call.ranks(has_quantiles()), 1U);
   const i64 most_bins = std::min<i64>(tuning::kMostBins, tuning::kMostBinsInAll / ceil_pow2(ranks));

@@ -46,7 +46,7 @@ class OrderPlan {
   /// Of a tile in shared memory. Its vectors are aligned wherever its pointers are.
   void choose_vector(int widest);
   void place_tile(i64 item_size);
-  /// Of a long line, which is cut into at most so many chunks.
+  /// Of a long line with its vector and batch, which is cut into at most so many chunks.
   void cut_rounds(i64 most_chunks);
   void count_tiles();
 

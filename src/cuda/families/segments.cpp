@@ -83,11 +83,15 @@ GroupPlan::GroupPlan(const Request& request, const Program& program, const Group
     while (vector_ > 1 && slots_ * vector_ * d.held() > tuning::kMostSegmentLeafBytes) vector_ /= 2;
     vector_ = static_cast<int>(std::gcd(vector_, layout.line.extent));
   }
+  if (!has_line(layout) && !has_keys(grouping) && layout.count > grouping.size * leaf)
+    batch_ = static_cast<int>(
+        std::min<i64>(floor_pow2(knob(Knob::piece_bytes, tuning::kPackBytes) / (slots_ * d.held())),
+                      tuning::kMaxBatch));
   g.count = grouping.size;
   g.length = layout.count;
   g.outputs = layout.outputs;
   g.columns = layout.outputs / vector_;
-  g.weight = has_line(layout) ? tuning::kSegmentRows : std::max<i64>(leaf / 2, 1);
+  g.weight = has_line(layout) ? tuning::kSegmentRows : std::max<i64>(batch_ * leaf / 2, 1);
 
   // Units shrink until a small input reaches every SM, and grow until partial states are few.
   const i64 places = layout.count + grouping.size * g.weight;
@@ -104,7 +108,7 @@ GroupPlan::GroupPlan(const Request& request, const Program& program, const Group
   while (has_line(layout) && unit < layout.count &&
          places / unit > tuning::kMostUnitStates / tile_bytes)
     unit *= 2;
-  if (!has_line(layout)) unit = std::min(unit, kWarp * least);
+  if (!has_line(layout)) unit = std::min(unit, kWarp * least * batch_);
   g.shift = std::countr_zero(static_cast<u64>(unit));
   g.tiles = places / unit + 1;
   if (layout.count > unit || grouping.combines) partial_bytes = g.tiles * tile_bytes;
@@ -144,10 +148,12 @@ Schedule GroupPlan::schedule(const Phase& phase, const GroupLayout& layout, bool
     d.kernel = {"segment_rows", "reduce_segment_rows"};
     d.blocks = ceil_div(workers, kThreads / kWarp);
     d.aligned = false;  // A segment starts anywhere.
-    d.choose_access(slots_, true);
-    const bool is_large =
-        d.state > tuning::kSmallState || slots_ * d.held() > tree_rules::kRowLeafBytes;
-    d.reside(is_large ? tuning::kBlocksPerSm : tuning::kStagingBlocksPerSm);
+    d.batch = batch_;
+    d.choose_access(batch_ * slots_, true);
+    const bool is_large = d.state > tuning::kSmallState || slots_ * d.held() > tuning::kPackBytes;
+    d.reside(is_large        ? tuning::kBlocksPerSm
+             : d.only_adds() ? tuning::kStagingBlocksPerSm
+                             : tuning::kLightBlocksPerSm);
   }
   d.stream(Caching::streamed);
   return finish(d, *this, layout);

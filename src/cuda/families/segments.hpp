@@ -25,6 +25,7 @@ struct GroupPlan {
                                        bool reads) const;
 
  private:
+  int batch_ = 1;  ///< Leaves that a lane loads at once, where there is no line.
   int vector_ = 1;
   int slots_ = 1;  ///< The most rows in a leaf.
 };

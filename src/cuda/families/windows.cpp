@@ -90,8 +90,8 @@ i64 place_windows(std::span<Draft> drafts, const Holdings& holdings) {
   for (Draft& d : drafts) {
     for (const std::optional<Operand>& value : fed_values(d.phase)) {
       d.windows.push_back(!value || holdings.fed_rows == 0 ? kernels::Window{}
-                          : holdings.records               ? records
-                                                           : placer.window(*value, holdings.fed_rows));
+                          : holdings.records ? records
+                                             : placer.window(*value, holdings.fed_rows));
     }
     for (int i = 0; i < std::ssize(d.phase.operands); ++i) {
       const Operand& operand = d.phase.operands[i];

@@ -8,7 +8,7 @@ namespace tenfold::cuda {
 /// What a block holds.
 struct Holdings {
   std::vector<Operand> inputs{};
-  i64 elements = 0;  ///< Of each of those.
+  i64 elements = 0;                ///< Of each of those.
   std::vector<Operand> weights{};  ///< Which are the same for every row.
   i64 positions = 0;               ///< Of each of those.
   i64 fed_rows = 0;                ///< 0 where fed values go through device memory.

@@ -50,7 +50,8 @@ TENFOLD_INLINE T* held(const typename P::Call& call, int which, i64 address) {
   if constexpr (P::kRecorded != 0) {
     if (is_recorded<P>(which)) {
       const Window ring = window_of<P>(call, P::kFirstRecorded);
-      const u32 record = ring.first / 16 * 16 + (static_cast<u32>(address) & ring.mask) * P::kRecord;
+      const u32 record =
+          ring.first / 16 * 16 + (static_cast<u32>(address) & ring.mask) * P::kRecord;
       return shared<T>(record + P::place_in_record(which));
     }
   }

@@ -1,6 +1,7 @@
 // An apply phase whose outputs are contiguous along the line. Each thread stores whole vectors of a
 // tile: along a line and then the next, or with `kDownward` down a column and then the next.
-// With `kWrapping`, the tile's outputs have no gaps, and vectors run on from one line into the next.
+// With `kWrapping`, the tile's outputs have no gaps, and vectors run on from one line into the
+// next.
 #pragma once
 
 #include "cuda/kernels/totals.hpp"
@@ -138,7 +139,8 @@ struct LineVector<P, List<O...>> {
     Part<Own>& part = packs;
     const i64 stride = Spot<P>::template stride<Own>(call);
     if constexpr (((P::kWrapping >> Own::kIndex) & 1) != 0) {
-      part.fetch_wrapped(call, address<Own>(), spot.next.at[Own::kIndex], stride, spot.left, exists);
+      part.fetch_wrapped(call, address<Own>(), spot.next.at[Own::kIndex], stride, spot.left,
+                         exists);
     } else {
       part.fetch(call, address<Own>(), stride, P::kVector, exists,
                  Part<Own>::reaches_out(call, address<Own>()));

@@ -13,6 +13,18 @@ struct Cut {
   u32 count;
 };
 
+/// The lowest and the highest of some keys, and every bit that one of them has.
+template <class Key>
+struct Span {
+  Key low;
+  Key high;
+  Key bits;
+
+  TENFOLD_INLINE static Span merge(Span a, Span b) {
+    return {lesser(a.low, b.low), larger(a.high, b.high), a.bits | b.bits};
+  }
+};
+
 /// `kSize` consecutive threads. Every thread of the block makes the same calls.
 template <int kSize>
 class Crew {
@@ -53,42 +65,48 @@ class Crew {
     return sums;
   }
 
-  /// Of the keys `key(0)` to `key(kCount - 1)` of every member.
-  template <int kCount, class Key, class KeyOf>
-  TENFOLD_INLINE u32 count_from(Key least, KeyOf key) {
+  /// Of the keys of every member.
+  template <class Key, int kCount>
+  TENFOLD_INLINE u32 count_from(const Key (&keys)[kCount], Key least) {
     f32 count = 0x1p23F;  // The comparisons alone keep the integer units busy.
     TENFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      if (key(i) >= least) count += 1;
+    for (const Key key : keys) {
+      if (key >= least) count += 1;
     }
     return sum(bits(count) - bits(0x1p23F));
   }
 
   /// A cut with at least `rank` keys. It has at most `enough`, unless its `least` is the key of
-  /// that rank. Each round settles one bit, and skips those that no key has.
-  template <int kCount, class KeyOf>
-  TENFOLD_INLINE auto cut(KeyOf key, u32 rank, u32 enough) {
-    using Key = decltype(key(0));
-    Key open = 0;
+  /// that rank. Each round halves the range in which that key lies, which starts no lower than
+  /// `floor`, and skips the low bits that no key has.
+  template <class Key, int kCount>
+  TENFOLD_INLINE Cut<Key> cut(const Key (&keys)[kCount], u32 rank, u32 enough, Key floor = 0) {
+    Span<Key> span{~Key{0}, 0, 0};
     TENFOLD_UNROLL
-    for (int i = 0; i < kCount; ++i) open |= key(i);
-    open = reduce(open, [](Key a, Key b) TENFOLD_LAMBDA { return a | b; });
-    Cut<Key> found{0, kSize * kCount};
-    while (any_crew((open != 0) & (found.count > enough))) {
-      const Key bit = highest_bit(open | 1);
-      open &= ~bit;
-      const u32 count = count_from<kCount>(found.least | bit, key);
-      if (count >= rank) found = {found.least | bit, count};
+    for (const Key key : keys) span = Span<Key>::merge(span, {key, key, key});
+    // Every member has a key that is no lower than its highest.
+    if (rank <= kSize) span.low = span.high;
+    span = reduce(span,
+                  [](Span<Key> a, Span<Key> b) TENFOLD_LAMBDA { return Span<Key>::merge(a, b); });
+    const Key step = span.bits & (0 - span.bits);
+    Cut<Key> found{larger(span.low, floor & (0 - step)), 0};
+    found.count = count_from(keys, found.least);
+    while (any_crew((found.least < span.high) & (found.count > enough))) {
+      const Key middle = span.high - ((span.high - found.least) / 2 & (0 - step));
+      const u32 count = count_from(keys, middle);
+      if (count >= rank) {
+        found = {middle, count};
+      } else {
+        span.high = middle - step;
+      }
     }
     return found;
   }
 
  private:
-  TENFOLD_INLINE static u32 highest_bit(u32 word) { return 1U << log2_of(word); }
-  TENFOLD_INLINE static u64 highest_bit(u64 word) {
-    const auto upper = static_cast<u32>(word >> 32);
-    return u64{1} << (upper != 0 ? 32 + log2_of(upper) : log2_of(static_cast<u32>(word)));
-  }
+  template <class T>
+  using Shared = If<sizeof(T) <= 8, Aligned<T, kWarps>, Array<T, kWarps>>;
+
   /// Among the crews that share shuffles or barriers with this one.
   TENFOLD_INLINE static bool any_crew(bool yes) {
     if constexpr (kSize == 1 || kSize == kWarp || kSize == kThreads) return yes;
@@ -107,7 +125,7 @@ class Crew {
   template <class T, class Merge>
   TENFOLD_INLINE T reduce_warps(T value, Merge merge) {
     if constexpr (kWarps > 1) {
-      const auto values = *reinterpret_cast<const Aligned<T, kWarps>*>(share(value));
+      const auto values = *reinterpret_cast<const Shared<T>*>(share(value));
       value = values.items[0];
       TENFOLD_UNROLL
       for (u32 warp = 1; warp < kWarps; ++warp) value = merge(value, values.items[warp]);

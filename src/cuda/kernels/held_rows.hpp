@@ -50,7 +50,8 @@ class HeldRows {
   }
   /// Two take turns. No block gets two rounds ahead, since each waits for all the others' mail.
   TENFOLD_INLINE static u32 mailbox(const Call& call, u32 round) {
-    return window_of<P>(call, P::kSlots.windows - 1).first + round % 2 * mailbox_bytes(sizeof(State));
+    return window_of<P>(call, P::kSlots.windows - 1).first +
+           round % 2 * mailbox_bytes(sizeof(State));
   }
   TENFOLD_INLINE static State& leaf_state(const Geometry& g, u32 row, u32 group, u32 member) {
     const u32 pitch = leaf_pitch(g, P::kBatch);

@@ -12,31 +12,32 @@ class HeldSelector {
   using Order = Ranking<P>;
   using Value = typename Order::Value;
   using Key = typename Order::Key;
+  using Staged = StagedLines<P, Key>;
   static constexpr int kEach = P::kEach;
 
  public:
   TENFOLD_INLINE explicit HeldSelector(const Lines<P>& lines) : lines_(lines) {
-    const StagedLines<P, Key> tile(lines);
-    tile.fill([](Value x, bool keep) TENFOLD_LAMBDA { return keep ? Order::of(x) : Key{0}; });
+    Staged(lines).fill([](Value x, bool keep)
+                           TENFOLD_LAMBDA { return keep ? Order::of(x) : Key{0}; });
     barrier();
     const auto steps = static_cast<int>(lines.g.steps);
     const int count = lines.has(Lines<P>::own()) ? steps - static_cast<int>(first_step()) : 0;
     TENFOLD_UNROLL
-    for (int i = 0; i < kEach; ++i) keys_[i] = i < count ? tile.own()[i] : 0;
+    for (int i = 0; i < kEach; ++i) keys_[i] = i < count ? Staged::own()[i] : 0;
   }
 
   TENFOLD_INLINE void find_quantiles() {
     auto present = static_cast<u32>(lines_.g.steps);
     u32 numbers = present;
     if constexpr (Real<Value>) {
-      if constexpr (P::kMasked) present = crew_.template count_from<kEach>(Key{1}, keys());
-      numbers = crew_.template count_from<kEach>(QuantileKeys<Value>::least_number(), keys());
+      if constexpr (P::kMasked) present = crew_.count_from(keys_, Key{1});
+      numbers = crew_.count_from(keys_, QuantileKeys<Value>::least_number());
     }
     TENFOLD_NO_UNROLL
     for (u32 quantile = 0; quantile < lines_.g.results; ++quantile) {
       const Place place = lines_.place(quantile, present);
       const auto rank = static_cast<u32>(place.rank);
-      const Cut<Key> cut = crew_.template cut<kEach>(keys(), rank, rank);
+      const Cut<Key> cut = crew_.cut(keys_, rank, rank);
       Pair<Key> around{~Key{0}, 0};  // The last key within the cut, and the first outside it.
       TENFOLD_UNROLL
       for (const Key key : keys_) {
@@ -55,36 +56,36 @@ class HeldSelector {
 
   TENFOLD_INLINE void find_top() {
     const auto k = static_cast<u32>(lines_.g.results);
-    const Key least = crew_.template cut<kEach>(keys(), k, k).least;
-    u32 counts =
-        0;  // Of the keys above the least, and in the upper half of those that tie with it.
-    TENFOLD_UNROLL
-    for (const Key key : keys_) counts += key > least ? 1 : key == least ? 1 << 16 : 0;
-    const auto [before, all] = crew_.scan(counts);
-    const u32 ties = k - (all & 0xffff);
-    u32 place = (before & 0xffff) + lesser(before >> 16, ties);
-    u32 ties_left = ties - lesser(before >> 16, ties);
-
-    barrier();  // The entries take the tile's place.
-    auto* const entries =
-        crew_memory<typename Order::Entry>() +
-        Lines<P>::own() * padded((k + kSortedEach - 1) / kSortedEach * kSortedEach);
+    const Key least = crew_.cut(keys_, k, k).least;
+    u32 above = 0;  // A bit for each key.
+    u32 tied = 0;
     TENFOLD_UNROLL
     for (int i = 0; i < kEach; ++i) {
-      const bool ties_in = (keys_[i] == least) & (ties_left != 0);
-      ties_left -= ties_in ? 1 : 0;
-      if ((keys_[i] > least) | ties_in) entries[padded(place++)] = {keys_[i], first_step() + i};
+      if (keys_[i] > least) above |= 1U << i;
+      if (keys_[i] == least) tied |= 1U << i;
+    }
+    const auto [before, all] = crew_.scan(count_bits(above) | count_bits(tied) << 16);
+    const u32 ties = k - (all & 0xffff);
+    u32 place = (before & 0xffff) + lesser(before >> 16, ties);
+    u32 chosen = above;
+    TENFOLD_NO_UNROLL
+    for (u32 tie = before >> 16; tie < ties && tied != 0; ++tie, tied &= tied - 1)
+      chosen |= tied & -tied;
+
+    auto* const entries =
+        crew_memory<typename Order::Entry>(Staged::kBytes) +
+        Lines<P>::own() * padded((k + kSortedEach - 1) / kSortedEach * kSortedEach);
+    TENFOLD_NO_UNROLL
+    for (; chosen != 0; chosen &= chosen - 1) {
+      const u32 i = log2_of(chosen & -chosen);
+      entries[padded(place++)] = {Staged::own()[i], first_step() + i};
     }
     barrier();
-    if constexpr (P::kSorted) Order::sort(entries, k);
-    Order::store(lines_, entries);
+    P::kSorted ? Order::sort_and_store(lines_, entries, k) : Order::store(lines_, entries);
   }
 
  private:
   TENFOLD_INLINE static u32 first_step() { return Lines<P>::member() * kEach; }
-  [[nodiscard]] TENFOLD_INLINE auto keys() const {
-    return [this](int i) TENFOLD_LAMBDA { return keys_[i]; };
-  }
 
   const Lines<P>& lines_;
   Crew<P::kCrew> crew_;

@@ -190,12 +190,15 @@ TENFOLD_INLINE void await_mailboxes() {
 TENFOLD_INLINE void send_mail(u32 rank, u32 box, u32 offset, u32 word) {
 #if __CUDA_ARCH__ >= 900
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(box) : "r"(rank));
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::
-                   "r"(box + offset), "r"(word), "r"(box)
-               : "memory");
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+          box + offset),
+      "r"(word), "r"(box)
+      : "memory");
 #endif
 }
-/// The whole block calls it, and its first warp may then read the mail. `uses` counts earlier calls.
+/// The whole block calls it, and its first warp may then read the mail. `uses` counts earlier
+/// calls.
 TENFOLD_INLINE void await_mail(u32 box, u32 bytes, u32 uses) {
 #if __CUDA_ARCH__ >= 900
   if (thread_index() == 0) {

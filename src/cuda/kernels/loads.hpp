@@ -158,7 +158,11 @@ struct Pack<P, O, kCount> {
 
   TENFOLD_INLINE void zero_from(int count) {
     TENFOLD_UNROLL
-    for (int i = 0; i < kWords; ++i) words[i] &= low_bits(8 * kSize * count - 32 * i);
+    for (int i = 0; i < kWords; ++i) {
+      words[i] &= kSize < 4               ? low_bits(8 * kSize * count - 32 * i)
+                  : 4 * i / kSize < count ? ~0U
+                                          : 0;
+    }
   }
 
   [[nodiscard]] TENFOLD_INLINE T get(int i) const {
@@ -196,12 +200,13 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   using Call = typename P::Call;
   static constexpr int kBytes = kCount * (sizeof(typename O::Type) + ...);
   static constexpr bool kShifts = ((O::kAccess == Access::shifted) || ...);
+  static constexpr bool kStreams = ((O::kCaching != Caching::usual) || ...);
   /// Neighbouring packs that one prefetch brings.
   static constexpr int kPrefetched = larger(1, kPrefetchBytes / (kCount * P::kElementSize));
 
   /// Whether this block starts while the kernel before is ending, and has something to prefetch.
   TENFOLD_INLINE static bool leads(const Geometry& g) {
-    return ((O::kCaching != Caching::usual) || ...) && block_index() < g.first_wave;
+    return kStreams && block_index() < g.first_wave;
   }
   TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
     ((O::kCaching != Caching::usual ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);

@@ -71,7 +71,10 @@ inline constexpr int kMostQuantiles = 16;
 /// Entries that a thread sorts, and that it merges at a time.
 inline constexpr int kSortedEach = 8;
 /// The start of shared memory, through which a crew's warps talk.
-inline constexpr int kCrewBytes = 2 * (kThreads / kWarp) * 8;
+inline constexpr int kCrewBytes = 2 * (kThreads / kWarp) * 24;
+
+/// What a cut leaves of a long line's candidates for top-k. An exact cut would take more rounds.
+constexpr u32 survivors(u32 k, u32 room) { return lesser(k + k / 2, room / 2); }
 
 /// A candidate of top-k.
 template <class Key, class Index>

@@ -16,6 +16,8 @@ struct Ranking : Keys<typename P::Reducer::Value, P::kLargest> {
   /// It comes after every other.
   TENFOLD_INLINE static Entry none() { return {0, ~Index{0}}; }
   TENFOLD_INLINE static bool precedes(Entry a, Entry b) {
+    if constexpr (P::kSorted && sizeof(Entry) == 8)
+      return (u64{a.key} << 32 | b.index) > (u64{b.key} << 32 | a.index);
     return P::kSorted && a.key != b.key ? a.key > b.key : a.index < b.index;
   }
 
@@ -89,6 +91,27 @@ struct Ranking : Keys<typename P::Reducer::Value, P::kLargest> {
       store(lines, Lines<P>::own(), place, entries[padded(place)]);
   }
 
+  /// Whether so few entries are put in order sooner if each counts those before it.
+  TENFOLD_INLINE static bool are_few(u32 count) {
+    return count <= lesser<u32>(2 * P::kCrew, kMostCounted);
+  }
+  /// Where they are few, there may be more entries than results. It needs a barrier before it.
+  TENFOLD_INLINE static void sort_and_store(const Lines<P>& lines, Entry* entries, u32 count) {
+    if (!are_few(count)) {
+      sort(entries, count);
+      return store(lines, entries);
+    }
+    const u32 results = lines.has(Lines<P>::own()) ? lines.g.results : 0;
+    TENFOLD_NO_UNROLL
+    for (u32 own = Lines<P>::member(); own < count; own += P::kCrew) {
+      const Entry entry = entries[padded(own)];
+      u32 place = 0;
+      TENFOLD_UNROLL_BY_4
+      for (u32 i = 0; i < count; ++i) place += precedes(entries[padded(i)], entry) ? 1 : 0;
+      if (place < results) store(lines, Lines<P>::own(), place, entry);
+    }
+  }
+
   /// The keys are those at the quantile's place and after it.
   TENFOLD_INLINE static void store_quantile(const Lines<P>& lines, u32 line, u32 quantile,
                                             Pair<Key> keys, f64 weight, bool defined) {
@@ -97,6 +120,8 @@ struct Ranking : Keys<typename P::Reducer::Value, P::kLargest> {
   }
 
  private:
+  static constexpr u32 kMostCounted = 192;
+
   TENFOLD_INLINE static void sort_own(Eight& own) {
     TENFOLD_UNROLL
     for (int round = 0; round < kSortedEach; ++round) {

@@ -27,6 +27,7 @@ class SegmentColumns {
     await_turn();
     if (tile >= g.tiles) return;
     const u64 end = g.first_segments[tile + 1];
+    Lead lead(call, tile, column, end);
     TENFOLD_NO_UNROLL
     for (u64 own = larger<u64>(g.first_segments[tile], 1) - 1; own < end; ++own) {
       const Segment<P> segment(g, own);
@@ -42,7 +43,7 @@ class SegmentColumns {
 
       State state = over_lanes(lanes, [&](u32 lane) TENFOLD_LAMBDA {
         const Index steps = (count + (lanes - 1 - lane)) >> log2_of(lanes);
-        const State share = fold_steps(call, top, first + lane, steps, lanes, tree.leaf);
+        const State share = fold_steps(call, top, first + lane, steps, lanes, tree.leaf, lead);
         if (units > 1) partials.store(unit, lane, share);
         return share;
       });
@@ -55,6 +56,34 @@ class SegmentColumns {
   }
 
  private:
+  /// Prefetches a tile's next rows, which a thread has no registers for, or has not yet found the
+  /// segments of. The threads that one prefetch serves take the rows in turn.
+  class Lead {
+    static constexpr bool kLeads = Row::kStreams && !P::kFolds && !P::kReversed;
+
+   public:
+    TENFOLD_INLINE Lead(const Call& call, u64 tile, u64 column, u64 end)
+        : turn_(static_cast<u32>(column) % Row::kPrefetched) {
+      if (!kLeads || end == 0) return;
+      const Segments& g = groups_of<P>(call);
+      const Segment<P> last(g, end - 1);
+      end_ = last.begin + lesser(last.length, (tile + 1 - last.first_tile) << g.shift);
+    }
+    TENFOLD_INLINE void keep_ahead_of(const Call& call, const Cursor<P>& top, u64 place) {
+      if constexpr (kLeads) {
+        const u64 end = lesser(place + call.geometry.lead / (kThreads * Row::kBytes), end_);
+        TENFOLD_NO_UNROLL
+        for (next_ = larger(next_, place + turn_); next_ < end; next_ += Row::kPrefetched)
+          Row::prefetch(element_at(call, top, next_));
+      }
+    }
+
+   private:
+    u32 turn_;
+    u64 next_ = 0;
+    u64 end_ = 0;
+  };
+
   template <class Item>
   TENFOLD_INLINE static State over_lanes(u32 lanes, Item item) {
     return pairwise<A, P::kFolds ? 8 : 0>(lanes, item);
@@ -62,10 +91,11 @@ class SegmentColumns {
 
   /// The rows at `first`, and at every `apart` places from there.
   TENFOLD_INLINE static State fold_steps(const Call& call, const Cursor<P>& top, u64 first,
-                                         Index steps, u32 apart, u32 leaf) {
+                                         Index steps, u32 apart, u32 leaf, Lead& lead) {
     return pairwise<A>((steps + leaf - 1) >> log2_of(leaf), [&](Index i) TENFOLD_LAMBDA {
       const auto count = static_cast<int>(lesser<Index>(steps - i * leaf, leaf));
       const u64 place = first + u64{i} * leaf * apart;
+      lead.keep_ahead_of(call, top, place + count);
       return count == P::kUsualLeaf ? fold_leaf(call, top, place, apart, P::kUsualLeaf)
                                     : fold_leaf(call, top, place, apart, count);
     });

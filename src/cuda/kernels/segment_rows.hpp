@@ -1,5 +1,6 @@
-// Segments with no line. A warp takes a tile, 32 segments at a time. Their leaves are dealt out to
-// its lanes in order, so that its loads are coalesced whatever the segments' lengths.
+// Segments with no line. A warp takes a tile, 32 segments at a time, and a lane loads a *pack* of
+// `kBatch` leaves. The packs of short units are dealt out to the lanes in order, so that loads are
+// coalesced whatever the lengths. A long unit has the whole warp.
 #pragma once
 
 #include "cuda/kernels/segments.hpp"
@@ -12,9 +13,10 @@ class SegmentRows {
   using A = Channels<P>;
   using Call = typename P::Call;
   using State = StateOf<P>;
-  using Elements = typename RunLeaf<P>::Elements;
-  /// Each lane prefetches its leaf of a later round.
-  static constexpr i64 kLead = 2 * kWarp * P::kLeaf;
+  static constexpr u32 kPack = P::kBatch * P::kLeaf;
+  using Elements = Packs<P, kPack, Slots::kRunStride>;
+  /// Each lane prefetches the pack that lies this many further on.
+  static constexpr u32 kLead = 2 * kWarp;
 
   /// One lane's unit.
   struct Unit {
@@ -43,8 +45,20 @@ class SegmentRows {
       const u64 unit = tile - segment.first_tile;
       const u64 skipped = unit << g.shift;
       const auto remaining = static_cast<u32>(lesser<u64>(segment.length - skipped, 1U << 31));
-      const State state =
-          fold_units(call, row, {segment.begin + skipped, segment.address, remaining}, exists);
+      const Unit whole{segment.begin + skipped, segment.address, remaining};
+      const u32 packs = exists ? packs_of(g, remaining) : 0;
+      const bool is_long = packs > kWarp / 2;
+      const u32 long_units = vote(is_long);
+      const bool goes_on = first + kWarp < end;
+      const i64 later = static_cast<i64>(own + kWarp) * g.offsets.stride;
+      if (goes_on) prefetch(reinterpret_cast<i64>(g.offsets.address) + later);
+      State state = fold_short_units(call, row, whole, is_long ? 0 : packs, goes_on);
+      TENFOLD_NO_UNROLL
+      for (u32 rest = long_units; rest != 0; rest &= rest - 1) {
+        const u32 owner = log2_of(rest & -rest);
+        const State total = fold_long_unit(call, row, unit_of(whole, owner));
+        state = select(lane_index() == owner, shuffle(total, 0), state);
+      }
       if constexpr (P::kCombines) {
         combined = A::merge(combined, state);
       } else if (exists) {
@@ -70,100 +84,115 @@ class SegmentRows {
   }
 
   /// An empty unit takes a lane too.
-  TENFOLD_INLINE static u32 leaves_of(const Segments& g, u32 remaining) {
-    return larger((lesser(remaining, 1U << g.shift) + P::kLeaf - 1) / P::kLeaf, 1U);
+  TENFOLD_INLINE static u32 packs_of(const Segments& g, u32 remaining) {
+    return larger((lesser(remaining, 1U << g.shift) + kPack - 1) / kPack, 1U);
+  }
+  TENFOLD_INLINE static Unit unit_of(const Unit& own, u32 lane) {
+    return {shuffle(own.first, lane), P::kHasTable ? shuffle(own.address, lane) : 0,
+            shuffle(own.remaining, lane)};
   }
 
-  /// Gives each lane the state of its unit. A round takes whole *sweeps*: a unit's next 32 leaves,
-  /// or its last few.
-  TENFOLD_INLINE static State fold_units(const Call& call, const Cursor<P>& row, const Unit& own,
-                                         bool exists) {
-    const Segments& g = groups_of<P>(call);
+  /// Gives each lane the state of its unit. A round takes as many whole ones as fit.
+  TENFOLD_INLINE static State fold_short_units(const Call& call, const Cursor<P>& row,
+                                               const Unit& own, u32 own_packs, bool goes_on) {
     const u32 lane = lane_index();
-    const u32 own_leaves = exists ? leaves_of(g, own.remaining) : 0;
-    const u32 own_end = scan_warp(own_leaves);
+    const u32 own_end = scan_warp(own_packs);
     const u32 total = shuffle(own_end, kWarp - 1);
     State result = A::identity();
-    State sweeps = A::identity();  // Of a long unit: one in each lane.
     TENFOLD_NO_UNROLL
     for (u32 done = 0; done < total;) {
-      const u32 leaf = done + lane;
-      const u32 owner = owner_of(leaf, own_end);
-      const Unit unit{shuffle(own.first, owner), P::kHasTable ? shuffle(own.address, owner) : 0,
-                      shuffle(own.remaining, owner)};
+      const u32 pack = done + lane;
+      const u32 owner = owner_of(pack, own_end);
+      const Unit unit = unit_of(own, owner);
       const u32 end = shuffle(own_end, owner);
-      const u32 leaves = leaves_of(g, unit.remaining);
-      const u32 within = leaf - (end - leaves);
-      const u32 sweep_end = lesser(end, leaf - within % kWarp + kWarp);
-      const bool fits = leaf < total && sweep_end <= done + kWarp;
+      const u32 within = pack - end + shuffle(own_packs, owner);
+      const bool fits = pack < total && end <= done + kWarp;
+      const bool leads = !P::kHasTable && (goes_on || pack + kLead < total);
 
-      State state = fold_leaf(call, row, unit, within * P::kLeaf, fits);
+      State state = fold_pack(call, row, unit, within, fits, leads);
       TENFOLD_UNROLL
-      for (u32 distance = 1; distance < kWarp; distance *= 2) {
-        const bool takes = fits && within % (2 * distance) == 0 && leaf + distance < sweep_end;
+      for (u32 distance = 1; distance <= kWarp / 4; distance *= 2) {
+        // Only the lanes that lead a subtree are read again, so the others may hold anything.
         const State next = shuffle(state, lane + distance);
-        if (takes) state = A::merge(state, next);
+        if (pack + distance < end) state = A::merge(state, next);
       }
-      if (const u32 first_leaves = shuffle(leaves, 0); first_leaves > kWarp) {
-        const u32 sweep = shuffle(within, 0) / kWarp;
-        sweeps = select(lane == sweep, shuffle(state, 0), sweeps);
-        if ((sweep + 1) * kWarp >= first_leaves) {
-          merge_lanes<A>(sweeps, 1, sweep + 1);
-          state = select(lane == 0, sweeps, state);
-          sweeps = A::identity();
-        }
-      }
-      const State offered = shuffle(state, larger(own_end - own_leaves, done) - done);
-      const u32 taken = count_bits(vote(fits));
-      result = select(exists && own_end > done && own_end <= done + taken, offered, result);
-      done += taken;
+      const State offered = shuffle(state, own_end - own_packs - done);
+      result = select(own_packs != 0 && own_end > done, offered, result);
+      done += count_bits(vote(fits));
     }
     return result;
   }
 
-  /// The first lane whose leaves end past `leaf`.
-  TENFOLD_INLINE static u32 owner_of(u32 leaf, u32 own_end) {
+  /// Its state is in the first lane. Each lane keeps the total of one sweep.
+  TENFOLD_INLINE static State fold_long_unit(const Call& call, const Cursor<P>& row,
+                                             const Unit& unit) {
+    const u32 packs = packs_of(groups_of<P>(call), unit.remaining);
+    const u32 sweeps = (packs + kWarp - 1) / kWarp;
+    State own = A::identity();
+    TENFOLD_NO_UNROLL
+    for (u32 sweep = 0; sweep < sweeps; ++sweep) {
+      const u32 pack = sweep * kWarp + lane_index();
+      State state = fold_pack(call, row, unit, pack, pack < packs, pack + kLead < packs);
+      merge_lanes<A>(state, 1, kWarp);
+      own = select(lane_index() == sweep, shuffle(state, 0), own);
+    }
+    merge_lanes<A>(own, 1, sweeps);
+    return own;
+  }
+
+  /// The first lane whose packs end past `pack`.
+  TENFOLD_INLINE static u32 owner_of(u32 pack, u32 own_end) {
     u32 owner = 0;
     TENFOLD_UNROLL
     for (u32 step = kWarp / 2; step != 0; step /= 2)
-      owner += shuffle(own_end, owner + step - 1) <= leaf ? step : 0;
+      owner += shuffle(own_end, owner + step - 1) <= pack ? step : 0;
     return owner;
   }
 
   /// The whole warp calls it.
-  TENFOLD_INLINE static State fold_leaf(const Call& call, Cursor<P> row, const Unit& unit,
-                                        u32 skipped, bool exists) {
+  TENFOLD_INLINE static State fold_pack(const Call& call, Cursor<P> row, const Unit& unit, u32 pack,
+                                        bool exists, bool leads) {
+    const u32 skipped = pack * kPack;
     const u64 place = unit.first + skipped;
     if constexpr (P::kHasTable) row.at[0] = unit.address;
-    RunLeaf<P> leaf;
-    leaf.count = exists ? static_cast<int>(lesser<u32>(unit.remaining - skipped, P::kLeaf)) : 0;
-    const bool any_short = any_lane(leaf.is_short());
+    const int count = exists ? static_cast<int>(lesser(unit.remaining - skipped, kPack)) : 0;
+    const bool any_short = any_lane((count > 0) & (count < static_cast<int>(kPack)));
+    const auto fold = [&](int present, auto element) TENFOLD_LAMBDA {
+      return subtree<A, P::kBatch>([&](int leaf) TENFOLD_LAMBDA {
+        const int before = leaf * P::kLeaf;
+        if (present <= before) return A::identity();
+        return fold_slots<P>(call, lesser(present - before, P::kLeaf),
+                             row.index() + static_cast<i64>(place) + before,
+                             [&](int slot) TENFOLD_LAMBDA { return element(before + slot); });
+      });
+    };
+    if (count == 0) return A::identity();
     if constexpr (!P::kGathers) {
-      leaf.cursor = element_at(call, row, place);
-      leaf.clipped = false;
-      Cursor<P> later = leaf.cursor;
-      later.move_along_run(call, kLead);
-      if (exists) Elements::prefetch(later);
-      if (!reaches_out(call, leaf.cursor, unit, skipped)) {
-        leaf.fetch(call);
-        return leaf.fold(call, any_short);
+      const Cursor<P> cursor = element_at(call, row, place);
+      Cursor<P> later = cursor;
+      later.move_along_run(call, kLead * kPack);
+      if (!reaches_out(call, cursor, unit, skipped)) {
+        Elements packs;
+        packs.fetch(call, cursor, count, true, false);
+        if (leads) Elements::prefetch(later);
+        packs.settle(call, cursor, false);
+        const auto element = [&](int slot) TENFOLD_LAMBDA { return packs.map(call, slot); };
+        if (P::kIgnoresZeros && any_short) packs.zero_from(count);
+        return !P::kIgnoresZeros && any_short ? fold(count, element) : fold(kPack, element);
       }
     }
-    if (leaf.count == 0) return A::identity();
-    return fold_slots<P>(call, leaf.count, row.index() + static_cast<i64>(place),
-                         [&](int slot) TENFOLD_LAMBDA {
-                           return Elements::map_at(
-                               call, element_at(call, row, place + lesser(slot, leaf.count - 1)));
-                         });
+    return fold(count, [&](int slot) TENFOLD_LAMBDA {
+      return Elements::map_at(call, element_at(call, row, place + lesser(slot, count - 1)));
+    });
   }
 
-  /// Whether a leaf's vectors would leave the view, or the array.
+  /// Whether a pack's vectors would leave the view, or the array.
   TENFOLD_INLINE static bool reaches_out(const Call& call, const Cursor<P>& cursor,
                                          const Unit& unit, u32 skipped) {
     if constexpr (!P::kHasTable) return Elements::reaches_out(call, cursor);
     constexpr u32 kMargin = (kCopyBytes + P::kElementSize - 1) / P::kElementSize;
     const bool starts_within = cursor.at[0] / kCopyBytes * kCopyBytes >= unit.address;
-    return !starts_within || unit.remaining - skipped < P::kLeaf + kMargin;
+    return !starts_within || unit.remaining - skipped < kPack + kMargin;
   }
 };
 

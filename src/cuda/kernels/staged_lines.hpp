@@ -18,6 +18,8 @@ class StagedLines {
   using Elements = Packs<P, kLoaded, P::kAcross ? Slots::kPositionStride : Slots::kRunStride>;
 
  public:
+  static constexpr u32 kBytes = (kTile.items() * sizeof(Item) + 15) / 16 * 16;
+
   TENFOLD_INLINE explicit StagedLines(const Lines<P>& lines)
       : lines_(lines),
         first_step_(Index{lines.chunk} * kSteps),

@@ -74,7 +74,8 @@ struct Windows<P, List<O...>> {
   using Call = typename P::Call;
   static constexpr bool kBulk = (Stretch<P, O>::kBulk || ...);
 
-  /// The whole block calls it, and leaves it to a thread that has nothing else to do for the copies.
+  /// The whole block calls it, and leaves it to a thread that has nothing else to do for the
+  /// copies.
   TENFOLD_INLINE static void prefetch(const Call& call, u32 block) {
     if (kBulk && thread_index() == kThreads - 1 - kWarp)
       (Stretch<P, O>::prefetch(call, Tile<P>(call.geometry, block)), ...);
