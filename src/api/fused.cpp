@@ -89,6 +89,7 @@ class Gatherer {
       problem_.labels = {1, length_, how.ignore_index};
     variant.smoothed = how.label_smoothing != 0;
     variant.empty = length_ == 0;
+    variant.vast = length_ > UINT32_MAX;
   }
 
   Problem finish() {

@@ -167,8 +167,9 @@ std::vector<Expr> cross_entropy_map(const Variant& v) {
   const Expr at_label = grad * (Expr(Fn::expm1, {-own}) + (smoothing - smoothing / length));
   const Expr share = exp(v, x - top) * (grad / (1 + rest));
   const Expr elsewhere = v.smoothed ? share - grad * (smoothing / length) : share;
-  return {
-      where(ignored, 0, where(Node::make({Node::Kind::position}) == label, at_label, elsewhere))};
+  const DType index = v.vast ? DType::int64 : DType::uint32;
+  const Expr is_label = Node::make({Node::Kind::position}).cast(index) == label.cast(index);
+  return {where(ignored, 0, where(is_label, at_label, elsewhere))};
 }
 
 }  // namespace

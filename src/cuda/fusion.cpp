@@ -205,8 +205,10 @@ class Fuser {
       return !d.apply && (d.state > tuning::kLightState || d.size > 4);
     };
     if (std::ranges::any_of(drafts, is_heavy)) return tuning::kBlocksPerSm;
-    return drafts.back().totals() != nullptr ? tuning::kLightBlocksPerSm
-                                             : tuning::kStagingBlocksPerSm;
+    if (drafts.back().totals() != nullptr) return tuning::kLightBlocksPerSm;
+    const auto is_slim = [](const Draft& d) { return d.apply || d.state <= tuning::kSlimState; };
+    return drafts[0].has_pieces && std::ranges::all_of(drafts, is_slim) ? tuning::kSlimHeldTilesPerSm
+                                                                        : tuning::kStagingBlocksPerSm;
   }
 
   const Request& request_;

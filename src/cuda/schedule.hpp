@@ -39,7 +39,9 @@ struct Schedule {
     bool combines;
     bool reversed;
     bool folds;  ///< Some of its trees have several lanes.
+    bool one_tree;  ///< All its segments have the same, with one lane.
     int usual_leaf;
+    DType offsets;
   };
   /// Of a kernel of selection or of a scan. See kernels/lines.hpp.
   struct Order {

@@ -109,7 +109,9 @@ class Writer {
       constant("kCombines", groups->combines);
       constant("kReversed", groups->reversed);
       constant("kFolds", groups->folds);
+      constant("kOneTree", groups->one_tree);
       constant("kUsualLeaf", groups->usual_leaf);
+      out_ << "  using Offset = " << spelling(groups->offsets) << ";\n";
     }
     if (const auto& order = schedule_.order) {
       constant("kQuantiles", order->quantiles);
@@ -128,6 +130,10 @@ class Writer {
     for (int i = 0; i < slots_.windows; ++i) held |= math::u64{schedule_.windows[i].mask != 0} << i;
     constant("kHeld", join(held, "UL"));
     constant("kFills", schedule_.fills);
+    math::u64 read = 0;
+    for (int i = 0; i < slots_.targets; ++i)
+      read |= math::u64{phase_.targets[i].role == Target::Role::input} << i;
+    if (schedule_.holds_rows) constant("kReadTargets", join(read, "UL"));
     math::u64 recorded = 0;
     std::string places;
     for (int i = 0; i < std::ssize(schedule_.places); ++i) {

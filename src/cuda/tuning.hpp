@@ -119,15 +119,17 @@ inline constexpr int kMostHeldRows = 1024;
 /// Leaves that a thread merges before its warp takes over, with ever more of its lanes idle.
 inline constexpr int kHeldGroup = 8;
 inline constexpr int kMostHeldGroup = 32;
-/// What a thread of an apply phase loads at once, from device memory and from shared memory.
+/// What a thread of an apply phase loads at once, or in a fused kernel holds in all.
 inline constexpr int kApplyBytes = 96;
-inline constexpr int kHeldApplyBytes = 32;
+/// Blocks on an SM where states are this small: 5 to 8 points over one less for a cluster's rows.
+inline constexpr int kSlimHeldTilesPerSm = 5;
+inline constexpr int kSlimState = 8;
 /// Lines of fewer vectors are never peeled, since most of their elements would be at an end.
 inline constexpr int kPeeledVectors = 4;
 
 // Groups. These are estimates, not yet measured.
 /// What a warp takes of a long segment with no line, and a thread of one with a line.
-inline constexpr int kUnitBytes = 16 << 10;
+inline constexpr int kUnitBytes = 32 << 10;
 inline constexpr int kUnitRows = 64;
 /// What a lane loads of the former at once.
 inline constexpr int kPackBytes = 64;

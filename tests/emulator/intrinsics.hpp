@@ -87,6 +87,7 @@ using emulator::vote;
 using emulator::word_of_lane;
 
 inline void barrier() { barrier_any(false); }
+inline void warp_barrier() { vote(false); }
 inline void await_turn() {}
 inline void prefetch(i64 /*address*/) {}
 /// Either way must serve a lane that needs neither, so blocks take them in turn.

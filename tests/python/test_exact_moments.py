@@ -82,9 +82,8 @@ def test_short_rows_whose_results_are_ties(hardware, dtype):
     rng = np.random.default_rng(5)
     half = (ml_dtypes.finfo(np.dtype(dtype)).nmant + 1) // 2
     for length in (2, 4):
-        x = np.vstack(
-            [draw(rng, (150, length), dtype), rng.integers(0, 2 ** (half + 2), (150, length))]
-        ).astype(np.dtype(dtype))
+        whole = rng.integers(0, 2 ** (half + 2), (150, length)).astype(dtype)
+        x = np.vstack([draw(rng, (150, length), dtype), whole])
         for op in ("var", "std", "vector_norm"):
             want = truth(op, x, dtype)
             for schedule in PASSES:

@@ -26,10 +26,18 @@ int moving_bytes(const Phase& phase, const Axis& line, u64 skipped) {
 }
 
 int batch_of(const Draft& d, const Axis& line, u64 fixed) {
-  const i64 usual = d.fused && line.reduced ? tuning::kHeldApplyBytes : tuning::kApplyBytes;
+  i64 room = knob(Knob::apply_bytes, tuning::kApplyBytes);
+  if (d.fused && line.reduced) {
+    // What stays in registers down a column is held as f32 or wider.
+    for (int i = 0; i < std::ssize(d.access); ++i)
+      room -= (fixed >> i & 1) != 0 && line.strides[i] != 0 ? d.vector * 4 : 0;
+    if (d.totals() != nullptr) room -= i64{d.vector} * d.totals()->state_size();
+    // Such long pieces leave each thread twice the registers, and their weights come from L2.
+    if (i64{d.geometry.piece} * d.size >= tuning::kMostFusedBytes / 2) room *= 2;
+  }
   const i64 bytes = d.vector * moving_bytes(d.phase, line, fixed);
   return static_cast<int>(
-      std::min<i64>(floor_pow2(knob(Knob::apply_bytes, usual) / bytes), tuning::kMaxBatch));
+      std::min<i64>(floor_pow2(room / bytes), tuning::kMaxBatch));
 }
 
 Cut own_cut(const Draft& d, const Lines& lines) {

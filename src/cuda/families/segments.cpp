@@ -13,6 +13,19 @@ bool has_line(const GroupLayout& layout) { return layout.line.extent > 1; }
 
 SegmentTrees one_tree(int leaf) { return {{{UINT32_MAX, 1, static_cast<math::u16>(leaf)}}, 1}; }
 
+/// The longest of the trees that have several.
+int usual_leaf(const SegmentTrees& trees) {
+  int leaf = 1;
+  for (const math::SegmentTree& tree : std::span(trees.items, trees.count))
+    leaf = tree.longest > u32{tree.lanes} * tree.leaf ? std::max<int>(leaf, tree.leaf) : leaf;
+  return leaf;
+}
+
+DType offset_type(const Grouping& grouping) {
+  if (grouping.kind == Grouping::Kind::segments) return grouping.indices.dtype;
+  return has_keys(grouping) ? DType::int32 : DType::int64;
+}
+
 /// Everything that the kernels of groups have in common.
 void start(Draft& d, const GroupPlan& plan, const GroupLayout& layout, bool keeps_line, int slots) {
   Axes lines = layout.lines;
@@ -28,16 +41,19 @@ void start(Draft& d, const GroupPlan& plan, const GroupLayout& layout, bool keep
               .combines = plan.grouping.combines,
               .reversed = layout.reversed,
               .folds = plan.segments.trees.last().lanes > 1,
-              .usual_leaf = plan.segments.trees.last().leaf};
+              .one_tree = plan.segments.trees.count == 1 && plan.segments.trees.last().lanes == 1,
+              .usual_leaf = usual_leaf(plan.segments.trees),
+              .offsets = offset_type(plan.grouping)};
   d.argument_bytes = d.phase.binned ? sizeof(kernels::Binning) : sizeof(kernels::Segments);
   d.describe_tree();
 }
 
-Schedule finish(Draft& d, const GroupPlan& plan, const GroupLayout& layout) {
+Schedule finish(Draft& d, const GroupPlan& plan) {
   Schedule schedule = complete(d);
   const i64 leaves = (i64{1} << plan.segments.shift) / plan.segments.trees.last().leaf;
-  schedule.wide_indices = d.forced.wide_indices ||
-                          layout.outputs * layout.group.extent >= (i64{1} << 30) ||
+  const kernels::Segments& g = plan.segments;
+  const u64 largest = std::max({g.outputs * g.count, g.tiles << g.shift, g.tiles * g.columns});
+  schedule.wide_indices = d.forced.wide_indices || largest >= (u64{1} << 30) ||
                           leaves > (1 << kernels::kNarrowLevels);
   schedule.gated = false;
   return schedule;
@@ -128,7 +144,7 @@ Schedule GroupPlan::schedule(const Phase& phase, const GroupLayout& layout, bool
     schedule_digits(d);
     d.tree = whole;
     d.kernel = {"segment_digits", "reduce_segments_exactly"};
-    return finish(d, *this, layout);
+    return finish(d, *this);
   }
   Draft d(request, phase, layout, card, aligned);
   start(d, *this, layout, has_line(layout), slots_);
@@ -151,12 +167,10 @@ Schedule GroupPlan::schedule(const Phase& phase, const GroupLayout& layout, bool
     d.batch = batch_;
     d.choose_access(batch_ * slots_, true);
     const bool is_large = d.state > tuning::kSmallState || slots_ * d.held() > tuning::kPackBytes;
-    d.reside(is_large        ? tuning::kBlocksPerSm
-             : d.only_adds() ? tuning::kStagingBlocksPerSm
-                             : tuning::kLightBlocksPerSm);
+    d.reside(is_large ? tuning::kBlocksPerSm : tuning::kStagingBlocksPerSm);
   }
   d.stream(Caching::streamed);
-  return finish(d, *this, layout);
+  return finish(d, *this);
 }
 
 Schedule GroupPlan::schedule_bins(const Phase& phase, const GroupLayout& layout, bool reads) const {
@@ -169,7 +183,7 @@ Schedule GroupPlan::schedule_bins(const Phase& phase, const GroupLayout& layout,
   d.blocks = reads ? ceil_div(layout.outputs * grouping.size, kThreads)
                    : std::clamp<i64>(layout.count / (kernels::kBinBatch * kThreads), 1,
                                      d.resident_blocks());
-  return finish(d, *this, layout);
+  return finish(d, *this);
 }
 
 }  // namespace tenfold::cuda

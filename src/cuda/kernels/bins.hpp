@@ -64,8 +64,15 @@ TENFOLD_INLINE void fill_bins(const typename P::Call& call) {
       TENFOLD_UNROLL
       for (int i = 0; i < kBinBatch; ++i) keys[i] = get(place(i));
     });
+    // Each thread prefetches a batch's worth of the block's next turn.
+    const u64 later = first + u64{block_count()} * kBinBatch * kThreads + thread_index() * (kBinBatch - 1);
+    if (later < g.length)
+      prefetch(reinterpret_cast<i64>(g.keys.address) + static_cast<i64>(later) * g.keys.stride);
     TENFOLD_NO_UNROLL
     for (u32 output = 0; output < g.outputs; ++output) {
+      Cursor<P> ahead = Cursor<P>::line(call, output);
+      ahead.move_along_run(call, static_cast<i64>(later));
+      if (later < g.length) prefetch(ahead.at[0]);
       decltype(Elements::map_at(call, {})) terms[kBinBatch];
       TENFOLD_UNROLL
       for (int i = 0; i < kBinBatch; ++i) {

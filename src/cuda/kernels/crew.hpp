@@ -70,8 +70,8 @@ class Crew {
   TENFOLD_INLINE u32 count_from(const Key (&keys)[kCount], Key least) {
     f32 count = 0x1p23F;  // The comparisons alone keep the integer units busy.
     TENFOLD_UNROLL
-    for (const Key key : keys) {
-      if (key >= least) count += 1;
+    for (int i = 0; i < kCount; ++i) {
+      if (keys[i] >= least) count += 1;
     }
     return sum(bits(count) - bits(0x1p23F));
   }
@@ -83,7 +83,7 @@ class Crew {
   TENFOLD_INLINE Cut<Key> cut(const Key (&keys)[kCount], u32 rank, u32 enough, Key floor = 0) {
     Span<Key> span{~Key{0}, 0, 0};
     TENFOLD_UNROLL
-    for (const Key key : keys) span = Span<Key>::merge(span, {key, key, key});
+    for (int i = 0; i < kCount; ++i) span = Span<Key>::merge(span, {keys[i], keys[i], keys[i]});
     // Every member has a key that is no lower than its highest.
     if (rank <= kSize) span.low = span.high;
     span = reduce(span,

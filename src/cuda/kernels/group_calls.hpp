@@ -25,11 +25,6 @@ struct Segments {
   u64* first_segments;  ///< That start in each tile, and past the last.
   u32* tickets;         ///< For each tile and column.
   SegmentTrees trees;
-
-  /// Bad offsets give some part of the axis.
-  [[nodiscard]] TENFOLD_INLINE u64 offset(u64 segment) const {
-    return lesser<u64>(larger<i64>(offsets[segment], 0), length);
-  }
 };
 
 /// Sums by key, in cells of [row][key][output].

@@ -28,6 +28,7 @@ class HeldRows {
   /// `round` counts the block's earlier tiles.
   TENFOLD_INLINE static void reduce(const Call& call, const Tile<P>& tile, u32 round) {
     const Geometry& g = call.geometry;
+    prefetch_targets(call, tile);
     fold_leaves(call, tile);
     barrier();
     if constexpr (P::kBatch > 1) {
@@ -47,6 +48,15 @@ class HeldRows {
  private:
   TENFOLD_INLINE static bool ends_in_warps(const Geometry& g) {
     return !P::kPieces && g.threads_per_piece <= kWarp;
+  }
+  /// Those that the finish reads, such as a label, while all the other threads would wait.
+  TENFOLD_INLINE static void prefetch_targets(const Call& call, const Tile<P>& tile) {
+    if (P::kReadTargets == 0 || thread_index() >= tile.lines) return;
+    const auto at = locate_targets<P>(call, tile.line + thread_index());
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kSlots.targets; ++i) {
+      if ((P::kReadTargets >> i & 1) != 0) prefetch(at[i]);
+    }
   }
   /// Two take turns. No block gets two rounds ahead, since each waits for all the others' mail.
   TENFOLD_INLINE static u32 mailbox(const Call& call, u32 round) {

@@ -38,14 +38,14 @@ class HeldSelector {
       const Place place = lines_.place(quantile, present);
       const auto rank = static_cast<u32>(place.rank);
       const Cut<Key> cut = crew_.cut(keys_, rank, rank);
-      Pair<Key> around{~Key{0}, 0};  // The last key within the cut, and the first outside it.
+      // The last key within the cut, and the first outside it: those below the cut wrap around.
+      Span<Key> span{~Key{0}, 0, 0};
       TENFOLD_UNROLL
-      for (const Key key : keys_) {
-        around = {key >= cut.least ? lesser(around.first, key) : around.first,
-                  key < cut.least ? larger(around.second, key) : around.second};
-      }
-      around.first = crew_.reduce(around.first, [](Key a, Key b) { return lesser(a, b); });
-      around.second = crew_.reduce(around.second, [](Key a, Key b) { return larger(a, b); });
+      for (int i = 0; i < kEach; ++i)
+        span = Span<Key>::merge(span, {keys_[i] - cut.least, keys_[i] - cut.least, 0});
+      Pair<Key> around{
+          cut.least + crew_.reduce(span.low, [](Key a, Key b) { return lesser(a, b); }),
+          cut.least + crew_.reduce(span.high, [](Key a, Key b) { return larger(a, b); })};
       if (cut.count > rank) around.second = around.first;
       if (Lines<P>::member() == 0 && lines_.has(Lines<P>::own())) {
         Order::store_quantile(lines_, Lines<P>::own(), quantile, around, place.weight,

@@ -33,6 +33,7 @@ TENFOLD_INLINE void prefetch(i64 address) {
 
 /// Whether to take the longer of two ways, which some lane `needs`. The whole warp calls it.
 TENFOLD_INLINE bool any_lane(bool needs) { return __any_sync(~0U, needs); }
+TENFOLD_INLINE void warp_barrier() { __syncwarp(); }
 TENFOLD_INLINE void barrier() { __syncthreads(); }
 TENFOLD_INLINE bool barrier_any(bool vote) { return __syncthreads_or(vote); }
 /// The word of lane `lane ^ distance`. Every lane of the warp must call it.

@@ -200,13 +200,12 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   using Call = typename P::Call;
   static constexpr int kBytes = kCount * (sizeof(typename O::Type) + ...);
   static constexpr bool kShifts = ((O::kAccess == Access::shifted) || ...);
-  static constexpr bool kStreams = ((O::kCaching != Caching::usual) || ...);
   /// Neighbouring packs that one prefetch brings.
   static constexpr int kPrefetched = larger(1, kPrefetchBytes / (kCount * P::kElementSize));
 
   /// Whether this block starts while the kernel before is ending, and has something to prefetch.
   TENFOLD_INLINE static bool leads(const Geometry& g) {
-    return kStreams && block_index() < g.first_wave;
+    return ((O::kCaching != Caching::usual) || ...) && block_index() < g.first_wave;
   }
   TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
     ((O::kCaching != Caching::usual ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);

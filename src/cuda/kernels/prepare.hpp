@@ -48,7 +48,7 @@ class Sorter {
     u32 keys[kEach];
     u32 ranks[kEach];
     load(keys);
-    for (u32 warp = 0; warp < kWarps; ++warp) digit_counts(warp)[own] = 0;
+    for (u32 warp = 0; warp < kWarps; ++warp) digit_counts(warp)[own] = marks(warp)[own] = 0;
     barrier();
     TENFOLD_UNROLL
     for (int i = 0; i < kEach; ++i) ranks[i] = rank_in_warp(keys[i]);
@@ -106,6 +106,8 @@ class Sorter {
   TENFOLD_INLINE static u32* digit_counts(u32 warp) {
     return words() + 2 * Sorting::kTile + warp * kThreads;
   }
+  /// They are done with before the tile takes their place.
+  TENFOLD_INLINE static u32* marks(u32 warp) { return words() + warp * kThreads; }
   [[nodiscard]] TENFOLD_INLINE u32* totals() const { return s_.counts + kThreads * s_.tiles; }
   [[nodiscard]] TENFOLD_INLINE u32 digit_of(u32 key) const { return (key >> s_.shift) % kThreads; }
   /// Each warp has a stretch of the tile, which keeps equal keys in their order.
@@ -125,20 +127,22 @@ class Sorter {
     });
   }
 
-  /// The warp's earlier keys with the same digit.
+  /// The warp's earlier keys with the same digit. Each lane marks its digit, to find its like.
   [[nodiscard]] TENFOLD_INLINE u32 rank_in_warp(u32 key) const {
-    const u32 digit = digit_of(key);
-    u32 alike = vote(key != kDropped);
-    TENFOLD_UNROLL
-    for (int bit = 0; bit < Sorting::kDigitBits; ++bit) {
-      const bool is_set = (digit >> bit & 1) != 0;
-      alike &= vote(is_set) ^ (is_set ? 0 : ~0U);
+    u32& count = digit_counts(thread_index() / kWarp)[digit_of(key)];
+    u32& marked = marks(thread_index() / kWarp)[digit_of(key)];
+    const u32 own = key != kDropped ? 1U << lane_index() : 0;
+    or_shared(reinterpret_cast<i32*>(&marked), static_cast<i32>(own));
+    warp_barrier();
+    const u32 alike = marked;
+    const u32 rank = count + count_bits(alike & (own - 1));
+    warp_barrier();
+    if (own != 0 && alike >> lane_index() == 1) {
+      count = rank + 1;
+      marked = 0;
     }
-    const u32 last = log2_of(alike | 1);
-    u32 earlier = 0;
-    if (key != kDropped && lane_index() == last)
-      earlier = fetch_add_shared(digit_counts(thread_index() / kWarp) + digit, count_bits(alike));
-    return shuffle(earlier, last) + count_bits(alike & low_bits(static_cast<int>(lane_index())));
+    warp_barrier();
+    return rank;
   }
 
   /// The sum over the earlier threads, and over all.

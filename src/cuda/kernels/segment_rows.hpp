@@ -12,6 +12,7 @@ template <class P>
 class SegmentRows {
   using A = Channels<P>;
   using Call = typename P::Call;
+  using Index = typename P::Index;
   using State = StateOf<P>;
   static constexpr u32 kPack = P::kBatch * P::kLeaf;
   using Elements = Packs<P, kPack, Slots::kRunStride>;
@@ -20,7 +21,7 @@ class SegmentRows {
 
   /// One lane's unit.
   struct Unit {
-    u64 first;      ///< Its place; in an array, its index.
+    Index first;    ///< Its place; in an array, its index.
     i64 address;    ///< Of the array.
     u32 remaining;  ///< Elements from there to the segment's end, or any number that is larger than
                     ///< a unit.
@@ -29,30 +30,32 @@ class SegmentRows {
  public:
   TENFOLD_INLINE static void reduce(const Call& call) {
     const Segments& g = groups_of<P>(call);
-    const u64 warp = u64{block_index()} * (kThreads / kWarp) + thread_index() / kWarp;
-    const u64 column = g.columns == 1 ? 0 : warp / g.tiles;
-    const u64 tile = warp - column * g.tiles;
+    const Index warp = Index{block_index()} * (kThreads / kWarp) + thread_index() / kWarp;
+    const auto tiles = static_cast<Index>(g.tiles);
+    const Index column = g.columns == 1 ? 0 : warp / tiles;
+    const Index tile = warp - column * tiles;
     await_turn();
     if (warp >= g.tiles * g.columns) return;
-    const Cursor<P> row = Cursor<P>::line(call, static_cast<typename P::Index>(column));
-    const u64 end = g.first_segments[tile + 1];
+    const Cursor<P> row = Cursor<P>::line(call, column);
+    const auto end = static_cast<Index>(g.first_segments[tile + 1]);
+    // About where its elements end. Those of the next tile may have left the cache already.
+    const Index far = larger((tile + 1) << g.shift, end * g.weight) - end * g.weight;
     State combined = A::identity();
     TENFOLD_NO_UNROLL
-    for (u64 first = larger<u64>(g.first_segments[tile], 1) - 1; first < end; first += kWarp) {
-      const u64 own = first + lane_index();
+    for (Index first = larger<Index>(g.first_segments[tile], 1) - 1; first < end; first += kWarp) {
+      const Index own = first + lane_index();
       const Segment<P> segment(g, lesser(own, end - 1));
+      if (own + kWarp < end)
+        prefetch(reinterpret_cast<i64>(g.offsets.address) + (own + i64{kWarp}) * g.offsets.stride);
       const bool exists = own < end && segment.reaches(g, tile);
-      const u64 unit = tile - segment.first_tile;
-      const u64 skipped = unit << g.shift;
-      const auto remaining = static_cast<u32>(lesser<u64>(segment.length - skipped, 1U << 31));
+      const Index unit = tile - segment.first_tile;
+      const Index skipped = unit << g.shift;
+      const auto remaining = static_cast<u32>(lesser<Index>(segment.length - skipped, 1U << 31));
       const Unit whole{segment.begin + skipped, segment.address, remaining};
       const u32 packs = exists ? packs_of(g, remaining) : 0;
       const bool is_long = packs > kWarp / 2;
       const u32 long_units = vote(is_long);
-      const bool goes_on = first + kWarp < end;
-      const i64 later = static_cast<i64>(own + kWarp) * g.offsets.stride;
-      if (goes_on) prefetch(reinterpret_cast<i64>(g.offsets.address) + later);
-      State state = fold_short_units(call, row, whole, is_long ? 0 : packs, goes_on);
+      State state = fold_short_units(call, row, whole, is_long ? 0 : packs, far);
       TENFOLD_NO_UNROLL
       for (u32 rest = long_units; rest != 0; rest &= rest - 1) {
         const u32 owner = log2_of(rest & -rest);
@@ -63,18 +66,17 @@ class SegmentRows {
         combined = A::merge(combined, state);
       } else if (exists) {
         conclude(call, {call, column, segment.first_tile}, unit, segment.units(g), state,
-                 own * g.outputs + column, segment.length);
+                 own * static_cast<Index>(g.outputs) + column, segment.length);
       }
     }
     if constexpr (P::kCombines) {
       merge_lanes<A>(combined, 1, kWarp);
-      if (lane_index() == 0) conclude(call, {call, 0, 0}, tile, g.tiles, combined, 0, g.length);
+      if (lane_index() == 0) conclude(call, {call, 0, 0}, tile, tiles, combined, 0, g.length);
     }
   }
 
  private:
-  TENFOLD_INLINE static void conclude(const Call& call, const Partials<P, A>& partials, u64 unit,
-                                      u64 units, State state, u64 output, u64 count) {
+  TENFOLD_INLINE static void conclude(const Call& call, const Partials<P, A>& partials, Index unit, Index units, State state, Index output, u64 count) {
     if (units > 1) {
       partials.store(unit, 0, state);
       if (!partials.merge(unit, units, 1)) return;
@@ -94,7 +96,7 @@ class SegmentRows {
 
   /// Gives each lane the state of its unit. A round takes as many whole ones as fit.
   TENFOLD_INLINE static State fold_short_units(const Call& call, const Cursor<P>& row,
-                                               const Unit& own, u32 own_packs, bool goes_on) {
+                                               const Unit& own, u32 own_packs, Index far) {
     const u32 lane = lane_index();
     const u32 own_end = scan_warp(own_packs);
     const u32 total = shuffle(own_end, kWarp - 1);
@@ -107,7 +109,7 @@ class SegmentRows {
       const u32 end = shuffle(own_end, owner);
       const u32 within = pack - end + shuffle(own_packs, owner);
       const bool fits = pack < total && end <= done + kWarp;
-      const bool leads = !P::kHasTable && (goes_on || pack + kLead < total);
+      const bool leads = !P::kHasTable && !P::kReversed && unit.first + (within + kLead) * kPack < far;
 
       State state = fold_pack(call, row, unit, within, fits, leads);
       TENFOLD_UNROLL
@@ -153,7 +155,7 @@ class SegmentRows {
   TENFOLD_INLINE static State fold_pack(const Call& call, Cursor<P> row, const Unit& unit, u32 pack,
                                         bool exists, bool leads) {
     const u32 skipped = pack * kPack;
-    const u64 place = unit.first + skipped;
+    const Index place = unit.first + skipped;
     if constexpr (P::kHasTable) row.at[0] = unit.address;
     const int count = exists ? static_cast<int>(lesser(unit.remaining - skipped, kPack)) : 0;
     const bool any_short = any_lane((count > 0) & (count < static_cast<int>(kPack)));

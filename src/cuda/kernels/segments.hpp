@@ -16,15 +16,25 @@ TENFOLD_INLINE const T& groups_of(const typename P::Call& call) {
 /// One segment's elements.
 template <class P>
 struct Segment {
-  u64 begin;  ///< Along the axis as it is walked, or in the order of the keys.
-  u64 length;
-  u64 first_tile;
+  using Index = typename P::Index;
+
+  Index begin;  ///< Along the axis as it is walked, or in the order of the keys.
+  Index length;
+  Index first_tile;
   i64 address = 0;  ///< Of an array.
 
-  TENFOLD_INLINE Segment(const Segments& g, u64 segment) : begin(g.offset(segment)) {
-    length = larger(g.offset(segment + 1), begin) - begin;
+  TENFOLD_INLINE static i64 offset(const Segments& g, Index segment) {
+    return IndicesOf<typename P::Offset>{g.offsets.address, g.offsets.stride}(segment);
+  }
+
+  TENFOLD_INLINE Segment(const Segments& g, Index segment)
+      : Segment(g, segment, offset(g, segment), offset(g, segment + 1)) {}
+  /// Bad offsets give some part of the axis.
+  TENFOLD_INLINE Segment(const Segments& g, Index segment, i64 from, i64 to)
+      : begin(static_cast<Index>(lesser<u64>(larger<i64>(from, 0), g.length))) {
+    length = static_cast<Index>(lesser<u64>(larger<i64>(to, begin), g.length)) - begin;
     first_tile = (begin + segment * g.weight) >> g.shift;
-    if constexpr (P::kReversed) begin = g.length - begin - length;
+    if constexpr (P::kReversed) begin = static_cast<Index>(g.length) - begin - length;
     if constexpr (P::kHasTable) {
       address =
           reinterpret_cast<const TableEntry*>(g.offsets.address - sizeof(i64))[segment].address;
@@ -32,18 +42,18 @@ struct Segment {
     }
   }
 
-  [[nodiscard]] TENFOLD_INLINE u64 units(const Segments& g) const {
+  [[nodiscard]] TENFOLD_INLINE Index units(const Segments& g) const {
     return length == 0 ? 1 : ((length - 1) >> g.shift) + 1;
   }
   /// Whether one of its units starts in a tile.
-  [[nodiscard]] TENFOLD_INLINE bool reaches(const Segments& g, u64 tile) const {
+  [[nodiscard]] TENFOLD_INLINE bool reaches(const Segments& g, Index tile) const {
     return tile - first_tile < units(g) && address != TableEntry::kSkipped;
   }
 };
 
 /// From a column's first element to the one at `place`, whose index stays `place`.
 template <class P>
-TENFOLD_INLINE Cursor<P> element_at(const typename P::Call& call, Cursor<P> cursor, u64 place) {
+TENFOLD_INLINE Cursor<P> element_at(const typename P::Call& call, Cursor<P> cursor, typename P::Index place) {
   const Segments& g = groups_of<P>(call);
   const i64 index = cursor.index() + static_cast<i64>(place);
   // The order is the caller's memory, and so may hold anything.
@@ -56,8 +66,7 @@ TENFOLD_INLINE Cursor<P> element_at(const typename P::Call& call, Cursor<P> curs
 
 /// Delivers a segment's state, with an index that is a place along the axis.
 template <class P>
-TENFOLD_INLINE void deliver_group(const typename P::Call& call, u64 output, StateOf<P> state,
-                                  u64 count) {
+TENFOLD_INLINE void deliver_group(const typename P::Call& call, typename P::Index output, StateOf<P> state, u64 count) {
   if constexpr (P::kGathers && P::Reducer::kIndexed) {
     const u64 index = [&]() TENFOLD_LAMBDA {
       if constexpr (requires { state[0].index; }) {
@@ -69,31 +78,32 @@ TENFOLD_INLINE void deliver_group(const typename P::Call& call, u64 output, Stat
     const i64 place = static_cast<i64>(index) - call.first_index;
     if (index != ~u64{0}) Channels<P>::shift(state, groups_of<P>(call).order[place] - place);
   }
-  deliver<P>(call, static_cast<typename P::Index>(output), state, static_cast<i64>(count));
+  deliver<P>(call, output, state, static_cast<i64>(count));
 }
 
 /// The states that one column leaves for the units of a long segment. Each tile has room for two:
 /// that of a segment that began earlier, and the first of one that begins there.
 template <class P, class A>
 class Partials {
+  using Index = typename P::Index;
   using State = typename A::State;
   static constexpr int kWords = sizeof(State) / 4;
   /// Units that one thread merges at a time.
   static constexpr int kFan = sizeof(State) <= 32 ? 8 : 2;
 
  public:
-  TENFOLD_INLINE Partials(const typename P::Call& call, u64 column, u64 first_tile)
+  TENFOLD_INLINE Partials(const typename P::Call& call, Index column, Index first_tile)
       : g_(groups_of<P>(call)),
-        words_(call.partials + column),
+        words_(call.partials),
         column_(column),
         first_tile_(first_tile) {}
 
-  TENFOLD_INLINE void store(u64 unit, u32 lane, const State& state) const {
+  TENFOLD_INLINE void store(Index unit, u32 lane, const State& state) const {
     const auto words = bit_cast<Words<State>>(state);
     TENFOLD_UNROLL
     for (int i = 0; i < kWords; ++i) at(unit, lane)[i * g_.columns] = words[i];
   }
-  [[nodiscard]] TENFOLD_INLINE State load(u64 unit, u32 lane) const {
+  [[nodiscard]] TENFOLD_INLINE State load(Index unit, u32 lane) const {
     Words<State> words;
     TENFOLD_UNROLL
     for (int i = 0; i < kWords; ++i) words[i] = load_fresh(at(unit, lane) + i * g_.columns);
@@ -102,9 +112,9 @@ class Partials {
 
   /// Follows the stores of a unit. The last of each group to arrive merges it, level by level, so
   /// none waits. Returns true in the one that leaves the total as unit 0.
-  [[nodiscard]] TENFOLD_INLINE bool merge(u64 unit, u64 units, u32 lanes) const {
+  [[nodiscard]] TENFOLD_INLINE bool merge(Index unit, Index units, u32 lanes) const {
     TENFOLD_NO_UNROLL
-    for (u64 apart = 1; apart < units; apart *= kFan) {
+    for (Index apart = 1; apart < units; apart *= kFan) {
       unit &= ~(apart * kFan - 1);
       u32 members = 1;
       while (members < kFan && unit + members * apart < units) ++members;
@@ -123,15 +133,15 @@ class Partials {
   }
 
  private:
-  [[nodiscard]] TENFOLD_INLINE u32* at(u64 unit, u32 lane) const {
-    const u64 slot = 2 * (first_tile_ + unit) + (unit == 0 ? 1 : 0);
-    return words_ + (P::kFolds ? slot * g_.trees.last().lanes + lane : slot) * kWords * g_.columns;
+  [[nodiscard]] TENFOLD_INLINE u32* at(Index unit, u32 lane) const {
+    const u64 slot = 2 * u64{first_tile_ + unit} + (unit == 0 ? 1 : 0);
+    return words_ + column_ + (P::kFolds ? slot * g_.trees.last().lanes + lane : slot) * kWords * g_.columns;
   }
 
   const Segments& g_;
   u32* words_;
-  u64 column_;
-  u64 first_tile_;
+  Index column_;
+  Index first_tile_;
 };
 
 }  // namespace tenfold::kernels

@@ -43,13 +43,13 @@ using StateOf = typename Channels<P>::State;
 
 /// The state of a leaf's first `count` elements. `element(slot)` is called once for each, and for
 /// the other slots too if the map is pure.
-template <class P, class Element>
+template <class P, int kSlots = P::kLeaf, class Element>
 TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i64 index,
                                      Element element) {
   using R = typename P::Reducer;
-  decltype(element(0)) mapped[P::kLeaf];
+  decltype(element(0)) mapped[kSlots];
   TENFOLD_UNROLL
-  for (int slot = 0; slot < P::kLeaf; ++slot) {
+  for (int slot = 0; slot < kSlots; ++slot) {
     mapped[slot] = {};
     if (P::kPure || slot < count) mapped[slot] = element(slot);
   }
@@ -64,7 +64,7 @@ TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i6
     typename R::Leaf leaf = R::start(call.arguments);
     if constexpr (R::kScansOne) {
       // The first that is kept. It is seldom far, and a search of all would hold on to every flag.
-      constexpr int kNear = P::kMasked && !P::kGated ? lesser(4, P::kLeaf) : 1;
+      constexpr int kNear = P::kMasked && !P::kGated ? lesser(4, kSlots) : 1;
       typename R::Value first{};
       const auto search = [&](int begin, int end) TENFOLD_LAMBDA {
         bool found = false;
@@ -75,16 +75,16 @@ TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i6
         }
         return found;
       };
-      if (!search(0, kNear) && kNear > 1) search(kNear, P::kLeaf);
+      if (!search(0, kNear) && kNear > 1) search(kNear, kSlots);
       R::scan(leaf, first);
     } else if constexpr (R::kScans) {
       TENFOLD_UNROLL
-      for (int slot = 0; slot < P::kLeaf; ++slot) {
+      for (int slot = 0; slot < kSlots; ++slot) {
         if (keeps(slot, channel)) R::scan(leaf, mapped[slot].values[channel]);
       }
     }
     TENFOLD_UNROLL
-    for (int slot = 0; slot < P::kLeaf; ++slot)
+    for (int slot = 0; slot < kSlots; ++slot)
       add_if<R>(leaf, mapped[slot].values[channel], slot, keeps(slot, channel));
     state[channel] = R::close(leaf, index, Cursor<P>::index_step(call));
     if (!open) state[channel] = R::identity();
