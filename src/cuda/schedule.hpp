@@ -71,6 +71,7 @@ struct Schedule {
       0;                  ///< If not 0, the lines whose outputs a tile should write side by side.
   bool one_leaf = false;  ///< Each run is one full leaf.
   bool may_split = false;
+  bool leads = false;  ///< It prefetches each next batch.
   // Each of these three may be true in vain, so that more shapes share a kernel.
   bool has_runs = true;    ///< A row has several runs.
   bool has_pieces = true;  ///< Lines are cut into pieces.

@@ -159,7 +159,8 @@ Schedule GroupPlan::schedule(const Phase& phase, const GroupLayout& layout, bool
     if (d.stores_vectors)
       d.alignments[phase.operands.size()] =
           std::min(vector_ * info(phase.targets[0].dtype).size, kVectorBytes);
-    d.reside(d.is_heavy() ? 1 : tuning::kBlocksPerSm);
+    const bool is_light = vector_ * d.state <= tuning::kSmallState && !d.groups->folds;
+    d.reside(d.is_heavy() ? 1 : is_light ? tuning::kLightBlocksPerSm : tuning::kBlocksPerSm);
   } else {
     d.kernel = {"segment_rows", "reduce_segment_rows"};
     d.blocks = ceil_div(workers, kThreads / kWarp);
