@@ -254,6 +254,9 @@ void bind_reduce(nb::module_& module) {
   module.def("stage", reduce<true>, any, any, any, any, any, any, any, any, any);
   module.def("reduce_plainly", reduce_plainly<false>);
   module.def("reduce_dispatched", reduce_plainly<true>);
+  module.def("lends_plainly", [](nb::handle x) {
+    return is_plain_tensor(x) && view_like<false>(x, x, false).has_value();
+  });
   module.def("item", item_of);
   module.def("group_keys", make_groups, any, any, any, any, any);
 

@@ -112,6 +112,8 @@ class Torch(Library):
         )
 
     def admit(self, array: Any, writes: bool) -> Any:
+        if _core.lends_plainly(array):
+            return array
         torch = sys.modules["torch"]
         if self.is_differentiated(array):
             raise ValueError(

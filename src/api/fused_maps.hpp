@@ -18,7 +18,7 @@ struct Variant {
   bool biased = false;
   bool smoothed = false;
   bool empty = false;  ///< Rows have no elements.
-  bool vast = false;  ///< A position in a row may need over 32 bits.
+  bool vast = false;   ///< A position in a row may need over 32 bits.
   bool for_x = true;   ///< Which gradients of a norm are wanted.
   bool for_weight = false;
   bool for_bias = false;

@@ -207,8 +207,9 @@ class Fuser {
     if (std::ranges::any_of(drafts, is_heavy)) return tuning::kBlocksPerSm;
     if (drafts.back().totals() != nullptr) return tuning::kLightBlocksPerSm;
     const auto is_slim = [](const Draft& d) { return d.apply || d.state <= tuning::kSlimState; };
-    return drafts[0].has_pieces && std::ranges::all_of(drafts, is_slim) ? tuning::kSlimHeldTilesPerSm
-                                                                        : tuning::kStagingBlocksPerSm;
+    return drafts[0].has_pieces && std::ranges::all_of(drafts, is_slim)
+               ? tuning::kSlimHeldTilesPerSm
+               : tuning::kStagingBlocksPerSm;
   }
 
   const Request& request_;

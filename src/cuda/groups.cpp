@@ -117,7 +117,7 @@ class GroupExecutor final : public tenfold::Executor {
         is_integral(phase.reducer->results[0])
             ? 1
             : math::Bins(length()).count_row() + (phase.arguments.averages ? 1 : 0);
-    index_bytes_ = binned_ ? rows * segments_.count * segments_.outputs * sizeof(u64)
+    index_bytes_ = binned_ ? (1 + rows * segments_.count * segments_.outputs) * sizeof(u64)
                    : sorts ? GroupWords(length(), grouping_.size).keys * sizeof(i32)
                    : grouping_.kind == Grouping::Kind::table
                        ? (grouping_.size + 1) * sizeof(math::TableEntry)
@@ -160,7 +160,8 @@ class GroupExecutor final : public tenfold::Executor {
                                          bindings.launch.stream),
                 "clearing bins");
     return {keys_of(bindings),
-            reinterpret_cast<u64*>(memory + regions_.indices),
+            reinterpret_cast<u64*>(memory + regions_.indices) + 1,
+            reinterpret_cast<unsigned*>(memory + regions_.indices),
             static_cast<unsigned>(length()),
             static_cast<unsigned>(grouping_.size),
             static_cast<unsigned>(segments_.outputs),

@@ -40,11 +40,12 @@ Part::Part(const Request& request, const Program& program, const Phase& phase, c
   const Tree& tree = schedule_.tree;
   kernels::Geometry& g = schedule_.geometry;
   // Tables that are seldom walked have spare axes, so that more shapes share a kernel.
+  const int inner_rank = schedule_.holds_rows || schedule_.apply ? 0 : 2;
   tables_ = {.lines = add_table(tree.lines(), 1, operands, true),
              .steps = add_table(tree.outer_steps(), 1, operands, true),
              .targets = add_table(schedule_.target_axes, 1, targets, false),
-             .inner_kept = add_table(tree.within_line(false), 2, 1, true),
-             .inner_reduced = add_table(tree.within_line(true), 2, 1, true)};
+             .inner_kept = add_table(tree.within_line(false), inner_rank, 1, true),
+             .inner_reduced = add_table(tree.within_line(true), inner_rank, 1, true)};
   g.by_leaves_per_run = divisor(g.leaves_per_run);
   g.by_splits = divisor(g.splits);
   g.by_tiles = divisor(g.tiles);

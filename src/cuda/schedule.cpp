@@ -61,7 +61,6 @@ void schedule_reduction(Draft& d) {
 
 Schedule complete(Draft& d) {
   plan_lead(d);
-  d.leads = knob(Knob::own_bytes, 0) == 1 && d.kernel.function == "reduce_columns";
   d.wide_indices = needs_wide_indices(d);
   d.gated = d.is_gated();
   d.ignores_zeros = d.only_adds() && d.access[0] <= Access::shifted;

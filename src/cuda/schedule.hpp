@@ -16,6 +16,7 @@ struct Schedule {
     i64 pitch = 0;  ///< 0 where the operand is read in place.
     i64 bytes = 0;  ///< In a row.
     i64 offset = 0;
+    bool once = false;  ///< All its rows are the same.
   };
   /// A function in kernels/.
   struct Kernel {
@@ -38,7 +39,7 @@ struct Schedule {
     bool has_table;
     bool combines;
     bool reversed;
-    bool folds;  ///< Some of its trees have several lanes.
+    bool folds;     ///< Some of its trees have several lanes.
     bool one_tree;  ///< All its segments have the same, with one lane.
     int usual_leaf;
     DType offsets;
@@ -71,7 +72,6 @@ struct Schedule {
       0;                  ///< If not 0, the lines whose outputs a tile should write side by side.
   bool one_leaf = false;  ///< Each run is one full leaf.
   bool may_split = false;
-  bool leads = false;  ///< It prefetches each next batch.
   // Each of these three may be true in vain, so that more shapes share a kernel.
   bool has_runs = true;    ///< A row has several runs.
   bool has_pieces = true;  ///< Lines are cut into pieces.

@@ -83,7 +83,6 @@ class Writer {
     constant("kBare", schedule_.geometry.slab != 0 && schedule_.tree.line().empty());
     constant("kOneLeaf", schedule_.one_leaf);
     constant("kSplits", schedule_.may_split);
-    constant("kLeads", schedule_.leads);
     constant("kRuns", schedule_.has_runs);
     constant("kPieces", schedule_.has_pieces);
     constant("kSheets", schedule_.has_sheets);

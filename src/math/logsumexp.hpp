@@ -22,6 +22,12 @@ struct LogSumExp : Reducer {
   };
 
   TENFOLD_INLINE static State identity() { return {lowest<T>(), 0}; }
+  /// Only a leaf of nothing else counts it, and that leaf has no weight in a merge.
+  TENFOLD_INLINE static T neutral()
+    requires(kOnGpu)
+  {
+    return lowest<T>();
+  }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {lowest<T>(), 0, 0}; }
   TENFOLD_INLINE static void scan(Leaf& leaf, T x) {
     // A plain maximum skips a NaN, which `add` then puts in the sum.

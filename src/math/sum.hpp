@@ -72,7 +72,7 @@ struct Sum<T> : Reducer {
     Array<Prime, T::kDegree> terms;
     for (int i = 0; i < T::kDegree; ++i) {
       if constexpr (sizeof(Prime) == 4) {
-        terms[i] = Prime::from_sum(leaf[i]);
+        terms[i] = remainder(leaf[i]);
       } else {
         const u64 upper = leaf[2 * i + 1] + (leaf[2 * i] >> 32);
         terms[i] = Prime::from_sum((upper << 32) | (leaf[2 * i] & 0xffffffff), upper >> 32);
@@ -82,6 +82,16 @@ struct Sum<T> : Reducer {
   }
   TENFOLD_INLINE static State merge(State a, State b) { return a + b; }
   TENFOLD_INLINE static T finish(State state, const Arguments& /*arguments*/) { return state; }
+
+ private:
+  /// Of a leaf's words, for a prime of 31 bits. The quotient is at most 1 too small.
+  TENFOLD_INLINE static Prime remainder(u64 words) {
+    constexpr u64 kReciprocal = (u64{1} << 62) / Prime::kPrime;
+    const auto share = static_cast<u32>(words / kLongLeaf);
+    const auto quotient = static_cast<u32>(share * kReciprocal / ((u64{1} << 62) / kLongLeaf));
+    const u32 rest = static_cast<u32>(words) - quotient * Prime::kPrime;
+    return {lesser(rest, rest - Prime::kPrime)};
+  }
 };
 
 }  // namespace tenfold::math

@@ -36,8 +36,7 @@ int batch_of(const Draft& d, const Axis& line, u64 fixed) {
     if (i64{d.geometry.piece} * d.size >= tuning::kMostFusedBytes / 2) room *= 2;
   }
   const i64 bytes = d.vector * moving_bytes(d.phase, line, fixed);
-  return static_cast<int>(
-      std::min<i64>(floor_pow2(room / bytes), tuning::kMaxBatch));
+  return static_cast<int>(std::min<i64>(floor_pow2(room / bytes), tuning::kMaxBatch));
 }
 
 Cut own_cut(const Draft& d, const Lines& lines) {

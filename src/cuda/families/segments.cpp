@@ -53,8 +53,8 @@ Schedule finish(Draft& d, const GroupPlan& plan) {
   const i64 leaves = (i64{1} << plan.segments.shift) / plan.segments.trees.last().leaf;
   const kernels::Segments& g = plan.segments;
   const u64 largest = std::max({g.outputs * g.count, g.tiles << g.shift, g.tiles * g.columns});
-  schedule.wide_indices = d.forced.wide_indices || largest >= (u64{1} << 30) ||
-                          leaves > (1 << kernels::kNarrowLevels);
+  schedule.wide_indices =
+      d.forced.wide_indices || largest >= (u64{1} << 30) || leaves > (1 << kernels::kNarrowLevels);
   schedule.gated = false;
   return schedule;
 }

@@ -103,14 +103,15 @@ i64 choose_stages(Draft& d, bool slabs, i64 piece) {
       stage.row_stride = slabs ? line_stride : stage.run_stride;
       stage.pitch = least_pitch(stage.row_stride, bytes, kVectorBytes);
       if (stage.row_stride > 0) stage.pitch = std::min(stage.pitch, stage.row_stride);
-      access =
-          slabs && !tree.lines().empty() ? spread_over_banks(d, i, bytes, stage) : Access::staged;
-      (slabs ? stage.line_stride : stage.run_stride) = stage.pitch;
+      stage.once = i != 0 && stage.row_stride == 0;
+      const bool has_banks = slabs && !tree.lines().empty() && !stage.once;
+      access = has_banks ? spread_over_banks(d, i, bytes, stage) : Access::staged;
+      (slabs ? stage.line_stride : stage.run_stride) = stage.once ? 0 : stage.pitch;
       stage.bytes = bytes;
     }
     d.access.push_back(access);
     d.stages.push_back(stage);
-    total += stage.pitch;
+    total += stage.once ? 0 : stage.pitch;
   }
   return std::max(total, length * d.size);
 }
@@ -121,7 +122,7 @@ void place_stages(Draft& d, i64 rows) {
     stage.offset = d.shared_bytes;
     if (stage.pitch == 0) continue;
     // A row may start anywhere in a vector, and be read to the end of the word after it.
-    const i64 end = kVectorBytes - 1 + (rows - 1) * stage.pitch + stage.bytes + 4;
+    const i64 end = kVectorBytes - 1 + (stage.once ? 0 : rows - 1) * stage.pitch + stage.bytes + 4;
     // Every thread stores one gathered element of a round.
     const i64 least =
         d.geometry.slab == 0 && d.access[i] == Access::gathered ? kThreads * stage.pitch : 0;

@@ -135,12 +135,6 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
     for (int i = 0; i < P::kBatch; ++i) locate(leaves[i], batch * P::kBatch + i);
     TENFOLD_UNROLL
     for (ColumnLeaf<P>& leaf : leaves) leaf.fetch(call);
-    TENFOLD_UNROLL
-    for (int i = 0; P::kLeads && i < P::kBatch; ++i) {
-      ColumnLeaf<P> next;
-      locate(next, (batch + 1) * P::kBatch + i);
-      next.prefetch(call, team.x);
-    }
     return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return leaves[i].fold(call); });
   };
 

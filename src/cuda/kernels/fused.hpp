@@ -15,18 +15,6 @@ TENFOLD_INLINE void open_mailboxes(const typename P::Call& call) {
   if constexpr (!Applies<P>) HeldRows<P>::open_mailboxes(call);
 }
 
-/// Brings a parameter to the SM's caches while the kernel before ends. Each miss would otherwise
-/// hold up the whole block in its turn.
-template <class Call>
-TENFOLD_INLINE void warm_up(const Call& call) {
-  constexpr u32 kLineWords = 16;
-  TENFOLD_UNROLL
-  for (u32 first = 0; first < sizeof call / 4; first += kThreads / kWarp * kLineWords) {
-    const u32 word = lesser<u32>(first + thread_index() / kWarp * kLineWords, sizeof call / 4 - 1);
-    if (reinterpret_cast<const u32*>(&call)[word] == 0x9e3779b9) prefetch(call.words[1]);
-  }
-}
-
 template <class P>
 TENFOLD_INLINE void run_phase(const typename P::Call& call, u32 block, u32 round) {
   if constexpr (Applies<P>) {
@@ -48,7 +36,6 @@ TENFOLD_INLINE void fuse_rows(const typename Last::Call& last, const typename P:
     announce_mailboxes();
   }
   if constexpr (HasTotals<Last>) Totals<Last>::clear(last);
-  if constexpr (!kBulk) (warm_up(calls), ..., warm_up(last));
   await_turn();
   TENFOLD_NO_UNROLL
   for (u32 round = 0, block = block_index();; ++round) {
@@ -61,7 +48,7 @@ TENFOLD_INLINE void fuse_rows(const typename Last::Call& last, const typename P:
     (run_phase<P>(calls, block, round), ...);
     // The tile that takes this one's place then comes from the L2 cache.
     const bool is_followed = wave != 0 && block + wave < static_cast<u32>(last.geometry.tiles);
-    if (is_followed) (Windows<P>::prefetch(calls, block + wave), ...);
+    if (is_followed && last.geometry.lead > 1) (Windows<P>::prefetch(calls, block + wave), ...);
     apply_tile<Last>(last, block);
     if constexpr (!HasTotals<Last>) return;
     barrier();

@@ -31,6 +31,7 @@ struct Segments {
 struct Binning {
   Indices keys;
   u64* cells;
+  u32* used;  ///< How far the cells in use reach from the first, and then from the last possible.
   u32 length;
   u32 size;
   u32 outputs;  ///< Of each key.
@@ -47,9 +48,10 @@ struct Sorting {
   static constexpr int kDigitBits = 8;  ///< A thread for each value.
   static constexpr int kKeysPerThread = 16;
   static constexpr u32 kTile = kKeysPerThread * kThreads;
-  /// Of shared memory: the keys and places of a tile, and a count of each digit for each warp and
-  /// for the block, and a sum for each warp.
-  static constexpr u32 kWords = 2 * kTile + (kThreads / kWarp + 1) * kThreads + kThreads / kWarp;
+  /// Of shared memory: a tile's keys, its places and in 16 bits its order; a count of each digit
+  /// for each warp and for the block; and a sum for each warp.
+  static constexpr u32 kWords =
+      5 * kTile / 2 + (kThreads / kWarp + 1) * kThreads + kThreads / kWarp;
 
   Indices keys;
   const i32* order;  ///< Null in the first pass.

@@ -10,6 +10,7 @@ class Sorter {
   static constexpr int kEach = Sorting::kKeysPerThread;
   static constexpr u32 kWarps = kThreads / kWarp;
   static constexpr u32 kDropped = ~0U;
+  static_assert(kWarps * kThreads == Sorting::kTile / 2, "the marks must fill the order's room");
 
  public:
   TENFOLD_INLINE explicit Sorter(const Sorting& sorting) : s_(sorting) {}
@@ -17,13 +18,13 @@ class Sorter {
   TENFOLD_INLINE void count_digits() const {
     i32* const counts = reinterpret_cast<i32*>(digit_counts(0));
     counts[thread_index()] = 0;
-    u32 keys[kEach];
-    load(keys);
+    load_keys();
     barrier();
-    TENFOLD_UNROLL
-    for (int i = 0; i < kEach; ++i) {
-      if (keys[i] != kDropped) add_shared(counts + digit_of(keys[i]), 1);
-      if (s_.copy != nullptr && place(i) < s_.length) s_.copy[place(i)] = static_cast<i32>(keys[i]);
+    TENFOLD_UNROLL_BY_4
+    for (u32 i = 0; i < kEach; ++i) {
+      const u32 key = keys()[own(i)];
+      if (key != kDropped) add_shared(counts + digit_of(key), 1);
+      if (s_.copy != nullptr && place(i) < s_.length) s_.copy[place(i)] = static_cast<i32>(key);
     }
     barrier();
     s_.counts[thread_index() * s_.tiles + block_index()] = counts[thread_index()];
@@ -42,53 +43,47 @@ class Sorter {
     if (thread_index() == 0) totals()[block_index()] = sum;
   }
 
-  /// A tile is put in order in shared memory first, so that each digit's keys leave together.
+  /// A tile is put in order in shared memory first, so that each digit's keys leave together. The
+  /// loops stay rolled: a large reduction leaves none of this code in the L2 cache.
   TENFOLD_INLINE void move_keys() const {
-    const u32 own = thread_index();
-    u32 keys[kEach];
-    u32 ranks[kEach];
-    load(keys);
-    for (u32 warp = 0; warp < kWarps; ++warp) digit_counts(warp)[own] = marks(warp)[own] = 0;
+    const u32 digit = thread_index();
+    for (u32 warp = 0; warp < kWarps; ++warp) digit_counts(warp)[digit] = marks(warp)[digit] = 0;
+    const u32 total = totals()[digit];
+    const u32 in_earlier_tiles = s_.counts[digit * s_.tiles + block_index()];
+    load_keys();
     barrier();
-    TENFOLD_UNROLL
-    for (int i = 0; i < kEach; ++i) ranks[i] = rank_in_warp(keys[i]);
+    u32* const ranks = places();
+    TENFOLD_NO_UNROLL
+    for (u32 i = 0; i < kEach; ++i) ranks[own(i)] = rank_in_warp(keys()[own(i)]);
     barrier();
 
     u32 count = 0;
-    for (u32 warp = 0; warp < kWarps; ++warp) count += digit_counts(warp)[own];
+    for (u32 warp = 0; warp < kWarps; ++warp) count += digit_counts(warp)[digit];
     auto [start, in_tile] = scan_block(count);
-    const auto [lower_digits, kept] = scan_block(totals()[own]);
-    if (s_.order == nullptr && block_index() == 0 && own == 0) totals()[kThreads] = kept;
+    const auto [lower_digits, kept] = scan_block(total);
+    if (s_.order == nullptr && block_index() == 0 && digit == 0) totals()[kThreads] = kept;
     u32* const distances = digit_counts(kWarps);
-    distances[own] = lower_digits + s_.counts[own * s_.tiles + block_index()] - start;
+    distances[digit] = lower_digits + in_earlier_tiles - start;
     for (u32 warp = 0; warp < kWarps; ++warp) {
       const u32 earlier = start;
-      start += digit_counts(warp)[own];
-      digit_counts(warp)[own] = earlier;
+      start += digit_counts(warp)[digit];
+      digit_counts(warp)[digit] = earlier;
     }
     barrier();
 
-    TENFOLD_UNROLL
-    for (int i = 0; i < kEach; ++i) {
-      if (keys[i] == kDropped) continue;
-      const u32 to = digit_counts(own / kWarp)[digit_of(keys[i])] + ranks[i];
-      words()[to] = keys[i];
-      words()[Sorting::kTile + to] = place(i);
+    TENFOLD_UNROLL_BY_4
+    for (u32 i = 0; i < kEach; ++i) {
+      if (const u32 key = keys()[own(i)]; key != kDropped)
+        order()[digit_counts(thread_index() / kWarp)[digit_of(key)] + ranks[own(i)]] = own(i);
     }
+    load_places();
     barrier();
-    TENFOLD_UNROLL
-    for (u32 i = 0; i < kEach; ++i) {
-      const u32 from = i * kThreads + own;
-      const u32 origin = from < in_tile ? words()[Sorting::kTile + from] : 0;
-      ranks[i] = s_.order != nullptr && from < in_tile ? s_.order[origin] : origin;
-    }
-    TENFOLD_UNROLL
-    for (u32 i = 0; i < kEach; ++i) {
-      const u32 from = i * kThreads + own;
-      if (from >= in_tile) break;
-      const u32 to = distances[digit_of(words()[from])] + from;
-      s_.sorted_keys[to] = static_cast<i32>(words()[from]);
-      s_.sorted_order[to] = static_cast<i32>(ranks[i]);
+    TENFOLD_UNROLL_BY_4
+    for (u32 rank = thread_index(); rank < in_tile; rank += kThreads) {
+      const u32 from = order()[rank];
+      const u32 to = distances[digit_of(keys()[from])] + rank;
+      s_.sorted_keys[to] = static_cast<i32>(keys()[from]);
+      s_.sorted_order[to] = static_cast<i32>(places()[from]);
     }
   }
 
@@ -102,29 +97,40 @@ class Sorter {
   }
 
  private:
-  TENFOLD_INLINE static u32* words() { return shared<u32>(shared_address()); }
-  TENFOLD_INLINE static u32* digit_counts(u32 warp) {
-    return words() + 2 * Sorting::kTile + warp * kThreads;
-  }
-  /// They are done with before the tile takes their place.
-  TENFOLD_INLINE static u32* marks(u32 warp) { return words() + warp * kThreads; }
+  TENFOLD_INLINE static u32* keys() { return shared<u32>(shared_address()); }
+  TENFOLD_INLINE static u32* places() { return keys() + Sorting::kTile; }
+  /// They are done with before the tile's order takes their room.
+  TENFOLD_INLINE static u32* marks(u32 warp) { return places() + Sorting::kTile + warp * kThreads; }
+  TENFOLD_INLINE static u16* order() { return reinterpret_cast<u16*>(marks(0)); }
+  TENFOLD_INLINE static u32* digit_counts(u32 warp) { return marks(kWarps + warp); }
   [[nodiscard]] TENFOLD_INLINE u32* totals() const { return s_.counts + kThreads * s_.tiles; }
   [[nodiscard]] TENFOLD_INLINE u32 digit_of(u32 key) const { return (key >> s_.shift) % kThreads; }
   /// Each warp has a stretch of the tile, which keeps equal keys in their order.
-  TENFOLD_INLINE static u32 place(int i) {
-    return block_index() * Sorting::kTile + (thread_index() / kWarp * kEach + i) * kWarp +
-           lane_index();
+  TENFOLD_INLINE static u32 own(u32 i) {
+    return (thread_index() / kWarp * kEach + i) * kWarp + lane_index();
   }
+  TENFOLD_INLINE static u32 place(u32 i) { return block_index() * Sorting::kTile + own(i); }
 
-  TENFOLD_INLINE void load(u32 (&keys)[kEach]) const {
+  /// Both bring this thread's own to shared memory, with all its loads in flight at once.
+  TENFOLD_INLINE void load_keys() const {
     const u32 length = s_.order == nullptr ? s_.length : totals()[kThreads];
     s_.keys.with_type([&](auto get) TENFOLD_LAMBDA {
+      i64 loaded[kEach];
       TENFOLD_UNROLL
-      for (int i = 0; i < kEach; ++i) {
-        const i64 key = place(i) < length ? get(place(i)) : -1;
-        keys[i] = static_cast<u64>(key) < s_.size ? static_cast<u32>(key) : kDropped;
-      }
+      for (u32 i = 0; i < kEach; ++i) loaded[i] = place(i) < length ? get(place(i)) : -1;
+      TENFOLD_UNROLL
+      for (u32 i = 0; i < kEach; ++i)
+        keys()[own(i)] =
+            static_cast<u64>(loaded[i]) < s_.size ? static_cast<u32>(loaded[i]) : kDropped;
     });
+  }
+  TENFOLD_INLINE void load_places() const {
+    u32 loaded[kEach];
+    TENFOLD_UNROLL
+    for (u32 i = 0; i < kEach; ++i)
+      loaded[i] = s_.order != nullptr && place(i) < s_.length ? s_.order[place(i)] : place(i);
+    TENFOLD_UNROLL
+    for (u32 i = 0; i < kEach; ++i) places()[own(i)] = loaded[i];
   }
 
   /// The warp's earlier keys with the same digit. Each lane marks its digit, to find its like.

@@ -42,7 +42,8 @@ class SegmentColumns {
       const Index units = segment.units(g);
       const Index first = segment.begin + (unit << g.shift);
       const Index count = lesser(segment.length - (unit << g.shift), Index{1} << g.shift);
-      const SegmentTree tree = P::kOneTree ? SegmentTree{0, 1, P::kUsualLeaf} : g.trees.of(segment.length);
+      const SegmentTree tree =
+          P::kOneTree ? SegmentTree{0, 1, P::kUsualLeaf} : g.trees.of(segment.length);
       const u32 lanes = P::kFolds ? tree.lanes : 1;
       const Partials<P, A> partials(call, column, segment.first_tile);
 
@@ -56,7 +57,8 @@ class SegmentColumns {
         if (!partials.merge(unit, units, lanes)) continue;
         state = over_lanes(lanes, [&](u32 lane) TENFOLD_LAMBDA { return partials.load(0, lane); });
       }
-      deliver_vector(call, own * static_cast<Index>(g.outputs) + column * P::kVector, state, segment.length);
+      deliver_vector(call, own * static_cast<Index>(g.outputs) + column * P::kVector, state,
+                     segment.length);
     }
   }
 
@@ -71,7 +73,8 @@ class SegmentColumns {
                                          Index steps, u32 apart, u32 leaf) {
     if (steps == 0) return A::identity();
     if (P::kLeaf > kFewRows && steps <= lesser<u32>(leaf, kFewRows))
-      return fold_leaf<lesser(kFewRows, P::kLeaf)>(call, top, first, apart, static_cast<int>(steps));
+      return fold_leaf<lesser(kFewRows, P::kLeaf)>(call, top, first, apart,
+                                                   static_cast<int>(steps));
     if (P::kLeaf > P::kUsualLeaf && steps <= leaf)
       return fold_leaf<P::kLeaf>(call, top, first, apart, static_cast<int>(steps));
     return pairwise<A>((steps + leaf - 1) >> log2_of(leaf), [&](Index i) TENFOLD_LAMBDA {
@@ -99,9 +102,9 @@ class SegmentColumns {
     State states;
     TENFOLD_UNROLL
     for (int position = 0; position < P::kVector; ++position) {
-      states[position] = fold_slots<P, kRows>(call, count, at[0].index(), [&](int i) TENFOLD_LAMBDA {
-        return rows[i].map(call, position);
-      });
+      states[position] =
+          fold_slots<P, kRows>(call, count, at[0].index(),
+                               [&](int i) TENFOLD_LAMBDA { return rows[i].map(call, position); });
     }
     return states;
   }

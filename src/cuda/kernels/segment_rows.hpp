@@ -76,7 +76,8 @@ class SegmentRows {
   }
 
  private:
-  TENFOLD_INLINE static void conclude(const Call& call, const Partials<P, A>& partials, Index unit, Index units, State state, Index output, u64 count) {
+  TENFOLD_INLINE static void conclude(const Call& call, const Partials<P, A>& partials, Index unit,
+                                      Index units, State state, Index output, u64 count) {
     if (units > 1) {
       partials.store(unit, 0, state);
       if (!partials.merge(unit, units, 1)) return;
@@ -109,7 +110,8 @@ class SegmentRows {
       const u32 end = shuffle(own_end, owner);
       const u32 within = pack - end + shuffle(own_packs, owner);
       const bool fits = pack < total && end <= done + kWarp;
-      const bool leads = !P::kHasTable && !P::kReversed && unit.first + (within + kLead) * kPack < far;
+      const bool leads =
+          !P::kHasTable && !P::kReversed && unit.first + (within + kLead) * kPack < far;
 
       State state = fold_pack(call, row, unit, within, fits, leads);
       TENFOLD_UNROLL
@@ -176,7 +178,7 @@ class SegmentRows {
       if (!reaches_out(call, cursor, unit, skipped)) {
         Elements packs;
         packs.fetch(call, cursor, count, true, false);
-        if (leads) Elements::prefetch(later);
+        if (leads && call.geometry.lead > 1) Elements::prefetch(later);
         packs.settle(call, cursor, false);
         const auto element = [&](int slot) TENFOLD_LAMBDA { return packs.map(call, slot); };
         if (P::kIgnoresZeros && any_short) packs.zero_from(count);

@@ -53,7 +53,8 @@ struct Segment {
 
 /// From a column's first element to the one at `place`, whose index stays `place`.
 template <class P>
-TENFOLD_INLINE Cursor<P> element_at(const typename P::Call& call, Cursor<P> cursor, typename P::Index place) {
+TENFOLD_INLINE Cursor<P> element_at(const typename P::Call& call, Cursor<P> cursor,
+                                    typename P::Index place) {
   const Segments& g = groups_of<P>(call);
   const i64 index = cursor.index() + static_cast<i64>(place);
   // The order is the caller's memory, and so may hold anything.
@@ -66,7 +67,8 @@ TENFOLD_INLINE Cursor<P> element_at(const typename P::Call& call, Cursor<P> curs
 
 /// Delivers a segment's state, with an index that is a place along the axis.
 template <class P>
-TENFOLD_INLINE void deliver_group(const typename P::Call& call, typename P::Index output, StateOf<P> state, u64 count) {
+TENFOLD_INLINE void deliver_group(const typename P::Call& call, typename P::Index output,
+                                  StateOf<P> state, u64 count) {
   if constexpr (P::kGathers && P::Reducer::kIndexed) {
     const u64 index = [&]() TENFOLD_LAMBDA {
       if constexpr (requires { state[0].index; }) {
@@ -93,10 +95,7 @@ class Partials {
 
  public:
   TENFOLD_INLINE Partials(const typename P::Call& call, Index column, Index first_tile)
-      : g_(groups_of<P>(call)),
-        words_(call.partials),
-        column_(column),
-        first_tile_(first_tile) {}
+      : g_(groups_of<P>(call)), words_(call.partials), column_(column), first_tile_(first_tile) {}
 
   TENFOLD_INLINE void store(Index unit, u32 lane, const State& state) const {
     const auto words = bit_cast<Words<State>>(state);
@@ -135,7 +134,8 @@ class Partials {
  private:
   [[nodiscard]] TENFOLD_INLINE u32* at(Index unit, u32 lane) const {
     const u64 slot = 2 * u64{first_tile_ + unit} + (unit == 0 ? 1 : 0);
-    return words_ + column_ + (P::kFolds ? slot * g_.trees.last().lanes + lane : slot) * kWords * g_.columns;
+    return words_ + column_ +
+           (P::kFolds ? slot * g_.trees.last().lanes + lane : slot) * kWords * g_.columns;
   }
 
   const Segments& g_;

@@ -61,7 +61,7 @@ struct Stage {
       origin = room(call);
       gather(call, address, box.lines, O::kAccess == Access::per_line ? 1 : box.steps);
     } else if constexpr (kShared) {
-      const u32 rows = box.rows;
+      const u32 rows = rows_in(call, box);
       const u32 skipped = static_cast<u32>(address) % kChunk;
       const u32 base = kept(room(call));
       const auto pitch = static_cast<u32>(field(call, Slots::kSharedPitch));
@@ -101,7 +101,7 @@ struct Stage {
   TENFOLD_INLINE static void prefetch(const Call& call, i64 address, const Box& box) {
     if constexpr (kCopied) {
       const auto pitch = static_cast<u32>(field(call, Slots::kSharedPitch));
-      const u32 end = (box.rows - 1) * pitch + elements_in(call, box.length) * sizeof(T);
+      const u32 end = (rows_in(call, box) - 1) * pitch + elements_in(call, box.length) * sizeof(T);
       TENFOLD_NO_UNROLL
       for (u32 to = thread_index() * kPrefetchBytes; to < end; to += kThreads * kPrefetchBytes)
         kernels::prefetch(address + to +
@@ -141,6 +141,10 @@ struct Stage {
   }
 
  private:
+  /// One copy serves all the lines if they have the same slab, as a weight does.
+  TENFOLD_INLINE static u32 rows_in(const Call& call, const Box& box) {
+    return O::kIndex != 0 && field(call, Slots::kRowStride) == 0 ? 1 : box.rows;
+  }
   TENFOLD_INLINE static u32 row_of(const Call& call, u32 byte) {
     return static_cast<u32>((u64{byte} * static_cast<u32>(field(call, Slots::kByPitch))) >> 32);
   }

@@ -80,7 +80,12 @@ TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i6
     } else if constexpr (R::kScans) {
       TENFOLD_UNROLL
       for (int slot = 0; slot < kSlots; ++slot) {
-        if (keeps(slot, channel)) R::scan(leaf, mapped[slot].values[channel]);
+        const auto value = mapped[slot].values[channel];
+        if constexpr (requires { R::neutral(); }) {
+          R::scan(leaf, keeps(slot, channel) ? value : R::neutral());
+        } else if (keeps(slot, channel)) {
+          R::scan(leaf, value);
+        }
       }
     }
     TENFOLD_UNROLL
