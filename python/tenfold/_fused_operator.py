@@ -10,7 +10,6 @@ from torch.autograd import forward_ad
 
 from tenfold import _core, _eager
 from tenfold._fused_rules import Rule
-from tenfold._libraries import Torch
 from tenfold._names import dtype_code
 from tenfold._operator import RESULT_TYPES, XP, lead, type_of
 from tenfold._request import Request, Settings, fused_fields, integer, norm_fields, sorted_axes
@@ -129,9 +128,12 @@ _backward = _define(
 )
 
 
-def _is_watched(*tensors: Any) -> bool:
-    """Whether a call must pass through the dispatcher, which takes longer than most kernels."""
-    return bool(torch.compiler.is_compiling() or Torch.is_watching(tensors))
+def _route(operator: Any, run: Any, *tensors: Any) -> Any:
+    """Plain tensors skip the dispatcher, which takes longer than most kernels."""
+    plain = not torch.compiler.is_compiling() and all(
+        tensor is None or _core.lends_plainly(tensor) for tensor in tensors
+    )
+    return run if plain else operator
 
 
 def _batched(run: Any, info: Any, places: Sequence[Any], *arguments: Any) -> Any:
@@ -168,7 +170,7 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(*arguments: Any) -> Any:
-        return (_forward if _is_watched(*arguments[:3]) else _forward_run)(*arguments)
+        return _route(_forward, _forward_run, *arguments[:3])(*arguments)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -190,8 +192,7 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
             rule, grad = _rule(ctx, saved, grad)
             gradients = rule.pull(grad)
         else:
-            run = _backward if _is_watched(grad, *saved) else _backward_run
-            gradients = run(
+            gradients = _route(_backward, _backward_run, grad, *saved)(
                 grad, wanted, *saved, op, axes, ctx.element, number, ignore_index, False
             )
         pairs = zip(gradients, wanted, strict=True)

@@ -93,8 +93,11 @@ class Gatherer {
   }
 
   Problem finish() {
+    // A GPU's coarse exponential is off by a few ulps where it counts in a sum; a CPU's by far
+    // more.
     const bool is_loss = variant.function == Variant::Function::cross_entropy && !variant.backward;
-    const DType coarsest = is_loss ? problem_.inputs[0].dtype : problem_.outputs[0].dtype;
+    const bool by_logits = is_loss && problem_.inputs[0].device.kind == Device::Kind::cuda;
+    const DType coarsest = by_logits ? problem_.inputs[0].dtype : problem_.outputs[0].dtype;
     variant.coarse = variant.compute == DType::float32 && info(coarsest).size <= 2;
     problem_.map = map_of(variant);
     return std::move(problem_);

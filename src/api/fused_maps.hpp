@@ -11,7 +11,7 @@ struct Variant {
   Function function;
   bool backward = false;
   DType compute = DType::float32;
-  bool coarse = false;   ///< The result has 16 bits or fewer; for a loss, the logits have.
+  bool coarse = false;   ///< The result has 16 bits or fewer; for a GPU's loss, the logits have.
   bool bounded = false;  ///< The elements are far inside the range of `compute`.
   bool masked = false;
   bool weighted = false;
