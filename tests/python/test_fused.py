@@ -157,6 +157,11 @@ def test_norms_at_the_ends_of_a_types_range(hardware, dtype):
     )
 
 
+def test_the_spread_of_the_largest_float64_does_not_round_to_infinity(device):
+    signs = np.tile([1.0, 1, 1, -1], 40)
+    assert_close(device.rms_norm(signs * np.finfo(float).max, eps=0), signs, 1)
+
+
 def test_a_confident_predictions_gradient_keeps_its_digits(hardware):
     run = Call("cross_entropy", np.float32([[30, 0, 0]]), (1,), np.random.default_rng(0), False)
     run.labels, run.grad = np.array([0]), np.float32([1])

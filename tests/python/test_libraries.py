@@ -114,6 +114,17 @@ def test_autograd_sees_a_write_from_any_library():
         pytest.raises(RuntimeError, loss.backward).match("modified by an inplace operation")
 
 
+def test_parameters_are_plain_only_while_no_gradient_is_recorded():
+    x, weight = torch.tensor([[3.0, 4.0]]), torch.nn.Parameter(torch.tensor([1.0, 2.0]))
+    assert not tenfold._core.lends_plainly(weight)
+    assert tenfold.rms_norm(x, weight).requires_grad
+    with torch.no_grad():
+        assert tenfold._core.lends_plainly(weight)
+        result, total = tenfold.rms_norm(x, weight, eps=0), tenfold.sum(weight)
+    assert type(total) is torch.Tensor and total == 3 and not result.requires_grad
+    torch.testing.assert_close(result, x * weight.detach() / 12.5**0.5)
+
+
 def test_tensors_without_plain_storage_are_refused():
     from torch.distributed.tensor import DeviceMesh, Shard, distribute_tensor
 
