@@ -109,6 +109,7 @@ void OrderPlan::plan_scan() {
   shared_bytes_ += (kThreads / kWarp + i64{per_tile} * std::bit_width(call.chunks - 1)) * state;
   if (state > tuning::kSmallState / 2) blocks_per_sm_ = tuning::kLightBlocksPerSm;
   if (call.chunks == 1) return;
+  call.ahead = knob(Knob::unit_rows, 0);
   i64 totals = 1;
   for (i64 last = call.chunks - 1; last != 0; last /= std::min(shape_.crew, kWarp))
     totals += last + 1;

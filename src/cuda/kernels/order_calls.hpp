@@ -44,6 +44,7 @@ struct Ordered {
   u32 tiles;
   Divisor by_tiles;
   u32 chunks;
+  u32 ahead;   ///< A scan's block prefetches the tile of the one that comes so many later.
   u64 chunk;   ///< In leaves.
   u64* board;  ///< What the blocks of a line tell one another. All 0 at the start of a run.
   void* entries;

@@ -19,14 +19,23 @@ class Scanner {
  public:
   TENFOLD_INLINE explicit Scanner(const Lines<P>& lines) : lines_(lines), tile_(lines) {}
 
-  TENFOLD_INLINE void run() {
+  TENFOLD_INLINE void run(u32 block) {
     tile_.fill([](auto value, bool keep) TENFOLD_LAMBDA { return state_of<R>(value, keep); });
+    if (const u32 later = block + lines_.g.ahead;
+        P::kSplits && later > block && later < block_count())
+      StagedLines<P, State>(Lines<P>(lines_.call, later)).prefetch();
     barrier();
-    State total = scan_own();
-    total = butterfly<kLanes>(total, [&](u32 half, State /*own*/, State other) TENFOLD_LAMBDA {
+    const State own = scan_own();
+    const State total = P::kSplits || kWarps > 1 ? share_totals(own) : own;
+    // Later chunks wait for the total, so it leaves before the steps are extended.
+    if (P::kSplits && Lines<P>::member() == 0) publish(board() + lines_.chunk * pitch(), total);
+    butterfly<kLanes>(own, [&](u32 half, State /*own*/, State other) TENFOLD_LAMBDA {
       if ((lane_index() & half) != 0) extend(other);
     });
-    if constexpr (kWarps > 1) total = scan_warps(total);
+    if constexpr (kWarps > 1) {
+      before<kWarps>(Lines<P>::member() / kWarp, total_of_warp(),
+                     [&](const State& earlier) TENFOLD_LAMBDA { extend(earlier); });
+    }
     if constexpr (P::kSplits) scan_chunks(total);
     TENFOLD_UNROLL
     for (int i = 0; i < P::kEach; ++i)
@@ -99,34 +108,46 @@ class Scanner {
     return totals()[kThreads / kWarp + number * Lines<P>::kPerTile + Lines<P>::own()];
   }
 
-  TENFOLD_INLINE State scan_warps(const State& total) {
+  /// Returns the crew's total.
+  TENFOLD_INLINE State share_totals(const State& own) const {
+    const auto ignore = [](u32 /*half*/, State /*own*/, State /*other*/) TENFOLD_LAMBDA {};
+    const State total = butterfly<kLanes>(own, ignore);
+    if constexpr (kWarps == 1) return total;
     if (lane_index() == 0) totals()[thread_index() / kWarp] = total;
     barrier();
-    return before<kWarps>(Lines<P>::member() / kWarp,
-                          totals()[Lines<P>::own() * kWarps + lane_index() % kWarps],
-                          [&](const State& earlier) TENFOLD_LAMBDA { extend(earlier); });
+    return butterfly<kWarps>(total_of_warp(), ignore);
+  }
+  /// Each lane takes one of its crew's.
+  [[nodiscard]] TENFOLD_INLINE State total_of_warp() const {
+    return totals()[Lines<P>::own() * kWarps + lane_index() % kWarps];
   }
 
   /// The board has the totals of chunks, of groups of `kLanes` chunks, and so on. The block that
   /// ends a group publishes its total.
+  [[nodiscard]] TENFOLD_INLINE u64* board() const {
+    return lines_.g.board + 1 + u64{lines_.first + Lines<P>::own()} * kWords;
+  }
+  [[nodiscard]] TENFOLD_INLINE u64 pitch() const {
+    return u64{lines_.g.tiles} * Lines<P>::kPerTile * kWords;
+  }
+
   TENFOLD_INLINE void scan_chunks(State total) {
     const u32 member = Lines<P>::member();
-    const u64 pitch = u64{lines_.g.tiles} * Lines<P>::kPerTile * kWords;
-    u64* level = lines_.g.board + 1 + u64{lines_.first + Lines<P>::own()} * kWords;
+    u64* level = board();
     u32 found = 0;
     u32 last = lines_.g.chunks - 1;
     bool ends = true;
-    for (u32 index = lines_.chunk; member < kLanes && (index != 0 || ends); index /= kLanes) {
+    for (u32 index = lines_.chunk; member < kLanes && index != 0; index /= kLanes) {
       const u32 place = index % kLanes;
-      if (ends && member == 0) publish(level + index * pitch, total);
-      if (member < place) total = await(level + (index - place + member) * pitch);
+      if (member < place) total = await(level + (index - place + member) * pitch());
       total = before<kLanes>(place, total, [&](const State& earlier) TENFOLD_LAMBDA {
         if (member == 0) subtree(found) = earlier;
         ++found;
       });
       ends &= place == kLanes - 1;
-      level += (last + 1) * pitch;
+      level += (last + 1) * pitch();
       last /= kLanes;
+      if (ends && last != 0 && member == 0) publish(level + index / kLanes * pitch(), total);
     }
     barrier();
     TENFOLD_NO_UNROLL
@@ -166,7 +187,7 @@ TENFOLD_INLINE void scan_lines(const typename P::Call& call) {
     block = *ticket;
   }
   const Lines<P> lines(call, block);
-  Scanner<P>(lines).run();
+  Scanner<P>(lines).run(block);
 }
 
 }  // namespace tenfold::kernels

@@ -56,6 +56,18 @@ class StagedLines {
     }
   }
 
+  TENFOLD_INLINE void prefetch() const {
+    constexpr u32 kApart =
+        lesser<u32>(kLoaded * Elements::kPrefetched, P::kAcross ? kLines : kSteps);
+    TENFOLD_UNROLL
+    for (int turn = 0; turn < Sweep<kApart>::kTurns; ++turn) {
+      const Spot spot = Sweep<kApart>::spot(lines_.g, turn);
+      if (exists(spot))
+        Elements::prefetch(
+            lines_.leaf(lines_.start(spot.line), (first_step_ + spot.step) / P::kLeaf));
+    }
+  }
+
   /// Stores `finish(item)` as the result of each step.
   template <class Finish>
   TENFOLD_INLINE void empty(Finish finish) const {
