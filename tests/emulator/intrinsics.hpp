@@ -150,7 +150,7 @@ T* shared(u32 address) {
   return global<T>(reinterpret_cast<i64>(shared_memory()) + address);
 }
 
-/// A mailbox holds the bytes that have come since it was last read, less those that were expected.
+/// A mailbox holds the bytes that have come since it was last read.
 inline void open_mailbox(u32 box) { *shared<u32>(box) = 0; }
 inline void announce_mailboxes() {}
 inline void await_mailboxes() { emulator::cluster_barrier(); }
@@ -161,7 +161,9 @@ inline void send_mail(u32 rank, u32 box, u32 offset, u32 word) {
 }
 inline void await_mail(u32 box, u32 bytes, u32 /*uses*/) {
   emulator::cluster_barrier();
-  if (thread_index() == 0 && (*shared<u32>(box) -= bytes) != 0) std::abort();
+  if (thread_index() != 0) return;
+  if (*shared<u32>(box) != bytes) std::abort();
+  *shared<u32>(box) = 0;
 }
 
 template <int kBytes>
