@@ -52,8 +52,7 @@ struct Schedule {
     bool whole;           ///< Its quantiles are integers.
     bool across = false;  ///< Its vectors run across the lines.
     int crew = 1;
-    int each = 1;    ///< Steps that a member of a crew holds, or entries.
-    int filled = 0;  ///< If not 0, the steps that exist for each member, rounded up.
+    int each = 1;  ///< Steps that a member of a crew holds, or entries.
   };
 
   Tree tree;

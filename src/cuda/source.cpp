@@ -121,7 +121,6 @@ class Writer {
       constant("kAcross", order->across);
       constant("kCrew", order->crew);
       constant("kEach", order->each);
-      constant("kFilled", order->filled);
     }
     if (schedule_.groups || schedule_.order) constant("kStoresVectors", schedule_.stores_vectors);
   }

@@ -1,5 +1,6 @@
-// The CUDA back end's tuned numbers, which change speed alone. Measured on an H100 80GB HBM3, and
-// scaled to other cards by their SM count and shared memory.
+// The CUDA back end's tuned numbers, which change speed alone. Measured on an H100 80GB HBM3, or
+// for fused rows, groups and order partly on an H200, and scaled to other cards by their SM count
+// and shared memory.
 #pragma once
 
 #include <cstddef>
@@ -59,7 +60,9 @@ inline constexpr int kMostLeafBytes = 512;
 inline constexpr int kRowBlockBytes = 128 << 10;
 /// Large states take longer to merge. This measures 2 points better for var.
 inline constexpr int kLaboriousRowBlockBytes = 256 << 10;
-/// Bytes in a row from which that tells.
+/// So do those of many results: a sumcheck round takes 12% less time than with the usual blocks.
+inline constexpr int kManyResultsRowBlockBytes = 512 << 10;
+/// Bytes in a row from which large states tell.
 inline constexpr int kLongRow = 1024;
 inline constexpr int kColumnBlockElements = 64 << 10;
 /// Without a tree to climb a long slice costs nothing, and this measures 2 points better.
@@ -103,8 +106,9 @@ inline constexpr int kMinTileWidth = 128;
 /// The grid of exact sums, which an idle repair pass must get through quickly.
 inline constexpr int kDigitBlocksPerSm = 4;
 
-// Fused kernels, which hold their rows in shared memory. These are estimates, not yet measured.
-/// A tile's inputs take this share of an SM's shared memory, rounded down to a power of two.
+// Fused kernels, which hold their rows in shared memory.
+/// A tile's inputs take this share of an SM's shared memory, rounded down to a power of two. Half
+/// or twice as much loses up to 17 points.
 inline constexpr int kHeldTilesPerSm = 6;
 /// With fewer, no block would load while another computes. Larger tiles are read again from L2.
 inline constexpr int kLeastHeldTilesPerSm = 2;
@@ -127,7 +131,7 @@ inline constexpr int kSlimState = 8;
 /// Lines of fewer vectors are never peeled, since most of their elements would be at an end.
 inline constexpr int kPeeledVectors = 4;
 
-// Groups. These are estimates, not yet measured.
+// Groups.
 /// What a warp takes of a long segment with no line, and a thread of one with a line.
 inline constexpr int kUnitBytes = 32 << 10;
 inline constexpr int kUnitRows = 64;
@@ -142,7 +146,7 @@ inline constexpr long kMostUnitStates = 64 << 20;
 /// Registers for one leaf of a thread's columns.
 inline constexpr int kMostSegmentLeafBytes = 256;
 
-// Selection and scans. These are estimates, not yet measured.
+// Selection and scans.
 /// Registers for the keys or states that a thread holds; and the same where the elements are few.
 inline constexpr int kOwnBytes = 128;
 inline constexpr int kSmallOwnBytes = 32;
@@ -151,6 +155,9 @@ inline constexpr long kFewOrderElements = 1 << 20;
 inline constexpr int kMostRoundLeaves = 16;
 /// Contiguous bytes of each row in a scan's tile of columns.
 inline constexpr int kScanPieceBytes = 128;
+/// For each SM, how far ahead the blocks of a long scan prefetch. Each waits for the slowest load
+/// before its own, so this is worth 4 to 7 points on an H200.
+inline constexpr int kScanLeadBytes = 80 << 10;
 /// The entries of top-k that may wait in shared memory, for each result and in all.
 inline constexpr int kWaitingPerResult = 8;
 inline constexpr int kMostWaitingBytes = 32 << 10;

@@ -34,7 +34,6 @@ OrderPlan::OrderPlan(const Request& request, const Program& program, const Order
       wide_(overrides().wide_indices || std::max(layout.outputs, layout.count) >= 1 << 29) {
   call.lines = layout.outputs;
   call.steps = layout.count;
-  call.by_steps = divisor(call.steps);
   call.results =
       has_quantiles() ? std::min<i64>(layout.results, kernels::kMostQuantiles) : layout.results;
   std::ranges::copy(layout.result_strides, call.result_strides);
@@ -99,17 +98,14 @@ void OrderPlan::plan_scan() {
                                                layout_.element_size)});
   shape_.crew =
       static_cast<int>(std::min(ceil_pow2(ceil_div(layout_.count, shape_.each)), kThreads / lines));
-  const i64 filled = ceil_div(layout_.count, shape_.crew);
-  if (!shape_.across && shape_.crew < kWarp && 4 * filled <= 3 * shape_.each &&
-      knob(Knob::lead_bytes, 0) == 0)
-    shape_.filled = static_cast<int>(filled);
   place_tile(state);
   call.chunks = std::max<i64>(ceil_div(layout_.count, i64{shape_.crew} * shape_.each), 1);
   const int per_tile = kThreads / shape_.crew;
   shared_bytes_ += (kThreads / kWarp + i64{per_tile} * std::bit_width(call.chunks - 1)) * state;
   if (state > tuning::kSmallState / 2) blocks_per_sm_ = tuning::kLightBlocksPerSm;
   if (call.chunks == 1) return;
-  call.ahead = knob(Knob::unit_rows, 0);
+  call.ahead = card_.sm_count * knob(Knob::lead_bytes, tuning::kScanLeadBytes) /
+               (i64{kThreads} * shape_.each * layout_.element_size);
   i64 totals = 1;
   for (i64 last = call.chunks - 1; last != 0; last /= std::min(shape_.crew, kWarp))
     totals += last + 1;

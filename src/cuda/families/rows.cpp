@@ -35,9 +35,10 @@ void schedule_long_rows(Draft& d) {
     d.batch = std::min(d.batch, 2);
     d.reside(tuning::kLightBlocksPerSm);
   }
-  const i64 per_block = d.leaves_per_block(
-      d.layout.outputs, leaf_bytes,
-      d.is_laborious() ? tuning::kLaboriousRowBlockBytes : tuning::kRowBlockBytes);
+  const i64 block_bytes = d.phase.width() > tuning::kLightWidth ? tuning::kManyResultsRowBlockBytes
+                          : d.is_laborious()                    ? tuning::kLaboriousRowBlockBytes
+                                                                : tuning::kRowBlockBytes;
+  const i64 per_block = d.leaves_per_block(d.layout.outputs, leaf_bytes, block_bytes);
   const bool plenty = d.layout.outputs >= i64{d.card.sm_count} * tuning::kRowsPerSm;
   const i64 roomy = !plenty || d.forced.splits != 0 ? 0 : tuning::kRowBlockBytes / leaf_bytes;
   const i64 slice = std::max({i64{d.batch} * kWarp, floor_pow2(roomy / kWarps),

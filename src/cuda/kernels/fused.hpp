@@ -48,7 +48,7 @@ TENFOLD_INLINE void fuse_rows(const typename Last::Call& last, const typename P:
     (run_phase<P>(calls, block, round), ...);
     // The tile that takes this one's place then comes from the L2 cache.
     const bool is_followed = wave != 0 && block + wave < static_cast<u32>(last.geometry.tiles);
-    if (is_followed && last.geometry.lead > 1) (Windows<P>::prefetch(calls, block + wave), ...);
+    if (is_followed && last.geometry.lead != 0) (Windows<P>::prefetch(calls, block + wave), ...);
     apply_tile<Last>(last, block);
     if constexpr (!HasTotals<Last>) return;
     barrier();

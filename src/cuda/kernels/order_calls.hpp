@@ -37,7 +37,6 @@ struct LineTile {
 struct Ordered {
   u64 lines;
   u64 steps;
-  Divisor by_steps;
   u64 results;  ///< Of each line, in this launch.
   i64 result_strides[2];
   i64 first_result;  ///< Where this launch's results start; for a scan, those of its steps.

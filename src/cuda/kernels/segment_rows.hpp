@@ -16,7 +16,8 @@ class SegmentRows {
   using State = StateOf<P>;
   static constexpr u32 kPack = P::kBatch * P::kLeaf;
   using Elements = Packs<P, kPack, Slots::kRunStride>;
-  /// Each lane prefetches the pack that lies this many further on.
+  /// Among short units, each lane prefetches the pack that lies this many further on. A long unit
+  /// would lose 4 to 9 points by it.
   static constexpr u32 kLead = 2 * kWarp;
 
   /// One lane's unit.
@@ -136,7 +137,7 @@ class SegmentRows {
     TENFOLD_NO_UNROLL
     for (u32 sweep = 0; sweep < sweeps; ++sweep) {
       const u32 pack = sweep * kWarp + lane_index();
-      State state = fold_pack(call, row, unit, pack, pack < packs, pack + kLead < packs);
+      State state = fold_pack(call, row, unit, pack, pack < packs, false);
       merge_lanes<A>(state, 1, kWarp);
       own = select(lane_index() == sweep, shuffle(state, 0), own);
     }
@@ -178,7 +179,7 @@ class SegmentRows {
       if (!reaches_out(call, cursor, unit, skipped)) {
         Elements packs;
         packs.fetch(call, cursor, count, true, false);
-        if (leads && call.geometry.lead > 1) Elements::prefetch(later);
+        if (leads) Elements::prefetch(later);
         packs.settle(call, cursor, false);
         const auto element = [&](int slot) TENFOLD_LAMBDA { return packs.map(call, slot); };
         if (P::kIgnoresZeros && any_short) packs.zero_from(count);

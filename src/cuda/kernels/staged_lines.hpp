@@ -39,14 +39,14 @@ class StagedLines {
       Elements packs[kBatch];
       TENFOLD_UNROLL
       for (int i = 0; i < lesser(kBatch, Vectors::kTurns - first); ++i) {
-        const Spot spot = Vectors::spot(lines_.g, first + i);
+        const Spot spot = Vectors::spot(first + i);
         const auto cursor =
             lines_.leaf(lines_.start(spot.line), (first_step_ + spot.step) / P::kLeaf);
         packs[i].fetch(lines_.call, cursor, kLoaded, exists(spot), false);
       }
       TENFOLD_UNROLL
       for (int i = 0; i < lesser(kBatch, Vectors::kTurns - first); ++i) {
-        const Spot spot = Vectors::spot(lines_.g, first + i);
+        const Spot spot = Vectors::spot(first + i);
         TENFOLD_UNROLL
         for (int j = 0; j < kLoaded && Vectors::is_inside(spot); ++j) {
           const auto mapped = packs[i].map(lines_.call, j);
@@ -56,12 +56,13 @@ class StagedLines {
     }
   }
 
+  /// Brings the tile's elements to the L2 cache, if they are streamed.
   TENFOLD_INLINE void prefetch() const {
     constexpr u32 kApart =
         lesser<u32>(kLoaded * Elements::kPrefetched, P::kAcross ? kLines : kSteps);
     TENFOLD_UNROLL
     for (int turn = 0; turn < Sweep<kApart>::kTurns; ++turn) {
-      const Spot spot = Sweep<kApart>::spot(lines_.g, turn);
+      const Spot spot = Sweep<kApart>::spot(turn);
       if (exists(spot))
         Elements::prefetch(
             lines_.leaf(lines_.start(spot.line), (first_step_ + spot.step) / P::kLeaf));
@@ -74,7 +75,7 @@ class StagedLines {
     constexpr int kStored = P::kStoresVectors ? kLoaded : 1;
     TENFOLD_UNROLL
     for (int turn = 0; turn < Sweep<kStored>::kTurns; ++turn) {
-      const Spot spot = Sweep<kStored>::spot(lines_.g, turn);
+      const Spot spot = Sweep<kStored>::spot(turn);
       const auto targets = lines_.targets(spot.line, first_step_ + spot.step);
       const auto results = [&](int i) TENFOLD_LAMBDA {
         return Array<decltype(finish(Item{})), 1>{{finish(at(spot)[i * kNeighbour])}};
@@ -100,8 +101,7 @@ class StagedLines {
   };
 
   /// How the block goes through the tile's vectors of `kCount`. A thread's spots are constants
-  /// apart, so that most of its addresses follow from a few. But where that would leave many
-  /// threads idle, they take the steps that exist in turn, `kFilled` each.
+  /// apart, so that most of its addresses follow from a few.
   template <u32 kCount>
   struct Sweep {
     static constexpr u32 kInner = (P::kAcross ? kLines : kSteps) / kCount;
@@ -109,28 +109,21 @@ class StagedLines {
     static constexpr u32 kLanes = kTile.lanes(kInner);
     static constexpr u32 kInnerTurns = (kInner + kLanes - 1) / kLanes;
     static constexpr u32 kOuterTurns = (kOuter * kLanes + kThreads - 1) / kThreads;
-    static constexpr int kTurns =
-        P::kFilled != 0 ? (P::kFilled + kCount - 1) / kCount : kInnerTurns * kOuterTurns;
+    static constexpr int kTurns = kInnerTurns * kOuterTurns;
 
-    TENFOLD_INLINE static Spot spot(const Ordered& g, u32 turn) {
-      if constexpr (P::kFilled != 0) {
-        const u32 element = (turn * kThreads + kept(thread_index())) * kCount;
-        const u32 line = divide(element, g.by_steps);
-        return {line, element - line * static_cast<u32>(g.steps)};
-      }
+    TENFOLD_INLINE static Spot spot(u32 turn) {
       const u32 inner = (thread_index() % kLanes + turn % kInnerTurns * kLanes) * kCount;
       const u32 outer =
           thread_index() % kThreads / kLanes + turn / kInnerTurns * (kThreads / kLanes);
       return P::kAcross ? Spot{inner, outer} : Spot{outer, inner};
     }
     TENFOLD_INLINE static bool is_inside(Spot spot) {
-      if constexpr (P::kFilled != 0) return spot.line < kLines;
       return kTurns * kCount == P::kEach || spot.step < kSteps;
     }
   };
 
   [[nodiscard]] TENFOLD_INLINE bool exists(Spot spot) const {
-    return lines_.has(spot.line) & (P::kFilled != 0 ? spot.line < kLines : spot.step < steps_);
+    return lines_.has(spot.line) & (spot.step < steps_);
   }
   TENFOLD_INLINE static Item* at(Spot spot) {
     constexpr u32 kLinePitch = kTile.line_pitch();
