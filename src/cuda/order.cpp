@@ -76,7 +76,8 @@ class OrderExecutor final : public tenfold::Executor {
   [[nodiscard]] std::string describe(std::size_t /*phase*/) const override {
     return join(name(family()), "; sm_", card_.architecture, ", ", schedule().blocks, " blocks, ",
                 std::array{"scanned", "held", "streamed", "in passes"}[static_cast<int>(way_)],
-                ", ", schedule().order.value().crew, " threads for a line, split ", call_.chunks);
+                ", ", schedule().order.value().crew, " threads for a line, split ", call_.chunks,
+                ", ", schedule().shared_bytes, " B shared");
   }
   [[nodiscard]] std::string compile(Artifact artifact, const Bindings& bindings) const override {
     return compile_for(card_, launches_[0].for_pointers(bindings).source(), artifact);

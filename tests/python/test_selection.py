@@ -1,6 +1,7 @@
 """Top-k against a stable sort, and quantiles against NumPy and exact arithmetic."""
 
 import json
+import re
 from fractions import Fraction
 from pathlib import Path
 
@@ -267,6 +268,15 @@ X = np.ones((2, 3), np.float32)
 )
 def test_bad_arguments_are_named(call, message):
     pytest.raises((ValueError, TypeError), call).match(message)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_top_k_fits_the_shared_memory_of_the_oldest_card(dtype):
+    for length in (16, 64, 1000, 4096, 8192, 10**6):
+        x = np.broadcast_to(np.zeros((), dtype), (50_000, length))
+        for k in (1, 8, length // 4, length // 2):
+            plan = tenfold.explain((x, k), "top_k", -1, architecture="sm_75")
+            assert int(re.search(r"(\d+) B shared", plan)[1]) <= 64 << 10, (length, k)
 
 
 def test_explain_names_the_way():

@@ -122,16 +122,23 @@ bool OrderPlan::plan_held() {
   i64 crew =
       ceil_pow2(std::max(ceil_div(steps, knob(Knob::own_bytes, tuning::kOwnBytes) / key_size),
                          ceil_div(ordering_.k, kSortedEach)));
+  const auto each = [&] { return round_up(ceil_div(steps, crew), unit); };
+  const auto listed_bytes = [&] {
+    return kThreads / crew * kernels::padded(round_up(ordering_.k, kSortedEach)) * entry_size();
+  };
+  // The tile and the entries together may be more than an old card has.
+  while (crew <= kThreads && kThreads * (each() + 2) * key_size + listed_bytes() >
+                                 card_.shared_per_sm - tuning::kReservedShared)
+    crew *= 2;
   if (crew > kThreads || (splits_ > 1 && layout_.count != 0)) return false;
   // A few lines get more threads, each with fewer keys.
   while (splits_ == 0 && crew < kThreads && steps / crew * key_size > tuning::kSmallOwnBytes &&
          layout_.outputs * crew < i64{tuning::kFewTiles} * kThreads)
     crew *= 2;
   shape_.crew = static_cast<int>(crew);
-  shape_.each = static_cast<int>(round_up(ceil_div(steps, crew), unit));
+  shape_.each = static_cast<int>(each());
   place_tile(key_size);
-  const i64 entries = kThreads / crew * kernels::padded(round_up(ordering_.k, kSortedEach));
-  shared_bytes_ = round_up(shared_bytes_, kVectorBytes) + entries * entry_size();
+  shared_bytes_ = round_up(shared_bytes_, kVectorBytes) + listed_bytes();
   return true;
 }
 
