@@ -5,6 +5,9 @@ namespace {
 
 using Step = Instruction::Kind;
 
+/// A step's loop ends in scalar code, which a shorter row would spend too long in.
+constexpr i64 kLongLoopRow = 128;
+
 }  // namespace
 
 Interpreter::Interpreter(const Script& script, const Bindings& bindings, Carver& carver)
@@ -63,6 +66,25 @@ void Interpreter::run_chain(std::span<const Link> chain) {
   script_.chain(chain, values_, flat ? 1 : height_, flat ? height_ * width_ : width_);
 }
 
+/// Long rows are taken one by one, if that saves copying them.
+void Interpreter::run_loop(const Script::Task& task) {
+  const Instruction& step = script_.code[task.id];
+  std::array<Strided, 3> arguments{};
+  bool flat = true;
+  for (std::size_t i = 0; const int id : {step.a, step.b, step.c}) {
+    if (id >= 0) {
+      arguments[i] = width_ >= kLongLoopRow ? rows(id) : dense(id, value(id));
+      flat &= is_dense(id);
+    }
+    ++i;
+  }
+  char* const out = start(task.id);
+  for (i64 row = 0; row < (flat ? 1 : height_); ++row) {
+    const auto at = [&](int i) { return arguments[i].first + row * arguments[i].down; };
+    task.loop(out + row * width_ * step.size(), at(0), at(1), at(2), flat ? height_ * width_ : width_);
+  }
+}
+
 bool Interpreter::compute(const Script::Task& task) {
   if (!task.chain.empty()) {
     run_chain(task.chain);
@@ -70,9 +92,8 @@ bool Interpreter::compute(const Script::Task& task) {
   }
   const Instruction& step = script_.code[task.id];
   const i64 count = height_ * width_;
-  const auto argument = [&](int id) { return id < 0 ? nullptr : value(id); };
   if (task.loop != nullptr) {
-    task.loop(start(task.id), argument(step.a), argument(step.b), argument(step.c), count);
+    run_loop(task);
     return true;
   }
   switch (step.kind) {

@@ -56,6 +56,7 @@ class Interpreter {
   }
   [[nodiscard]] bool is_dense(int id) const;
   bool compute(const Script::Task& task);
+  void run_loop(const Script::Task& task);
   void run_chain(std::span<const Link> chain);
 
   const Script& script_;
