@@ -133,11 +133,16 @@ i64 LeafFolder::next_leaf(const Block& block, int operand) const {
          (s_.tree.leaves_per_run() - 1) * s_.tree.leaf() * block.slots.stride(operand);
 }
 
+bool LeafFolder::has_short_runs(const Block& block) const {
+  const i64 bytes = block.lanes.count * block.lanes.stride(0);
+  return block.next_run != 0 && s_.tree.run().extent * bytes <= kShortRunBytes;
+}
+
 i64 LeafFolder::prefetch_distance(const Block& block) const {
   const i64 bytes = block.lanes.count * block.lanes.stride(0);
   const i64 next = block.slots.count > 1 ? next_leaf(block, 0) : 0;
   if (next != 0 && bytes >= 16 * kRowPrefetchBytes) return kRowPrefetchBytes;
-  if (block.next_run != 0 && s_.tree.run().extent * bytes <= kShortRunBytes) return block.next_run;
+  if (has_short_runs(block)) return block.next_run;
   return next != 0 ? next : std::max(kPrefetchBytes, block.slots.count * block.slots.stride(0));
 }
 
@@ -251,7 +256,8 @@ Strided LeafFolder::load(const Block& block, const Sheet& sheet, int operand, ch
     }
     return dense;
   }
-  const i64 next = next_leaf(block, operand);
+  const i64 next = has_short_runs(block) ? s_.tree.outer_steps().back().strides[operand]
+                                         : next_leaf(block, operand);
   if (minors == 1 || sheet.major.count == 1 || major == minors * minor) {
     const Strided rows{first, minors == 1 ? major : minor, along};
     look_ahead(rows, sheet.height, width, size, next);

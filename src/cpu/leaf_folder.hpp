@@ -81,6 +81,8 @@ class LeafFolder {
   /// Bytes to the same place in the leaf that is folded next, if slots lie far apart; or else 0.
   [[nodiscard]] i64 next_leaf(const Block& block, int operand) const;
   [[nodiscard]] i64 prefetch_distance(const Block& block) const;
+  /// Whether the whole of the next run should be fetched while this one is folded.
+  [[nodiscard]] bool has_short_runs(const Block& block) const;
   [[nodiscard]] Block part_of(Block block, i64 outer, i64 lane) const;
   void fold_ragged(const Block& block);
   void fold_mapped(Block block);
