@@ -81,7 +81,8 @@ void Interpreter::run_loop(const Script::Task& task) {
   char* const out = start(task.id);
   for (i64 row = 0; row < (flat ? 1 : height_); ++row) {
     const auto at = [&](int i) { return arguments[i].first + row * arguments[i].down; };
-    task.loop(out + row * width_ * step.size(), at(0), at(1), at(2), flat ? height_ * width_ : width_);
+    task.loop(out + row * width_ * step.size(), at(0), at(1), at(2),
+              flat ? height_ * width_ : width_);
   }
 }
 
