@@ -90,3 +90,10 @@ def test_a_norm_hands_its_statistics_to_its_backward_pass(name, shape):
     got = run(f"{name}_backward", x, grad, *statistics, wanted=wanted, statistics=True)
     for ours, theirs in zip(got, run(f"{name}_backward", x, grad, wanted=wanted), strict=True):
         np.testing.assert_allclose(ours, theirs, 1e-4, 1e-4)
+
+
+def test_a_kernel_whose_last_phase_alone_is_large():
+    gpu, rng = Device("cuda"), np.random.default_rng(2)
+    x, weight = draw(rng, (2048, 768), "float32"), draw(rng, (768,), "float32")
+    got = gpu.layer_norm(x, weight, weight)
+    assert same_bits(got[-3:], gpu.layer_norm(x[-3:], weight, weight))

@@ -99,7 +99,7 @@ i64 place_windows(std::span<Draft> drafts, const Holdings& holdings) {
       if (!is_input && std::ranges::count(holdings.weights, operand) == 0) continue;
       if (!placer.has(operand)) {
         d.fills |= u64{1} << i;
-        if (d.large) d.caching[i] = Caching::streamed;
+        d.caching[i] = d.large && is_input ? Caching::streamed : Caching::usual;
       }
       d.windows[i] = placer.window(operand, is_input ? holdings.elements : holdings.positions);
     }
