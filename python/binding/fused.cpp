@@ -1,13 +1,13 @@
 #include "fused.hpp"
 
-#include "api/fused_norms.hpp"
+#include "api/fused_statistics.hpp"
 #include "base/error.hpp"
 #include "bindings.hpp"
 
 namespace tenfold::python {
 namespace {
 
-using Norm = Variant::Function;
+using Named = Variant::Function;
 
 /// A request's arrays and `Settings`, as the arguments of the C++ functions.
 class Arguments {
@@ -25,7 +25,7 @@ class Arguments {
     return std::countr_zero(axis_mask({integer_of(request_.axis, "axis")}, input(0).shape.size()));
   }
   [[nodiscard]] double eps() const { return real_of(setting(kNumber), "eps"); }
-  [[nodiscard]] Loss loss() const {
+  [[nodiscard]] Loss how() const {
     return {integer_of(setting(kIgnoreIndex), "ignore_index"),
             real_of(setting(kNumber), "label_smoothing"), flag(kCheck)};
   }
@@ -41,22 +41,25 @@ class Arguments {
   const View& result_like(const ConstView& view) {
     return result(view.shape, float_type(view.dtype));
   }
-  const View& losses() {
-    return result(result_shape(input(0).shape, u64{1} << axis(), false),
-                  widened(float_type(input(0).dtype)));
+  Problem loss() {
+    result(result_shape(input(0).shape, u64{1} << axis(), false),
+           widened(float_type(input(0).dtype)));
+    const std::span statistics = new_statistics(Named::cross_entropy);
+    return loss_problem(input(0), input(1), axis(), how(), problem_.outputs[0], options(),
+                        statistics);
   }
-  Problem norm(Norm function) {
+  Problem loss_backward() {
+    return loss_gradient(input(0), input(1), input(2), axis(), how(), result_like(input(0)),
+                         options(), std::span(problem_.inputs).subspan(3));
+  }
+  Problem norm(Named function) {
     result_like(input(0));
-    for (std::size_t i = 0; i < statistics(function); ++i) {
-      const Dims& shape = input(0).shape;
-      result(result_shape(shape, axis_mask(axes(), shape.size()), true),
-             widened(float_type(input(0).dtype)));
-    }
+    const std::span statistics = new_statistics(function);
     return norm_problem(function, input(0), weight(), bias(), axes(), eps(), problem_.outputs[0],
-                        options(), std::span(problem_.outputs).subspan(1, statistics(function)));
+                        options(), statistics);
   }
   /// Any statistics follow the gradient.
-  Problem norm_backward(Norm function) {
+  Problem norm_backward(Named function) {
     const auto wanted = [&](int which) { return setting(kWanted)[which].is(Py_True); };
     NormGradients views;
     if (wanted(0)) views.x = result_like(input(0));
@@ -67,14 +70,25 @@ class Arguments {
   }
 
  private:
-  enum Field { kNumber, kWeighted, kBiased, kIgnoreIndex, kCheck, kWanted, kStatistics };
+  enum Field { kNumber, kWeighted, kBiased, kIgnoreIndex, kCheck, kWanted, kStatisticBytes };
 
   [[nodiscard]] nb::handle setting(Field field) const {
     return PyTuple_GetItem(request_.parameter.ptr(), field);
   }
   [[nodiscard]] bool flag(Field field) const { return setting(field).is(Py_True); }
-  [[nodiscard]] std::size_t statistics(Norm function) const {
-    return !flag(kStatistics) ? 0 : function == Norm::layer_norm ? 2 : 1;
+  [[nodiscard]] long statistic_bytes() const {
+    return PyLong_AsLong(setting(kStatisticBytes).ptr());
+  }
+  [[nodiscard]] std::size_t statistics(Named function) const {
+    return statistic_bytes() != 0 ? statistics_of(function) : 0;
+  }
+  /// They follow the one result.
+  std::span<const View> new_statistics(Named function) {
+    const DType dtype = statistic_bytes() == 8 ? DType::float64 : DType::float32;
+    const Dims& shape = input(0).shape;
+    for (std::size_t i = 0; i < statistics(function); ++i)
+      result(result_shape(shape, axis_mask(axes(), shape.size()), true), dtype);
+    return std::span(problem_.outputs).subspan(1, statistics(function));
   }
   /// A type that is not real gives one for now, and is refused by name later.
   static DType float_type(DType dtype) {
@@ -105,13 +119,9 @@ constexpr auto kNamed = std::to_array<Function>({
      [](Arguments& a) {
        return lower::log_softmax(a.input(0), a.axes(), a.result_like(a.input(0)), a.options());
      }},
-    {"rms_norm", [](Arguments& a) { return a.norm(Norm::rms_norm); }},
-    {"layer_norm", [](Arguments& a) { return a.norm(Norm::layer_norm); }},
-    {"cross_entropy",
-     [](Arguments& a) {
-       return lower::cross_entropy(a.input(0), a.input(1), a.axis(), a.loss(), a.losses(),
-                                   a.options());
-     }},
+    {"rms_norm", [](Arguments& a) { return a.norm(Named::rms_norm); }},
+    {"layer_norm", [](Arguments& a) { return a.norm(Named::layer_norm); }},
+    {"cross_entropy", [](Arguments& a) { return a.loss(); }},
     {"softmax_backward",
      [](Arguments& a) {
        return lower::softmax_backward(a.input(0), a.input(1), a.axes(), a.result_like(a.input(0)),
@@ -122,13 +132,9 @@ constexpr auto kNamed = std::to_array<Function>({
        return lower::log_softmax_backward(a.input(0), a.input(1), a.axes(),
                                           a.result_like(a.input(0)), a.options());
      }},
-    {"rms_norm_backward", [](Arguments& a) { return a.norm_backward(Norm::rms_norm); }},
-    {"layer_norm_backward", [](Arguments& a) { return a.norm_backward(Norm::layer_norm); }},
-    {"cross_entropy_backward",
-     [](Arguments& a) {
-       return lower::cross_entropy_backward(a.input(0), a.input(1), a.input(2), a.axis(), a.loss(),
-                                            a.result_like(a.input(0)), a.options());
-     }},
+    {"rms_norm_backward", [](Arguments& a) { return a.norm_backward(Named::rms_norm); }},
+    {"layer_norm_backward", [](Arguments& a) { return a.norm_backward(Named::layer_norm); }},
+    {"cross_entropy_backward", [](Arguments& a) { return a.loss_backward(); }},
 });
 
 std::vector<Scalar> parameters_of(nb::handle values) {

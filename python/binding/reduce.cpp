@@ -67,11 +67,11 @@ struct Provider {
     }
   }
 
-  /// As `Provide`, for a fused function.
+  /// As `Provide`, for a fused function. `dtype` is that of its first result.
   void operator()(std::size_t index, const Dims& shape, DType natural) const {
     if (dtype && kind(*dtype) != Kind::real)
       fail(Code::invalid_type, "dtype is ", *dtype, "; expected a real float type");
-    if (request.out.is_none()) return add(shape, dtype.value_or(natural));
+    if (request.out.is_none()) return add(shape, index == 0 && dtype ? *dtype : natural);
     if (index >= problem.outputs.size())
       fail(Code::invalid_argument, "out is empty; expected an array");
     if (dtype) check_out(*dtype);

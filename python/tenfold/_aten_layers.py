@@ -41,9 +41,17 @@ def _last_axes(x: Tensor, shape: list[int]) -> tuple[int, ...]:
     return tuple(range(-len(shape), 0))
 
 
+def _normalize(
+    op: str, x: Tensor, weight: Any, bias: Any, axes: Any, eps: float, out: Any = None
+) -> Any:
+    """The result, and then the statistics."""
+    size = max(x.itemsize, 4)
+    return run(norm_fields(op, (x,), weight, bias, axes, eps, None, out, (), size))
+
+
 def _layer_norm(mode: str, x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float) -> Any:
     dtype, axes = _check_parameters(x, shape, weight, bias), _last_axes(x, shape)
-    y, rstd, mean = run(norm_fields("layer_norm", (x,), weight, bias, axes, eps, statistics=True))
+    y, rstd, mean = _normalize("layer_norm", x, weight, bias, axes, eps)
     if x.is_cuda or mean.dtype == dtype:
         return y, mean, rstd
     return y, mean.to(dtype), rstd.to(dtype)
@@ -52,9 +60,7 @@ def _layer_norm(mode: str, x: Tensor, shape: list[int], weight: Any, bias: Any, 
 def _rms_norm(mode: str, x: Tensor, shape: list[int], weight: Any, eps: float | None) -> Any:
     _check_parameters(x, shape, weight, None)
     eps = torch.finfo(wider(x.dtype)).eps if eps is None else eps
-    return run(
-        norm_fields("rms_norm", (x,), weight, None, _last_axes(x, shape), eps, statistics=True)
-    )
+    return _normalize("rms_norm", x, weight, None, _last_axes(x, shape), eps)
 
 
 def _gradients(
@@ -70,7 +76,8 @@ def _gradients(
     require(any(wanted), "it is asked for no gradient")
     pairs = zip((inputs, weight, bias), wanted, strict=False)
     require(all(each is not None for each, asked in pairs if asked), "it lacks a parameter")
-    results = run(norm_fields(op, inputs, weight, bias, axes, 0, None, out, (*wanted, False), True))
+    size = inputs[-1].itemsize
+    results = run(norm_fields(op, inputs, weight, bias, axes, 0, None, out, (*wanted, False), size))
     made = iter(results if isinstance(results, tuple) else [results])
     return [next(made) if each else None for each in wanted]
 
@@ -130,8 +137,7 @@ def _group_norm(mode: str, x: Tensor, weight: Any, bias: Any, *sizes: Any) -> An
     y, mean, rstd = _like(x), *(x.new_empty(batch, count, dtype=dtype) for _ in range(2))
     out = (groups.split(y), groups.of_groups(rstd), groups.of_groups(mean))
     weight, bias = groups.of_channels(weight), groups.of_channels(bias)
-    inputs = (groups.split(x),)
-    run(norm_fields("layer_norm", inputs, weight, bias, groups.axes, eps, None, out, (), True))
+    _normalize("layer_norm", groups.split(x), weight, bias, groups.axes, eps, out)
     return y, mean, rstd
 
 

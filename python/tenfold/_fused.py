@@ -133,5 +133,5 @@ def cross_entropy(
         >>> tenfold.cross_entropy(np.zeros((2, 4)), [3, -100]).round(3)
         array([1.386, 0.   ])
     """
-    settings = (label_smoothing, False, False, ignore_index, bool(check))
+    settings = (label_smoothing, False, False, ignore_index, bool(check), (), 0)
     return call(fused_fields("cross_entropy", (logits, labels), axis, dtype, out, None, settings))

@@ -1,6 +1,7 @@
 """The PyTorch operators through which autograd, transforms and tracers see a fused function."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ _ARGUMENTS = (
     "Tensor x, Tensor? second, Tensor? third, str op, SymInt[] axes, ScalarType dtype, "
     "float number, SymInt ignore_index, bool check"
 )
+#: In shorter rows, statistics take more time to store than they save the backward pass.
+_ROW_WORTH_STATISTICS = 256
 
 
 def _launch(
@@ -32,17 +35,21 @@ def _launch(
     ignore_index: int,
     check: bool,
     wanted: tuple[bool, ...] = (),
+    has_statistics: bool = False,
 ) -> Any:
-    """`leading` is x, and then any gradient."""
+    """`leading` is x, and then any gradient and its statistics."""
     if torch.is_grad_enabled() or forward_ad._current_level >= 0:
         leading = tuple(tensor.detach() for tensor in leading)
         second, third = (None if each is None else each.detach() for each in (second, third))
     if "softmax" in op:
         fields = fused_fields(op, leading, tuple(axes), dtype, None, second)
     elif "norm" in op:
-        fields = norm_fields(op, leading, second, third, tuple(axes), number, dtype, None, wanted)
+        size = 8 * has_statistics
+        fields = norm_fields(
+            op, leading, second, third, tuple(axes), number, dtype, None, wanted, size
+        )
     else:
-        settings = Settings(number, ignore_index=ignore_index, check=check)
+        settings = Settings(number, False, False, ignore_index, check, (), 4 * has_statistics)
         fields = fused_fields(
             op, (leading[0], second, *leading[1:]), axes[0], dtype, None, None, settings
         )
@@ -73,11 +80,12 @@ def _backward_run(
     number: float,
     ignore_index: int,
     check: bool,
+    *statistics: Tensor,
 ) -> tuple[Tensor, ...]:
     """For softmax, `x` is the result. `dtype` is the input's. Unwanted gradients are empty."""
     given = None if "norm" in op else dtype
     results = _launch(
-        (x, grad),
+        (x, grad, *statistics),
         second,
         third,
         f"{op}_backward",
@@ -87,6 +95,7 @@ def _backward_run(
         ignore_index,
         check,
         tuple(wanted),
+        bool(statistics),
     )
     made = iter(results if isinstance(results, tuple) else [results])
     return tuple(next(made) if each else x.new_empty(0) for each in wanted)
@@ -136,6 +145,20 @@ def _route(operator: Any, run: Any, *tensors: Any) -> Any:
     return run if plain else operator
 
 
+def _is_worth_statistics(
+    x: Tensor, second: Any, third: Any, op: str, axes: Any, dtype: Any, *_: Any
+) -> bool:
+    """A CPU finds them again faster than it applies them."""
+    types = [dtype, *(each.dtype for each in (x, second, third) if each is not None)]
+    return (
+        x.is_cuda
+        and "softmax" not in op
+        and x.is_floating_point()
+        and torch.float64 not in types
+        and math.prod(x.shape[axis] for axis in axes) >= _ROW_WORTH_STATISTICS
+    )
+
+
 def _batched(run: Any, info: Any, places: Sequence[Any], *arguments: Any) -> Any:
     """The rule for vmap: the batch is one more kept axis."""
     x, second, third, op, axes, *rest = map(
@@ -151,7 +174,7 @@ def _rule(ctx: Any, saved: Sequence[Any], change: Tensor) -> tuple[Rule, Tensor]
     wide = torch.float64 if double else torch.float32
 
     def run(name: str, x: Tensor) -> Any:
-        return _Fused.apply(x, None, None, name, axes, wide, number, 0, False)
+        return _Fused.apply(x, None, None, name, axes, wide, number, 0, False, None)
 
     first, second, third = saved
     if "norm" in op and second is not None:
@@ -162,7 +185,10 @@ def _rule(ctx: Any, saved: Sequence[Any], change: Tensor) -> tuple[Rule, Tensor]
 
 
 class _Fused(torch.autograd.Function):  # type: ignore[misc]
-    """The operator with every rule. Its own registration can hold only the backward pass."""
+    """The operator with every rule. Its own registration can hold only the backward pass.
+
+    One more argument is None, or a list in which a plain call leaves its rows' statistics.
+    """
 
     @staticmethod
     def vmap(*arguments: Any) -> Any:
@@ -170,20 +196,26 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(*arguments: Any) -> Any:
-        return _route(_forward, _forward_run, *arguments[:3])(*arguments)
+        *given, statistics = arguments
+        run = _route(_forward, _forward_run, *given[:3])
+        if statistics is None or run is _forward or not _is_worth_statistics(*given):
+            return run(*given)
+        y, *statistics[:] = _launch((given[0],), *given[1:], has_statistics=True)
+        return y
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        x, second, third, *ctx.settings = inputs
+        x, second, third, *ctx.settings, statistics = inputs
         ctx.element, ctx.result = x.dtype, output.dtype
         saved = (output if "softmax" in ctx.settings[0] else x, second, third)
-        ctx.save_for_backward(*saved)
+        ctx.save_for_backward(*saved, *statistics or ())
         ctx.save_for_forward(*saved)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
         op, axes, _, number, ignore_index, _ = ctx.settings
-        wanted, saved = ctx.needs_input_grad[:3], ctx.saved_tensors
+        wanted, tensors = ctx.needs_input_grad[:3], ctx.saved_tensors
+        saved, statistics = tensors[:3], tensors[3:]
         if (
             torch.is_grad_enabled()
             or forward_ad._current_level >= 0
@@ -192,11 +224,14 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
             rule, grad = _rule(ctx, saved, grad)
             gradients = rule.pull(grad)
         else:
-            gradients = _route(_backward, _backward_run, grad, *saved)(
-                grad, wanted, *saved, op, axes, ctx.element, number, ignore_index, False
+            run = _route(_backward, _backward_run, grad, *tensors)
+            settings = (op, axes, ctx.element, number, ignore_index, False)
+            gradients = run(
+                grad, wanted, *saved, *settings, *(() if run is _backward else statistics)
             )
         pairs = zip(gradients, wanted, strict=True)
-        return (*(gradient if each else None for gradient, each in pairs), *[None] * 6)
+        others = [None] * (len(ctx.needs_input_grad) - 3)
+        return (*(gradient if each else None for gradient, each in pairs), *others)
 
     @staticmethod
     def jvp(ctx: Any, change: Tensor | None, of_second: Any, of_third: Any, *_: Any) -> Any:
@@ -212,13 +247,17 @@ class _Fused(torch.autograd.Function):  # type: ignore[misc]
 
 
 _forward.register_vmap(functools.partial(_batched, _forward))
-_forward.register_autograd(_Fused.backward, setup_context=_Fused.setup_context)
+_forward.register_autograd(
+    _Fused.backward,
+    setup_context=lambda ctx, inputs, output: _Fused.setup_context(ctx, (*inputs, None), output),
+)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _apply(*arguments: Any) -> Any:
     """Dynamo refuses a Function that has a jvp, so it leaves this for the next stage to trace."""
-    return _Fused.apply(*arguments)
+    is_plain = torch.is_grad_enabled() and not torch._C._are_functorch_transforms_active()
+    return _Fused.apply(*arguments, [] if is_plain else None)
 
 
 def serves(request: Request) -> bool:

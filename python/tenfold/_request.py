@@ -108,8 +108,8 @@ class Settings(NamedTuple):
     check: bool = False
     #: Which gradients a norm's backward pass gives: those of x, the weight and the bias.
     wanted: tuple[bool, ...] = ()
-    #: Whether each row's reciprocal divisor and mean follow a norm's result, or its gradient.
-    statistics: bool = False
+    #: The size of each row's statistics, if they follow the result or its gradient: 4 or 8.
+    statistic_bytes: int = 0
 
 
 class Order(NamedTuple):
@@ -149,13 +149,12 @@ def norm_fields(
     dtype: Any = None,
     out: Any = None,
     wanted: tuple[bool, ...] = (),
-    statistics: bool = False,
+    statistic_bytes: int = 0,
 ) -> Fields:
     weighted, biased = weight is not None, bias is not None
     inputs += (weight,) * weighted + (bias,) * biased
-    return fused_fields(
-        op, inputs, axis, dtype, out, None, (eps, weighted, biased, 0, False, wanted, statistics)
-    )
+    settings = (eps, weighted, biased, 0, False, wanted, statistic_bytes)
+    return fused_fields(op, inputs, axis, dtype, out, None, settings)
 
 
 def order_fields(

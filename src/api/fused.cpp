@@ -1,7 +1,7 @@
 // The front ends of the fused functions: each checks its arguments, and picks its map.
 #include <cmath>
 
-#include "api/fused_norms.hpp"
+#include "api/fused_statistics.hpp"
 #include "base/error.hpp"
 #include "plan/operations.hpp"
 #include "plan/view.hpp"
@@ -59,16 +59,19 @@ class Gatherer {
     while (view.shape.size() < given.shape.size() + missing) view = with_axis(view, 0);
   }
 
+  /// They come after every view that sets the precision.
   template <class Void>
   void add_statistics(std::span<const BasicView<Void>> views) {
-    variant.has_statistics = !views.empty();
     for (const BasicView<Void>& view : views) {
-      if constexpr (std::is_const_v<Void>) {
-        add_input(view, "a statistic");
-      } else {
-        add_output(view, "a statistic");
-      }
+      check_view(view, "a statistic");
       check_shape(view, result_shape(shape(), reduced_, true), "a statistic");
+      variant.has_statistics = true;
+      variant.wide_statistics = info(view.dtype).size > info(variant.compute).size;
+      if constexpr (std::is_const_v<Void>) {
+        problem_.inputs.push_back(view);
+      } else {
+        problem_.outputs.push_back(view);
+      }
     }
   }
 
@@ -93,12 +96,14 @@ class Gatherer {
   }
 
   Problem finish() {
+    const auto is_narrow = [&](const ConstView& view) {
+      return variant.compute == DType::float32 && info(view.dtype).size <= 2;
+    };
+    variant.coarse = variant.coarse_terms = is_narrow(problem_.outputs[0]);
     // A GPU's coarse exponential is off by a few ulps where it counts in a sum; a CPU's by far
     // more.
-    const bool is_loss = variant.function == Variant::Function::cross_entropy && !variant.backward;
-    const bool by_logits = is_loss && problem_.inputs[0].device.kind == Device::Kind::cuda;
-    const DType coarsest = by_logits ? problem_.inputs[0].dtype : problem_.outputs[0].dtype;
-    variant.coarse = variant.compute == DType::float32 && info(coarsest).size <= 2;
+    if (const ConstView& x = problem_.inputs[0]; variant.function == Function::cross_entropy)
+      variant.coarse_terms = is_narrow(x) && x.device.kind == Device::Kind::cuda;
     problem_.map = map_of(variant);
     return std::move(problem_);
   }
@@ -195,17 +200,37 @@ Problem norm_gradients(Function function, const ConstView& x, const ConstView& g
   gather.set_eps(eps);
   gather.add_grad(grad);
   if (weight) gather.add_weight(*weight, "weight");
-  gather.add_statistics(statistics);
   if (gradients.x) gather.add_result(*gradients.x, "gradients.x");
   if (gradients.weight) {
     Gatherer::check_shape(*gradients.weight, weight->shape, "gradients.weight");
     gather.add_total(*gradients.weight, "gradients.weight");
   }
   if (gradients.bias) gather.add_total(*gradients.bias, "gradients.bias");
+  gather.add_statistics(statistics);
   gather.variant.weighted = weight.has_value();
   gather.variant.for_x = gradients.x.has_value();
   gather.variant.for_weight = gradients.weight.has_value();
   gather.variant.for_bias = gradients.bias.has_value();
+  return gather.finish();
+}
+
+Problem loss_problem(const ConstView& logits, const ConstView& labels, int axis, const Loss& how,
+                     const View& loss, const Options& options, std::span<const View> statistics) {
+  Gatherer gather(Function::cross_entropy, logits, "logits", {axis}, options);
+  gather.add_labels(labels, how);
+  gather.add_loss(loss);
+  gather.add_statistics(statistics);
+  return gather.finish();
+}
+
+Problem loss_gradient(const ConstView& logits, const ConstView& labels, const ConstView& grad,
+                      int axis, const Loss& how, const View& grad_logits, const Options& options,
+                      std::span<const ConstView> statistics) {
+  Gatherer gather(Function::cross_entropy, logits, "logits", {axis}, options);
+  gather.add_labels(labels, how);
+  gather.add_loss_grad(grad);
+  gather.add_result(grad_logits, "grad_logits");
+  gather.add_statistics(statistics);
   return gather.finish();
 }
 
@@ -279,19 +304,12 @@ Problem layer_norm_backward(const ConstView& x, const ConstView& grad, const Opt
 
 Problem cross_entropy(const ConstView& logits, const ConstView& labels, int axis, const Loss& how,
                       const View& loss, const Options& options) {
-  Gatherer gather(Function::cross_entropy, logits, "logits", {axis}, options);
-  gather.add_labels(labels, how);
-  gather.add_loss(loss);
-  return gather.finish();
+  return loss_problem(logits, labels, axis, how, loss, options);
 }
 Problem cross_entropy_backward(const ConstView& logits, const ConstView& labels,
                                const ConstView& grad, int axis, const Loss& how,
                                const View& grad_logits, const Options& options) {
-  Gatherer gather(Function::cross_entropy, logits, "logits", {axis}, options);
-  gather.add_labels(labels, how);
-  gather.add_loss_grad(grad);
-  gather.add_result(grad_logits, "grad_logits");
-  return gather.finish();
+  return loss_gradient(logits, labels, grad, axis, how, grad_logits, options);
 }
 
 }  // namespace lower

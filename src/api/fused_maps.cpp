@@ -38,7 +38,7 @@ struct Exponentials {
 
 Exponentials exponentials(const Variant& v, const Expr& x, const std::optional<Expr>& mask = {}) {
   const auto [top, rest] =
-      both(v.coarse ? Statistic::coarse_softmax_terms : Statistic::softmax_terms,
+      both(v.coarse_terms ? Statistic::coarse_softmax_terms : Statistic::softmax_terms,
            mask ? std::vector{x, *mask} : std::vector{x});
   return {top, rest + top * 0};
 }
@@ -69,55 +69,64 @@ struct Normalized {
   Expr mean;
 };
 
-/// A power of two that brings a row well inside the range of its type. Without it, x less the mean
-/// could overflow, and so could the divisor's reciprocal.
-Expr scale_of(const Variant& v, const Expr& divisor, const Expr& size) {
-  const double large = v.compute == DType::float32 ? 0x1p64 : 0x1p512;
-  return in_f64(where(divisor > large, 1 / large, where(size < 1 / large, large, 1.0)));
+// Both precisions scale a row by a power of two, to well inside the range of its type. Without
+// that, x less the mean could overflow, and so could the divisor's reciprocal.
+
+/// In f32, from a row's statistics in f64.
+Normalized standardize(const Variant& v, const Expr& reciprocal, const Expr& mean) {
+  const bool centres = v.function == Function::layer_norm;
+  const Expr is_tiny = centres ? (reciprocal > 0x1p64) & (Expr(Fn::absolute, {mean}) < 0x1p-64)
+                               : reciprocal > 0x1p64;
+  const auto scaled = [&](const Expr& value, double down, DType dtype) {
+    const Expr scale = where(reciprocal < 0x1p-64, down, where(is_tiny, 1 / down, 1.0));
+    return v.bounded ? value : value * scale.cast(dtype);
+  };
+  const Expr x = scaled(Expr::input(0).cast(v.compute), 0x1p-64, v.compute);
+  const Expr factor = scaled(reciprocal, 0x1p64, DType::float64);
+  if (!centres) return {x * factor.cast(v.compute), reciprocal, mean};
+
+  // The mean is taken off in two parts, so that its rounding is no error however large it is.
+  const Expr whole = scaled(mean, 0x1p-64, DType::float64);
+  const Expr high = whole.cast(v.compute);
+  const Expr low = ((whole - high) * factor).cast(v.compute);
+  return {relaxed(relaxed(x - high) * factor.cast(v.compute) - low), reciprocal, mean};
 }
 
 Normalized normalize(const Variant& v) {
   const bool centres = v.function == Function::layer_norm;
-  const bool single = v.compute == DType::float32;
   const Expr x = Expr::input(0).cast(v.compute);
   const Expr eps = Expr::parameter(kEps);
   const auto [deviation, average] = both(Statistic::std_mean, {x});
   const Expr mean = in_f64(average);
-
   // In f64, no square of an f32 overflows. Those of an f64 are avoided.
-  const Expr variance = centres
-                            ? Expr(Fn::square, {in_f64(deviation)})
-                            : relaxed(Expr(Fn::square, {in_f64(reduced(Op::vector_norm, {x}))}) /
-                                      Expr::parameter(kRowLength));
+  if (v.compute == DType::float32) {
+    const Expr square(Fn::square, {in_f64(centres ? deviation : reduced(Op::vector_norm, {x}))});
+    const Expr variance = centres ? square : relaxed(square / Expr::parameter(kRowLength));
+    return standardize(v, relaxed(1 / relaxed({Fn::sqrt, {variance + eps}})), mean);
+  }
+
   // The spread of finite numbers is finite, though its rounding may not be.
   const Expr rounded = centres ? deviation : Expr(Fn::hypot, {deviation, mean});
   const Expr spread = where(deviation == deviation, Expr(Fn::minimum, {rounded, DBL_MAX}), rounded);
-  const Expr divisor =
-      single ? relaxed({Fn::sqrt, {variance + eps}}) : Expr(Fn::hypot, {spread, {Fn::sqrt, {eps}}});
-
-  const Expr scale = scale_of(v, divisor, centres ? divisor + Expr(Fn::absolute, {mean}) : divisor);
-  const auto scaled = [&](const Expr& value, DType dtype) {
-    return v.bounded ? value : value * scale.cast(dtype);
-  };
-  const Expr factor = relaxed(1 / scaled(divisor, DType::float64), single);
-  const Expr reciprocal = scaled(factor, DType::float64);
-  if (!centres) return {scaled(x, v.compute) * factor.cast(v.compute), reciprocal, mean};
-
-  // The mean is taken off in two parts, so that its rounding is no error however large it is.
-  const Expr whole = scaled(mean, DType::float64);
-  const Expr high = whole.cast(v.compute);
-  const Expr centred = relaxed(scaled(x, v.compute) - high, single);
-  if (!single) return {(centred - reduced(Op::mean, {centred})) * factor, reciprocal, mean};
-  const Expr low = ((whole - high) * factor).cast(v.compute);
-  return {relaxed(centred * factor.cast(v.compute) - low), reciprocal, mean};
+  const Expr divisor(Fn::hypot, {spread, {Fn::sqrt, {eps}}});
+  const Expr size = centres ? divisor + Expr(Fn::absolute, {mean}) : divisor;
+  const Expr scale =
+      in_f64(where(divisor > 0x1p512, 0x1p-512, where(size < 0x1p-512, 0x1p512, 1.0)));
+  const auto scaled = [&](const Expr& value) { return v.bounded ? value : value * scale; };
+  const Expr factor = 1 / scaled(divisor);
+  if (!centres) return {scaled(x) * factor, scaled(factor), mean};
+  const Expr centred = scaled(x) - scaled(mean);
+  return {(centred - reduced(Op::mean, {centred})) * factor, scaled(factor), mean};
 }
 
 /// From the statistics that the forward pass left, which are the last inputs.
 Normalized restore(const Variant& v) {
+  const Expr reciprocal = Expr::input(v.weighted ? 3 : 2);
+  const Expr mean = Expr::input(v.weighted ? 4 : 3);
+  if (v.wide_statistics) return standardize(v, reciprocal, mean);
   const Expr x = Expr::input(0).cast(v.compute);
-  const Expr reciprocal = Expr::input(v.weighted ? 3 : 2).cast(v.compute);
-  const Expr mean = Expr::input(v.weighted ? 4 : 3).cast(v.compute);
-  return {(v.function == Function::layer_norm ? x - mean : x) * reciprocal, reciprocal, mean};
+  const Expr centred = v.function == Function::layer_norm ? x - mean.cast(v.compute) : x;
+  return {centred * reciprocal.cast(v.compute), reciprocal, mean};
 }
 
 std::vector<Expr> norm_map(const Variant& v) {
@@ -156,16 +165,21 @@ std::vector<Expr> cross_entropy_map(const Variant& v) {
   const Expr chosen =
       v.empty ? top : Node::make({Node::Kind::pick, 0, 0, {where(valid, label, 0)}});
   const Expr own = top - chosen.cast(v.compute) + log_sum;
+  // The top, its probability, and the label's less 1, which would cancel for a confident
+  // prediction.
+  std::vector statistics{top, 1 / (1 + rest), Expr(Fn::expm1, {-own})};
   if (!v.backward) {
     const Expr loss =
         v.smoothed ? (1 - smoothing) * own + smoothing * (reduced(Op::mean, {top - x}) + log_sum)
                    : own;
-    return {where(ignored, 0, where(valid, loss, NAN))};
+    std::vector map{where(ignored, 0, where(valid, loss, NAN))};
+    if (v.has_statistics) map.insert(map.end(), statistics.begin(), statistics.end());
+    return map;
   }
-  // At the label, p - 1 would cancel for a confident prediction.
+  if (v.has_statistics) statistics = {Expr::input(3), Expr::input(4), Expr::input(5)};
   const Expr grad = where(valid, Expr::input(2).cast(v.compute), NAN);
-  const Expr at_label = grad * (Expr(Fn::expm1, {-own}) + (smoothing - smoothing / length));
-  const Expr share = exp(v, x - top) * (grad / (1 + rest));
+  const Expr at_label = grad * (statistics[2] + (smoothing - smoothing / length));
+  const Expr share = exp(v, x - statistics[0]) * (grad * statistics[1]);
   const Expr elsewhere = v.smoothed ? share - grad * (smoothing / length) : share;
   const DType index = v.vast ? DType::int64 : DType::uint32;
   const Expr is_label = Node::make({Node::Kind::position}).cast(index) == label.cast(index);

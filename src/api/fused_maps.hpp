@@ -11,8 +11,9 @@ struct Variant {
   Function function;
   bool backward = false;
   DType compute = DType::float32;
-  bool coarse = false;   ///< The result has 16 bits or fewer; for a GPU's loss, the logits have.
-  bool bounded = false;  ///< The elements are far inside the range of `compute`.
+  bool coarse = false;        ///< An exponential need only suit a result of 16 bits or fewer.
+  bool coarse_terms = false;  ///< The same for those that are summed.
+  bool bounded = false;       ///< The elements are far inside the range of `compute`.
   bool masked = false;
   bool weighted = false;
   bool biased = false;
@@ -22,7 +23,8 @@ struct Variant {
   bool for_x = true;   ///< Which gradients of a norm are wanted.
   bool for_weight = false;
   bool for_bias = false;
-  bool has_statistics = false;  ///< See fused_norms.hpp.
+  bool has_statistics = false;   ///< See fused_statistics.hpp.
+  bool wide_statistics = false;  ///< They are wider than `compute`.
 
   auto operator<=>(const Variant&) const = default;
 };

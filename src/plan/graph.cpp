@@ -59,14 +59,6 @@ std::vector<DType> entry_types(const Problem& problem, const FlatExpr& map) {
   return types;
 }
 
-bool is_per_row(const ConstView& view, const Request& request) {
-  const int missing = request.shape.size() - view.shape.size();
-  for (int axis = 0; axis < view.shape.size(); ++axis) {
-    if (request.reduces(axis + missing) && view.shape[axis] != 1) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 std::vector<DType> fused_types(const Problem& problem) {
@@ -86,7 +78,7 @@ Graph::Graph(const Request& request) : map(request.problem.map) {
     own.follows_reduction = kind == Node::Kind::reduce;
     if (kind == Node::Kind::reduce) continue;
     own.per_row = kind == Node::Kind::input
-                      ? is_per_row(request.problem.inputs[node(id).code], request)
+                      ? request.is_per_row(request.problem.inputs[node(id).code])
                       : kind <= Node::Kind::apply || kind == Node::Kind::pick;
     // What follows from a row's own inputs alone is worked out with the first reduction.
     own.stage = kind == Node::Kind::pick ? 0 : -1;

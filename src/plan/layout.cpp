@@ -90,11 +90,16 @@ Dims strides_of(const Request& request, const Phase& phase, const Target& target
   return strides;
 }
 
-/// Masks and fed values do not count, so that they cannot change the tree.
-int element_size(const Phase& phase) {
+/// Masks and fed values do not count, so that they cannot change the tree. Nor do the inputs of a
+/// fused map that might as well have been fed.
+int element_size(const Request& request, const Phase& phase) {
   int size = 0;
   for (const Operand& operand : phase.operands) {
-    if (operand.source <= Operand::Source::weights) size = std::max(size, info(operand.dtype).size);
+    const bool as_if_fed = request.problem.fused && operand.source == Operand::Source::input &&
+                           operand.input != 0 &&
+                           request.is_per_row(request.problem.inputs[operand.input]);
+    if (operand.source <= Operand::Source::weights && !as_if_fed)
+      size = std::max(size, info(operand.dtype).size);
   }
   return size != 0 ? size : std::min(phase.reducer->value_size, 16);
 }
@@ -188,7 +193,7 @@ std::optional<std::vector<int>> common_order(const Request& request,
 
 Layout make_layout(const Request& request, const Program& program, const Phase& phase,
                    const Dims& extents) {
-  Layout layout{.element_size = element_size(phase)};
+  Layout layout{.element_size = element_size(request, phase)};
   for (int axis = 0; axis < extents.size(); ++axis)
     (has_axis(phase.reduced, axis) ? layout.count : layout.outputs) *= extents[axis];
   for (const Operand& operand : phase.operands)

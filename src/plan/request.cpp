@@ -149,6 +149,14 @@ Request::Request(const Problem& problem, const Carry* carry)
   if (options.addend) check_output(*options.addend, "addend");
 }
 
+bool Request::is_per_row(const ConstView& view) const {
+  const int missing = shape.size() - view.shape.size();
+  for (int axis = 0; axis < view.shape.size(); ++axis) {
+    if (reduces(axis + missing) && view.shape[axis] != 1) return false;
+  }
+  return true;
+}
+
 Dims Request::output_shape() const {
   Dims extents = result_shape(shape, reduced, true);
   if (problem.grouping && !problem.grouping->combines)

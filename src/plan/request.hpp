@@ -63,6 +63,8 @@ struct Request {
 
   Request(const Problem& problem, const Carry* carry);
   [[nodiscard]] bool reduces(int axis) const { return has_axis(reduced, axis); }
+  /// Whether an input has one element for each row, or fewer.
+  [[nodiscard]] bool is_per_row(const ConstView& view) const;
   /// Of each output, with a 1 for each reduced axis, or the number of its groups.
   [[nodiscard]] Dims output_shape() const;
   [[nodiscard]] Sink sink() const {

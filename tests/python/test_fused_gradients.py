@@ -1,11 +1,14 @@
 """The fused functions under PyTorch's autograd, transforms and compiler."""
 
+import functools
+
 import pytest
 import torch
 from torch import func
 from torch.nn import functional
 
 import tenfold
+from tenfold import _fused_operator
 
 MASK = torch.tensor([[True, False, True, True]]) & torch.tensor([[True], [True], [False]])
 LABELS = torch.tensor([[1, -100, 0, 2], [2, 2, 1, 0]])
@@ -49,7 +52,7 @@ def samples(dtype=torch.float64):
 
 def gradients(function, inputs, **keywords):
     y = function(*inputs)
-    grad = torch.linspace(-1, 2, y.numel(), dtype=y.dtype).view(y.shape)
+    grad = torch.linspace(-1, 2, y.numel(), dtype=y.dtype, device=y.device).view(y.shape)
     return y, *torch.autograd.grad(y, inputs, grad, materialize_grads=True, **keywords)
 
 
@@ -86,6 +89,44 @@ def test_a_weights_gradient_alone_and_in_its_own_type():
         lambda w: (functional.layer_norm(x.float(), (4,), w) + b).bfloat16().float(), [w]
     )
     torch.testing.assert_close(got, want)
+
+
+@pytest.mark.parametrize("name", ["rms_norm", "layer_norm", "cross_entropy"])
+def test_statistics_are_saved_and_change_no_bit(name, monkeypatch):
+    ours, _ = PAIRS[name]
+    want = gradients(ours, samples(torch.float32))
+    monkeypatch.setattr(_fused_operator, "_is_worth_statistics", lambda *_: True)
+    assert len(ours(*samples(torch.float32)).grad_fn.saved_tensors) > 3
+    torch.testing.assert_close(gradients(ours, samples(torch.float32)), want, rtol=0, atol=0)
+    torch.testing.assert_close(gradients(ours, samples(torch.float32), create_graph=True), want)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("length", [100, 768, 20_001])
+@pytest.mark.parametrize("name", ["softmax", "rms_norm", "layer_norm", "cross_entropy"])
+def test_every_size_on_a_gpu(name, length):
+    """Schedules change with the size, and not at the same one for each phase."""
+
+    def function(library, x, w, b):
+        if name == "cross_entropy":
+            labels = torch.arange(len(x), device="cuda") % length
+            keywords = {} if library is tenfold else {"reduction": "none"}
+            return library.cross_entropy(x, labels, **keywords)
+        if name == "softmax":
+            return library.softmax(x, -1)
+        shape = () if library is tenfold else ((length,),)
+        return getattr(library, name)(x, *shape, *(w, b)[: 1 + (name == "layer_norm")], eps=0.1)
+
+    torch.manual_seed(0)
+    for power in range(16, 25):
+        shapes = (2**power // length + 1, length), (length,), (length,)
+        inputs = [torch.randn(shape, device="cuda", requires_grad=True) for shape in shapes]
+        got = gradients(functools.partial(function, tenfold), inputs)
+        wide = [x.detach().double().requires_grad_() for x in inputs]
+        for ours, theirs in zip(
+            got, gradients(functools.partial(function, functional), wide), strict=True
+        ):
+            assert (ours - theirs).abs().max() <= 1e-3 * theirs.abs().max(), power
 
 
 def test_the_operators_pass_opcheck():

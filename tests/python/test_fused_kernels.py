@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from devices import Device, forced
 from fused_reference import Call
-from reference import draw, misaligned, same_bits
+from reference import draw, misaligned, same_bits, spread
 
 from tenfold._call import call
-from tenfold._request import norm_fields
+from tenfold._request import Settings, fused_fields, norm_fields
 
 pytestmark = pytest.mark.cuda
 
@@ -81,15 +81,44 @@ def test_a_norm_hands_its_statistics_to_its_backward_pass(name, shape):
         fields = norm_fields(op, gpu.put(inputs), gpu.put(weight), None, -1, 0.25, **keywords)
         return gpu.get(call(fields))
 
-    y, *statistics = run(name, x, statistics=True)
+    y, *statistics = run(name, x, statistic_bytes=4)
     mean = x.mean(-1, keepdims=True) * (name == "layer_norm")
     want = [(((x - mean) ** 2).mean(-1, keepdims=True) + 0.25) ** -0.5, mean]
     np.testing.assert_allclose(statistics, want[: len(statistics)], 1e-5, 1e-6)
     np.testing.assert_allclose(y, (x - mean) * want[0] * weight, 1e-5, 1e-5)
     wanted = (True, True, False)
-    got = run(f"{name}_backward", x, grad, *statistics, wanted=wanted, statistics=True)
+    got = run(f"{name}_backward", x, grad, *statistics, wanted=wanted, statistic_bytes=4)
     for ours, theirs in zip(got, run(f"{name}_backward", x, grad, wanted=wanted), strict=True):
         np.testing.assert_allclose(ours, theirs, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("layer_norm", "bfloat16"), ("rms_norm", "float32"), ("cross_entropy", "bfloat16")],
+)
+def test_statistics_change_no_bit_of_a_gradient(name, dtype):
+    gpu, rng = Device("cuda"), np.random.default_rng(3)
+    x, grad = (spread(rng, (6, 300), dtype) for _ in range(2))
+    x[1:4] = draw(rng, (3, 300), "float32") * [[1e37], [1e-37], [1]] + [[0], [0], [100]]
+    weight, labels = gpu.put((draw(rng, (300,), dtype), np.array([5, 0, 299, -100, 7, 7])))
+
+    def run(op, size, *inputs):
+        if name == "cross_entropy":
+            settings = Settings(0.1, statistic_bytes=size // 2)
+            fields = fused_fields(
+                op, (inputs[0], labels, *inputs[1:]), 1, None, None, None, settings
+            )
+        else:
+            fields = norm_fields(
+                op, inputs, weight, None, 1, 0, None, None, (True, True, False), size
+            )
+        return call(fields)
+
+    x, grad = gpu.put((x, grad[:, 0] if name == "cross_entropy" else grad))
+    y, *statistics = run(name, 8, x)
+    assert same_bits(gpu.get(y), gpu.get(run(name, 0, x)))
+    got = run(f"{name}_backward", 8, x, grad, *statistics)
+    assert same_bits(gpu.get(got), gpu.get(run(f"{name}_backward", 0, x, grad)))
 
 
 def test_a_kernel_whose_last_phase_alone_is_large():

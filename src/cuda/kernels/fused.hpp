@@ -16,6 +16,12 @@ TENFOLD_INLINE void open_mailboxes(const typename P::Call& call) {
 }
 
 template <class P>
+TENFOLD_INLINE void start_loads(const typename P::Call& call, u32 block) {
+  Windows<P>::start_copies(call, block);
+  if constexpr (!Applies<P>) HeldRows<P>::prefetch_rows(call, block);
+}
+
+template <class P>
 TENFOLD_INLINE void run_phase(const typename P::Call& call, u32 block, u32 round) {
   if constexpr (Applies<P>) {
     apply_tile<P>(call, block);
@@ -39,8 +45,8 @@ TENFOLD_INLINE void fuse_rows(const typename Last::Call& last, const typename P:
   await_turn();
   TENFOLD_NO_UNROLL
   for (u32 round = 0, block = block_index();; ++round) {
-    (Windows<P>::start_copies(calls, block), ...);
-    Windows<Last>::start_copies(last, block);
+    (start_loads<P>(calls, block), ...);
+    start_loads<Last>(last, block);
     if (Last::kPieces && round == 0) await_mailboxes();
     finish_copies();
     barrier();

@@ -24,11 +24,27 @@ class HeldRows {
     if (thread_index() < 2) open_mailbox(mailbox(call, thread_index()));
   }
 
+  /// Asks for what each row has one of, such as a label or a mean, while its elements are copied.
+  TENFOLD_INLINE static void prefetch_rows(const Call& call, u32 block) {
+    constexpr u32 kOperands = row_operands(typename P::Operands{});
+    const Tile<P> tile(call.geometry, block);
+    if ((kOperands | P::kReadTargets) == 0 || thread_index() >= tile.lines) return;
+    const auto row = Cursor<P>::line(call, tile.line + thread_index());
+    const auto targets = locate_targets<P>(call, tile.line + thread_index());
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kSlots.operands; ++i) {
+      if ((kOperands >> i & 1) != 0) prefetch(row.at[i]);
+    }
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kSlots.targets; ++i) {
+      if ((P::kReadTargets >> i & 1) != 0) prefetch(targets[i]);
+    }
+  }
+
   /// The whole cluster calls it. Afterwards every block has what the phase feeds to later ones.
   /// `round` counts the block's earlier tiles.
   TENFOLD_INLINE static void reduce(const Call& call, const Tile<P>& tile, u32 round) {
     const Geometry& g = call.geometry;
-    prefetch_targets(call, tile);
     fold_leaves(call, tile);
     barrier();
     if constexpr (P::kBatch > 1) {
@@ -49,14 +65,9 @@ class HeldRows {
   TENFOLD_INLINE static bool ends_in_warps(const Geometry& g) {
     return !P::kPieces && g.threads_per_piece <= kWarp;
   }
-  /// Those that the finish reads, such as a label, while all the other threads would wait.
-  TENFOLD_INLINE static void prefetch_targets(const Call& call, const Tile<P>& tile) {
-    if (P::kReadTargets == 0 || thread_index() >= tile.lines) return;
-    const auto at = locate_targets<P>(call, tile.line + thread_index());
-    TENFOLD_UNROLL
-    for (int i = 0; i < P::kSlots.targets; ++i) {
-      if ((P::kReadTargets >> i & 1) != 0) prefetch(at[i]);
-    }
+  template <class... O>
+  TENFOLD_INLINE static constexpr u32 row_operands(List<O...> /*operands*/) {
+    return ((u32{O::kAccess == Access::broadcast && !is_held<P>(O::kIndex)} << O::kIndex) | ...);
   }
   /// Two take turns. No block gets two rounds ahead, since each waits for all the others' mail.
   TENFOLD_INLINE static u32 mailbox(const Call& call, u32 round) {
