@@ -144,7 +144,7 @@ std::vector<Expr> norm_map(const Variant& v) {
   };
   const Expr grad = input(1);
   const Expr inner = v.weighted ? grad * input(2) : grad;
-  const Expr centred = v.function == Function::layer_norm ? inner - mean(inner) : inner;
+  const Expr centred = v.function == Function::layer_norm ? relaxed(inner - mean(inner)) : inner;
   std::vector<Expr> map;
   if (v.for_x) map.push_back(relaxed(centred - x * mean(inner * x)) * reciprocal.cast(v.compute));
   if (v.for_weight) map.push_back(total(grad * x));

@@ -131,7 +131,7 @@ std::string Plan::describe() const {
                                                        : ", one by one");
   for (std::size_t i = 0; i < phases.size(); ++i) {
     text += phases[i].repairs
-                ? ", then repair"
+                ? (prepared.executor->fuses() ? ", fused with its repair" : ", then repair")
                 : join("\n  layout:    ", tenfold::describe(prepared.layouts[i].axes),
                        "\n  reducer:   ", phases[i].applies ? "none" : phases[i].reducer->name,
                        "\n  kernel:    ", prepared.executor->describe(i));

@@ -221,14 +221,34 @@ class Fuser {
   Axis line_;
 };
 
+/// A second launch would take as long as a small sum.
+Fusion fuse_repair(const Request& request, const Program& program, std::span<const Layout> layouts,
+                   const Card& card, bool aligned) {
+  Draft fast(request, program.phases[0], layouts[0], card, aligned);
+  Draft repair(request, program.phases[1], layouts[1], card, aligned);
+  if (fast.large || request.count * request.outputs > tuning::kMostOwnRepairElements) return {};
+  for (Draft* const d : {&fast, &repair}) {
+    d->repairs_own = true;
+    d->functor_shared = kVectorBytes;
+    schedule_reduction(*d);
+  }
+  fast.shared_bytes = std::max(fast.shared_bytes, repair.shared_bytes);
+  fast.reside(std::min({fast.blocks_per_sm, repair.blocks_per_sm, tuning::kBlocksPerSm}));
+  repair.blocks = fast.blocks;
+  return {{complete(fast), complete(repair)}};
+}
+
 }  // namespace
 
 Fusion fuse_phases(const Request& request, const Program& program, std::span<const Layout> layouts,
                    const Card& card, bool aligned) {
   const Overrides& forced = overrides();
+  if (forced.unfused) return {};
+  if (!request.problem.fused && program.phases.back().repairs)
+    return fuse_repair(request, program, layouts, card, aligned);
   std::span<const Phase> phases = phases_within_rows(request, program);
   while (!phases.empty() && !phases.back().applies) phases = phases.first(phases.size() - 1);
-  if (phases.empty() || phases[0].applies || forced.unfused || forced.family != Family::automatic ||
+  if (phases.empty() || phases[0].applies || forced.family != Family::automatic ||
       forced.splits != 0 || request.count < 2 || request.outputs == 0 ||
       std::ranges::any_of(phases, &Phase::repairs)) {
     return {};

@@ -65,9 +65,10 @@ struct Schedule {
   // What the kernel is compiled for. No extent is among these, but a short run's in a large input.
   int vector = 1;
   int batch = 1;
-  int partials = 2;        ///< That one thread merges when blocks combine.
-  int blocks_per_sm = 1;   ///< That its registers must allow.
-  int functor_shared = 0;  ///< The bytes at the start of shared memory that are the functor's.
+  int partials = 2;       ///< That one thread merges when blocks combine.
+  int blocks_per_sm = 1;  ///< That its registers must allow.
+  /// The bytes at the start of shared memory that are the functor's, or else `own_undecided`.
+  int functor_shared = 0;
   int transposed_lines =
       0;                  ///< If not 0, the lines whose outputs a tile should write side by side.
   bool one_leaf = false;  ///< Each run is one full leaf.
@@ -82,6 +83,7 @@ struct Schedule {
   bool wide_indices = false;
   bool stores_vectors = false;  ///< For groups and scans, whose kernel then stores the results.
   bool holds_rows = false;      ///< It is a reduce phase of kernels/fused.hpp.
+  bool repairs_own = false;     ///< It is a phase of kernels/own_repair.hpp.
   u64 fills = 0;                ///< A bit for each operand whose window it fills.
   std::optional<Apply> apply{};
   std::optional<Groups> groups{};

@@ -100,6 +100,7 @@ class Writer {
     constant("kStates", phase_.find(Target::Role::states));
     constant("kMerges", phase_.sink == Sink::merge);
     constant("kRepairs", phase_.repairs);
+    constant("kRepairsOwn", schedule_.repairs_own);
     constant("kPure", functor_ == nullptr && !phase_.stores());
     constant("kFunctorShared", schedule_.functor_shared);
     write_windows();
@@ -298,6 +299,9 @@ void write_fused_kernel(std::span<const Part> parts, std::ostream& out) {
       calls += join(", calls.call", i);
     }
     out << "  " << first.kernel.function << '<' << phases << ">(" << calls << ");\n";
+  } else if (first.repairs_own) {
+    out << "  clear_own_undecided();\n  " << first.kernel.function
+        << "<Phase0>(calls.call0);\n  repair_own<Phase1>(calls.call1);\n";
   } else {
     out << "  " << first.kernel.function << "<Phase0>(calls.call0);\n  barrier();\n";
     for (std::size_t i = 1; i < parts.size(); ++i)

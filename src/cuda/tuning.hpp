@@ -105,6 +105,8 @@ inline constexpr int kBulkRowBytes = 192;
 inline constexpr int kMinTileWidth = 128;
 /// The grid of exact sums, which an idle repair pass must get through quickly.
 inline constexpr int kDigitBlocksPerSm = 4;
+/// Up to here, the fast pass's blocks repair their own outputs, though one may be left with all.
+inline constexpr int kMostOwnRepairElements = 1 << 20;
 
 // Fused kernels, which hold their rows in shared memory.
 /// A tile's inputs take this share of an SM's shared memory, rounded down to a power of two. Half
@@ -133,7 +135,7 @@ inline constexpr int kPeeledVectors = 4;
 
 // Groups.
 /// What a warp takes of a long segment with no line, and a thread of one with a line.
-inline constexpr int kUnitBytes = 32 << 10;
+inline constexpr int kUnitBytes = 16 << 10;
 inline constexpr int kUnitRows = 64;
 /// What a lane loads of the former at once.
 inline constexpr int kPackBytes = 64;

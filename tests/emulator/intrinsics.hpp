@@ -111,7 +111,7 @@ inline bool claim_shared(u32* word, u32 free, u32 own) {
   return *word == own;
 }
 inline void add_global(u64* word, u64 value) { *word += value; }
-inline void raise_global(u32* word, u32 value) { *word = larger(*word, value); }
+inline void raise_word(u32* word, u32 value) { *word = larger(*word, value); }
 inline void or_shared(i32* word, i32 value) { *word |= value; }
 inline u32 log2_of(u32 power) { return 31 - __builtin_clz(power); }
 inline u32 low_bits(int bits) { return bits >= 32 ? ~0U : (1U << larger(bits, 0)) - 1; }

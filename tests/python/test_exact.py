@@ -5,7 +5,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
-from devices import forced
+from devices import Device, forced
 from rationals import hard_rows, rounded
 from reference import FLOATS, draw, random_view, rows_of, same_bits
 
@@ -37,7 +37,7 @@ def test_hard_inputs_in_every_pass_family_and_layout(device, op, dtype):
         want = truth(op, x, (1,), dtype, y)
         operands = [x] if y is None else [x, y]
         schedules = device.schedules((3,)) if op == "sum" or not device.emulated else [{}]
-        for schedule in [*schedules, {"skip_fast_pass": True}]:
+        for schedule in [*schedules, {"skip_fast_pass": True}, {"unfused": True}]:
             with forced(**schedule):
                 for arrays, axis in [(operands, 1), ([a.T[::-1].copy() for a in operands], 0)]:
                     got = getattr(device, op)(*arrays, axis=axis, mode="exact")
@@ -139,7 +139,19 @@ def test_more_undecided_outputs_than_the_list_holds(device):
         * np.arange(1, 9001, dtype=np.float32)[:, None]
     )
     for rows in (9000, 5):  # The second run needs the first to have reset the list.
-        np.testing.assert_array_equal(device.sum(x[:rows], axis=1, mode="exact"), x[:rows, 1])
+        with forced(unfused=True):
+            np.testing.assert_array_equal(device.sum(x[:rows], axis=1, mode="exact"), x[:rows, 1])
+
+
+@pytest.mark.cuda
+def test_a_small_sum_is_one_launch_whose_blocks_repair_their_own_outputs():
+    gpu, x = Device("cuda"), np.ones((9000, 3), np.float32)
+    assert "fused" in gpu.explain(x, "sum", axis=1, mode="exact")
+    hard = [0, 77, 78, 4000, 8999]
+    x[hard] = 2.0**80, 1, -(2.0**80)
+    want = np.where(np.isin(np.arange(9000), hard), 1, 3)
+    np.testing.assert_array_equal(gpu.sum(x, axis=1, mode="exact"), want)
+    assert gpu.sum(x, mode="exact") == want.sum()
 
 
 def test_a_map_may_feed_it(device):

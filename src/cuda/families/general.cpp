@@ -54,6 +54,10 @@ void schedule_digits(Draft& d) {
   d.shared_bytes = static_cast<int>(g.copies * column_bytes);
   const i64 tiles = std::max<i64>(1, ceil_div(d.layout.outputs, g.across));
   g.tiles = tiles;
+  if (d.repairs_own) {
+    d.kernel = {"own_repair", "repair_own"};
+    return;
+  }
 
   const i64 grid = i64{d.card.sm_count} * tuning::kDigitBlocksPerSm;
   const i64 wanted =

@@ -33,7 +33,7 @@ i64 least_pitch(i64 stride, i64 bytes, int chunk) {
 Access spread_over_banks(const Draft& d, int i, i64 bytes, Schedule::Stage& stage) {
   const DTypeInfo& type = info(d.phase.operands[i].dtype);
   const auto conflicts = [&](i64 pitch) {
-    return bank_conflicts(pitch, d.tree.width() / d.tree.repeat(i), type.size);
+    return bank_conflicts(pitch, d.regroups ? 1 : d.tree.width() / d.tree.repeat(i), type.size);
   };
   Access access = Access::staged;
   for (const int chunk : {kVectorBytes, 4}) {

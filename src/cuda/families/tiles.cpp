@@ -32,9 +32,16 @@ i64 sliced_tile_bytes(const Draft& d) { return std::min(round_bytes(d) * 5 / 4, 
 bool holds_slabs(const Draft& d, i64 bytes) {
   return fills_slab(d, 0) && slab_length(d.tree) <= bytes && slab_bytes(d) <= bytes;
 }
+/// Whether each line is one output, and a tile holds one for most of its threads.
+bool has_short_outputs(const Draft& d) {
+  const Tree& tree = d.tree;
+  return tree.within_line(false).empty() && tree.ragged() == 0 &&
+         tree.width() <= kernels::kMaxOwnPositions && d.layout.outputs >= kThreads &&
+         holds_slabs(d, short_tile_bytes(d) / (kThreads / 4));
+}
 /// Whether a thread can take whole runs, and a tile hold enough of them to keep its threads busy.
 bool has_short_runs(const Draft& d) {
-  return d.tree.group() == 1 && d.tree.leaves() <= slice_leaves(d) &&
+  return (d.tree.group() == 1 || has_short_outputs(d)) && d.tree.leaves() <= slice_leaves(d) &&
          box_bytes(d, d.tree.run().extent, kWarp) <= short_tile_bytes(d) / 2;
 }
 /// Whether a block has a thread for every slice of a slab.
@@ -65,8 +72,9 @@ i64 even_piece(const Draft& d, i64 most) {
 
 void schedule_short_tiles(Draft& d) {
   const Tree& tree = d.tree;
-  const i64 width = tree.width();
+  const i64 outputs = tree.width() / tree.group();  // In a line.
   const i64 run = tree.run().extent;
+  d.regroups = tree.group() > 1;
   d.one_leaf = tree.leaves() == 1 && d.sizeable;
   if (d.one_leaf) d.tree = tree.with_leaf(run);
   d.describe_tree();
@@ -75,13 +83,13 @@ void schedule_short_tiles(Draft& d) {
   // Small problems still reach every SM.
   const i64 fair_share = std::max<i64>(kThreads, ceil_div(d.layout.outputs, d.card.sm_count));
   if (holds_slabs(d, short_tile_bytes(d))) {
-    const i64 fitting = short_tile_bytes(d) / choose_stages(d, true, width);
-    i64 slabs = std::min({fitting, ceil_div(fair_share, width), adjacent_lines(tree)});
+    const i64 fitting = short_tile_bytes(d) / choose_stages(d, true, tree.width());
+    i64 slabs = std::min({fitting, ceil_div(fair_share, outputs), adjacent_lines(tree)});
     // Whole rounds of outputs keep every thread busy, and whole sectors are cheaper to write.
-    const i64 round = slabs * width >= kThreads ? kThreads : kWarp;
-    if (slabs * width >= round && slabs < adjacent_lines(tree))
-      slabs = slabs * width / round * round / width;
-    const i64 unit = 8 / std::gcd<i64>(width, 8);
+    const i64 round = slabs * outputs >= kThreads ? kThreads : kWarp;
+    if (slabs * outputs >= round && slabs < adjacent_lines(tree))
+      slabs = slabs * outputs / round * round / outputs;
+    const i64 unit = 8 / std::gcd<i64>(outputs, 8);
     cut_slabs(d, slabs >= 4 * unit && slabs < adjacent_lines(tree) ? slabs / unit * unit : slabs);
     place_stages(d, d.geometry.lines_per_tile);
   } else {
@@ -214,7 +222,8 @@ bool prefers_tiles(const Draft& d) {
   if (tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1) return true;
   const i64 starts = tree.run().strides[0] | tree.width() * d.size;
   if (d.aligned && starts % kVectorBytes == 0) return d.size == 1 && d.loaded > 1;
-  return d.size < 4 || (d.size == 4 && d.vector > 1 && d.reducer->scans);
+  return d.size < 4 ||
+         (d.size == 4 && d.vector > 1 && (d.reducer->scans || has_costly_merges(*d.reducer)));
 }
 
 void schedule_tiles(Draft& d) {

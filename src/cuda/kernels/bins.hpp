@@ -41,7 +41,7 @@ class NearCells {
       for (u32 distance = 1; distance < kWarp; distance *= 2)
         reach_[end] = larger(reach_[end], exchange(reach_[end], distance));
       if (lane_index() == 0 && reach_[end] > load_fresh(g_.used + end))
-        raise_global(g_.used + end, reach_[end]);
+        raise_word(g_.used + end, reach_[end]);
     }
   }
 

@@ -24,6 +24,8 @@ inline constexpr int kNarrowLevels = 12;
 inline constexpr int kWideLevels = 48;
 /// Slices into which a staged tile may be cut.
 inline constexpr int kMaxStagedSlices = 128;
+/// Positions of a tile that one thread may fold and merge into an output.
+inline constexpr int kMaxOwnPositions = 32;
 
 /// Divides numbers below 2^31 by a multiplication and a shift.
 struct Divisor {

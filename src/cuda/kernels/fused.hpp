@@ -22,6 +22,12 @@ TENFOLD_INLINE void start_loads(const typename P::Call& call, u32 block) {
 }
 
 template <class P>
+TENFOLD_INLINE void prefetch_tile(const typename P::Call& call, u32 block) {
+  Windows<P>::prefetch(call, block);
+  if constexpr (!Applies<P>) HeldRows<P>::prefetch_rows(call, block);
+}
+
+template <class P>
 TENFOLD_INLINE void run_phase(const typename P::Call& call, u32 block, u32 round) {
   if constexpr (Applies<P>) {
     apply_tile<P>(call, block);
@@ -54,7 +60,7 @@ TENFOLD_INLINE void fuse_rows(const typename Last::Call& last, const typename P:
     (run_phase<P>(calls, block, round), ...);
     // The tile that takes this one's place then comes from the L2 cache.
     const bool is_followed = wave != 0 && block + wave < static_cast<u32>(last.geometry.tiles);
-    if (is_followed && last.geometry.lead != 0) (Windows<P>::prefetch(calls, block + wave), ...);
+    if (is_followed && last.geometry.lead != 0) (prefetch_tile<P>(calls, block + wave), ...);
     apply_tile<Last>(last, block);
     if constexpr (!HasTotals<Last>) return;
     barrier();

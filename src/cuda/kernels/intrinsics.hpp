@@ -74,7 +74,7 @@ TENFOLD_INLINE bool claim_shared(u32* word, u32 free, u32 own) {
 TENFOLD_INLINE void add_global(u64* word, u64 value) {
   asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
 }
-TENFOLD_INLINE void raise_global(u32* word, u32 value) { atomicMax(word, value); }
+TENFOLD_INLINE void raise_word(u32* word, u32 value) { atomicMax(word, value); }
 TENFOLD_INLINE void or_shared(i32* word, i32 value) { atomicOr(word, value); }
 /// Reads what another block of this kernel wrote, past this SM's cache.
 TENFOLD_INLINE u32 load_fresh(const u32* word) { return __ldcg(word); }

@@ -45,6 +45,26 @@ TENFOLD_INLINE auto locate_targets(const typename P::Call& call, typename P::Ind
   return at;
 }
 
+/// The range of a block's undecided outputs, where it repairs them itself. Both words only rise.
+struct OwnUndecided {
+  u32 not_first;
+  u32 end;
+};
+TENFOLD_INLINE OwnUndecided& own_undecided() {
+  return *reinterpret_cast<OwnUndecided*>(shared_memory());
+}
+
+template <class P>
+TENFOLD_INLINE void note_undecided(const typename P::Call& call, typename P::Index output) {
+  if constexpr (P::kRepairsOwn) {
+    raise_word(&own_undecided().not_first, ~static_cast<u32>(output));
+    raise_word(&own_undecided().end, static_cast<u32>(output) + 1);
+  } else if (load_fresh(&call.undecided->count) <= kMaxUndecided) {
+    const u32 place = increment(&call.undecided->count, ~0U);
+    if (place < kMaxUndecided) call.undecided->outputs[place] = output;
+  }
+}
+
 /// Hands the final state of one output to the phase's sink. Only a group comes with its `count`.
 template <class P>
 TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index output,
@@ -67,10 +87,7 @@ TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index outp
       results[i] = R::finish(state[i], call.arguments);
       if constexpr (R::kTentative) undecided = undecided || is_undecided(results[i]);
     }
-    if (undecided && load_fresh(&call.undecided->count) <= kMaxUndecided) {
-      const u32 place = increment(&call.undecided->count, ~0U);
-      if (place < kMaxUndecided) call.undecided->outputs[place] = output;
-    }
+    if (undecided) note_undecided<P>(call, output);
     P::store(call, at, results, count);
   }
 }

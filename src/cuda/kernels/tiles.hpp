@@ -27,23 +27,44 @@ TENFOLD_INLINE Stages<P> stage_runs(const typename P::Call& call, const Tile<P>&
   return stages;
 }
 
+template <class P>
+TENFOLD_INLINE StateOf<P> fold_run(const typename P::Call& call, const Stages<P>& top, i64 index) {
+  if constexpr (P::kOneLeaf) {
+    return fold_full_leaf<P>(call, top, index);
+  } else {
+    return fold_staged<P>(call, top, static_cast<u32>(call.geometry.run), index);
+  }
+}
+
+/// The state of a line whose positions all belong to one output.
+template <class P>
+TENFOLD_INLINE StateOf<P> fold_line(const typename P::Call& call, const Stages<P>& line) {
+  const Geometry& g = call.geometry;
+  const auto fold_position = [&](u32 i) TENFOLD_LAMBDA {
+    Array<i64, 2> at{};
+    advance<P::kTables.inner_reduced>(at, call, i);
+    return fold_run<P>(call, line.moved(call, 0, i, 0), call.first_index + at[1]);
+  };
+  return pairwise<Channels<P>, levels_of(kMaxOwnPositions)>(g.piece, fold_position);
+}
+
 /// Short runs: a thread takes one output after another.
 template <class P>
 TENFOLD_INLINE void reduce_tiles(const typename P::Call& call) {
   const Geometry& g = call.geometry;
   const Tile<P> tile(g);
   const Stages<P> stages = stage_runs(call, tile);
-  const u32 outputs = P::kBare ? tile.lines : tile.lines * tile.width(g);
+  constexpr bool kWholeLines = P::kBare || P::kRegroups;
+  const u32 outputs = kWholeLines ? tile.lines : tile.lines * tile.width(g);
   const auto first = tile.first_output(g);
   TENFOLD_NO_UNROLL
   for (u32 output = thread_index(); output < outputs; output += kThreads) {
-    const u32 line = P::kBare ? output : divide(output, g.by_outputs_per_piece);
-    const Stages<P> place = stages.moved(call, line, P::kBare ? 0 : output - line * g.piece, 0);
-    if constexpr (P::kOneLeaf) {
-      deliver<P>(call, first + output, fold_full_leaf<P>(call, place, call.first_index));
+    const u32 line = kWholeLines ? output : divide(output, g.by_outputs_per_piece);
+    const Stages<P> place = stages.moved(call, line, kWholeLines ? 0 : output - line * g.piece, 0);
+    if constexpr (P::kRegroups) {
+      deliver<P>(call, first + output, fold_line<P>(call, place));
     } else {
-      deliver<P>(call, first + output,
-                 fold_staged<P>(call, place, static_cast<u32>(g.run), call.first_index));
+      deliver<P>(call, first + output, fold_run<P>(call, place, call.first_index));
     }
   }
 }
