@@ -123,6 +123,11 @@ bool suits_across(const Tree& tree, const ReducerInfo& reducer, const ReducerLoo
   return awkward || ((steps != 1 || reducer.indexed) && is_narrow(tree, reducer, loops));
 }
 
+bool has_turning_outputs(const Layout& layout) {
+  const Axes& axes = layout.target_axes;
+  return axes.size() > 1 && std::abs(axes.back().strides[0]) > std::abs(axes.end()[-2].strides[0]);
+}
+
 /// Narrow elements take longer blocks, and one leaf of `across` lines always fits.
 i64 block_of(const Phase& phase, const Tree& tree, i64 across) {
   int widest = 1;
@@ -184,6 +189,7 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
       loops(loops_of(reducer)),
       tree(std::move(given)),
       streams(request.count * request.outputs >= kCachedBytes / layout.element_size),
+      turns(has_turning_outputs(layout)),
       across(suits_across(tree, reducer, loops)),
       across_leaves(!across && !reducer.indexed && !lines_abut(tree) &&
                     is_narrow(tree, reducer, loops) && tree.ragged() == 0 &&
@@ -261,10 +267,10 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
 
 Tile Schedule::tile(i64 index) const {
   const i64 per_run = ceil_div(line_run, lines_per_tile);
-  const i64 within = index / pieces % per_run * lines_per_tile;
+  const i64 within = (turns ? index : index / pieces) % per_run * lines_per_tile;
   const i64 line = index / pieces / per_run * line_run + within;
   const i64 lines = std::min(lines_per_tile, line_run - within);
-  const i64 position = index % pieces * piece;
+  const i64 position = (turns ? index / per_run : index) % pieces * piece;
   const i64 width = std::min(piece, tree.width() - position);
   const i64 per_output = std::ssize(reduced_positions);
   return {line,
@@ -278,9 +284,11 @@ Tile Schedule::tile(i64 index) const {
 i64 Schedule::tile_of(i64 output) const {
   const i64 positions = output * std::ssize(reduced_positions);
   const i64 line = positions / tree.width();
-  const i64 outer =
-      line / line_run * ceil_div(line_run, lines_per_tile) + line % line_run / lines_per_tile;
-  return outer * pieces + positions % tree.width() / piece;
+  const i64 per_run = ceil_div(line_run, lines_per_tile);
+  const i64 down = line % line_run / lines_per_tile;
+  const i64 along = positions % tree.width() / piece;
+  return line / line_run * per_run * pieces +
+         (turns ? along * per_run + down : down * pieces + along);
 }
 
 }  // namespace tenfold::cpu

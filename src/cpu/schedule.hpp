@@ -31,6 +31,9 @@ struct Schedule {
   ReducerLoops loops;
   Tree tree;
   bool streams;  ///< The whole input is too large for the nearer caches, and so is prefetched.
+  /// Outputs that follow one another lie further apart than those of the next axis out. Tiles then
+  /// go down a run of lines before they move along them, so that they meet in the same cache lines.
+  bool turns;
   /// SIMD lanes run across lines, because lines are too short. A tile's states are then
   /// [position][line], and otherwise [line][position].
   bool across;

@@ -72,18 +72,22 @@ States Writer::regroup(const Tile& tile, const States& positions) const {
   return outputs_;
 }
 
+char* Writer::address_of(int target, i64 output) const {
+  const Axes& axes = s_.layout.target_axes;
+  char* address = frame_.targets[target];
+  for (auto axis = axes.rbegin(); axis != axes.rend(); output /= axis++->extent)
+    address += output % axis->extent * axis->strides[target];
+  return address;
+}
+
 template <class Visit>
 void Writer::for_each_run(int target, i64 output, i64 count, Visit visit) const {
   const Axes& axes = s_.layout.target_axes;
   if (axes.empty()) return visit(frame_.targets[target], 0, 0, 1);
   for (i64 done = 0; done < count;) {
-    char* address = frame_.targets[target];
-    i64 rest = output + done;
-    const i64 run = std::min(count - done, axes.back().extent - rest % axes.back().extent);
-    for (auto axis = axes.rbegin(); axis != axes.rend(); rest /= axis++->extent) {
-      address += rest % axis->extent * axis->strides[target];
-    }
-    visit(address, axes.back().strides[target], done, run);
+    const i64 run =
+        std::min(count - done, axes.back().extent - (output + done) % axes.back().extent);
+    visit(address_of(target, output + done), axes.back().strides[target], done, run);
     done += run;
   }
 }
@@ -167,12 +171,30 @@ void Writer::finish(const States& states, i64 first, i64 output, i64 count,
     store(i, output, count);
 }
 
+/// Takes whole runs together, as one block.
+void Writer::store_turned(int target, i64 output, i64 count, const char* values, int size) const {
+  const Axis& inner = s_.layout.target_axes.back();
+  const Axis& outer = s_.layout.target_axes.end()[-2];
+  for (i64 done = 0; done < count;) {
+    const i64 first = output + done;
+    const i64 width = std::min(count - done, inner.extent - first % inner.extent);
+    const i64 rest = outer.extent - first / inner.extent % outer.extent;
+    const i64 height = width < inner.extent ? 1 : std::min((count - done) / width, rest);
+    s_.map.copy_block({address_of(target, first), outer.strides[target], inner.strides[target]},
+                      {values + done * size, width * size, size}, height, width, size);
+    done += height * width;
+  }
+}
+
 void Writer::store(int target, i64 output, i64 count) {
   const Target& place = s_.phase.targets[target];
   const DTypeInfo& type = info(place.dtype);
   const int size = s_.finish.code[place.value].size();
+  const char* const all = finish_.value(s_.stored[target]);
+  if (s_.turns && type.degree == 1 && s_.phase.sink == Sink::store)
+    return store_turned(target, output, count, all, size);
   for_each_run(target, output, count, [&](char* address, i64 stride, i64 done, i64 run) {
-    const char* const values = finish_.value(s_.stored[target]) + done * size;
+    const char* const values = all + done * size;
     if (s_.phase.sink == Sink::add) {
       for (i64 i = 0; i < run; ++i) add_atomically(place, address + i * stride, values + i * size);
       return;

@@ -17,6 +17,7 @@ class Writer {
 
  private:
   [[nodiscard]] States regroup(const Tile& tile, const States& positions) const;
+  [[nodiscard]] char* address_of(int target, i64 output) const;
   /// Calls `visit(address, stride, done, count)` for each run of outputs that are a stride apart.
   template <class Visit>
   void for_each_run(int target, i64 output, i64 count, Visit visit) const;
@@ -25,6 +26,7 @@ class Writer {
   void finish(const States& states, i64 first, i64 output, i64 count,
               const std::function<void(i64)>& undecided);
   void store(int target, i64 output, i64 count);
+  void store_turned(int target, i64 output, i64 count, const char* values, int size) const;
 
   const Schedule& s_;
   const Frame& frame_;

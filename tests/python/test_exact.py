@@ -154,6 +154,16 @@ def test_a_small_sum_is_one_launch_whose_blocks_repair_their_own_outputs():
     assert gpu.sum(x, mode="exact") == want.sum()
 
 
+@pytest.mark.parametrize("shape", [(5, 3, 2500), (1500, 3, 6), (40, 3, 100)])
+def test_outputs_that_are_transposed_are_repaired_in_their_places(hardware, shape):
+    rng = np.random.default_rng(0)
+    x = np.zeros(shape, np.float32)
+    x[:, 0] = (rng.random(shape[::2]) < 0.001) * 2.0**80
+    x[:, 1], x[:, 2] = rng.random(shape[::2]), -x[:, 0]
+    assert x[:, 0].any()
+    assert same_bits(hardware.sum(x.T, axis=1, mode="exact"), x[:, 1].T)
+
+
 def test_a_map_may_feed_it(device):
     a, b = draw(np.random.default_rng(3), (2, 900), "float32")
     assert same_bits(
