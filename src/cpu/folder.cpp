@@ -65,7 +65,7 @@ void Folder::fold(const Tile& tile, i64 first_leaf, i64 leaves) {
 Span Folder::after(const Tile& tile, i64 lines) const {
   const Tree& tree = s_.tree;
   if (!tree.outer_steps().empty()) return {1, &tree.outer_steps().back(), 1};
-  if (s_.pieces > 1) return {tile.width, &tree.line().back(), 1};
+  if (s_.pieces > 1 && !s_.turns) return {tile.width, &tree.line().back(), 1};
   return {lines, tree.lines().empty() ? nullptr : &tree.lines().back(), 1};
 }
 
