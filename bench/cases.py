@@ -70,10 +70,10 @@ class Case:
 
     @property
     def has_exact_mode(self) -> bool:
-        """Whether it is one of the large float reductions that exact mode is timed on."""
-        large = self.group not in ("small", "sweep") and self.option == "none"
+        """Whether it is one of the float reductions that exact mode is timed on."""
+        plain = self.group != "sweep" and self.option == "none"
         rounds = self.op in ("sum", "mean", "var", "std", "var_mean", "vector_norm")
-        return large and rounds and self.ord in (1, 2) and "float" in self.dtype
+        return plain and rounds and self.ord in (1, 2) and "float" in self.dtype
 
     def exactly(self) -> "Case":
         return replace(self, option="exact")

@@ -71,6 +71,8 @@ def measure(
         if not is_right(case, tensors[0], case.exactly().ours()(tensors[0])):
             return row | {"tenfold": None}
         row["exact"] = timed(case.exactly().ours(), ours)
+        if graphs:
+            row["exact_graph"] = graph_seconds(case.exactly().ours(), ours)
         name, peer = EXACT_PEERS[device]
         if contender := peer(case, tensors):
             row["exact_peers"] = {name: timed(*contender, compiles=False)}
@@ -99,6 +101,8 @@ def show(row: Row) -> None:
     text += f" {row['ceiling'] / time:5.0%}"
     if "exact" in row:
         text += f"  exact {row['exact'] / row['tenfold']:.2f}x"
+    if "exact_graph" in row:
+        text += f", {row['exact_graph'] / row['graph']['tenfold']:.2f}x in a graph"
     if "jit" in row:
         text += f"  under jit {row['ceiling'] / row['jit']:4.0%}"
     if row["peers"]:

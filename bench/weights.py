@@ -16,7 +16,11 @@ import tenfold
 
 def select(pattern: str) -> list[Case]:
     """The suite's large float sums and means, all as means."""
-    cases = [case for case in suite() if case.has_exact_mode and case.op in ("sum", "mean")]
+    cases = [
+        case
+        for case in suite()
+        if case.has_exact_mode and case.op in ("sum", "mean") and case.group != "small"
+    ]
     return [replace(case, op="mean") for case in cases if re.search(pattern, case.name)]
 
 

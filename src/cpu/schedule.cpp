@@ -10,6 +10,8 @@ constexpr int kLineBytes = 128;
 /// States of one tile: with the stack above them, they stay in the L2 cache.
 constexpr i64 kTileStateBytes = 16 << 10;
 constexpr i64 kMaxLanes = 2048;
+/// Where outputs turn, each lane has a cache line of them open, which should stay in the L1 cache.
+constexpr i64 kTurningLanes = 512;
 /// Input for one tile, where lines allow: small enough to share out evenly.
 constexpr i64 kTileBytes = 256 << 10;
 /// Small problems take smaller tiles, down to this size, until there are `kFewestTiles`.
@@ -206,7 +208,8 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
       std::clamp(layout.count * layout.outputs / kFewestTiles,
                  kSmallestTileBytes / layout.element_size, kTileBytes / layout.element_size);
   // In a small problem, threads do better to take pieces of a line than to merge their states.
-  const i64 most_lanes = streams || across
+  const i64 most_lanes = turns && width > kMaxLanes ? kTurningLanes
+                         : streams || across
                              ? kMaxLanes
                              : std::max(2 * tile_elements / std::max<i64>(per_position, 1),
                                         2 * kWideBytes / layout.element_size);
