@@ -66,10 +66,18 @@ class Fuser {
       fusion.fed_bytes = fusion.sum_of_sets->fed_bytes;
     }
     for (Draft& d : drafts) fusion.schedules.push_back(complete(d));
+    if (!totals && !is_worth_leading(last, holdings)) fusion.schedules.back().geometry.lead = 0;
     return fusion;
   }
 
  private:
+  /// Whether a block should prefetch the tile that follows it. Where little is computed for each
+  /// byte, enough is in flight already, and more would crowd the L2 cache: by up to 10 points.
+  static bool is_worth_leading(const Draft& apply, const Holdings& holdings) {
+    const bool is_laborious = apply.size < 4 || apply.geometry.width < tuning::kLedRow;
+    return is_laborious && holdings.elements * apply.size <= tuning::kMostLedBytes;
+  }
+
   /// The kept axes, then the reduced ones; but the line is the innermost, whichever it is.
   [[nodiscard]] Lines lines_of(const Phase& phase) const {
     const std::vector<Dims> strides = strides_of(request_, phase);
@@ -226,12 +234,16 @@ Fusion fuse_repair(const Request& request, const Program& program, std::span<con
                    const Card& card, bool aligned) {
   Draft fast(request, program.phases[0], layouts[0], card, aligned);
   Draft repair(request, program.phases[1], layouts[1], card, aligned);
-  if (fast.large || request.count * request.outputs > tuning::kMostOwnRepairElements) return {};
+  if (fast.large) return {};
   for (Draft* const d : {&fast, &repair}) {
     d->repairs_own = true;
     d->functor_shared = kVectorBytes;
     schedule_reduction(*d);
   }
+  const i64 elements = request.count * request.outputs;
+  if (elements > tuning::kMostRepairedAtOnce ||
+      elements * fast.geometry.splits > fast.blocks * tuning::kMostOwnRepairElements)
+    return {};
   fast.shared_bytes = std::max(fast.shared_bytes, repair.shared_bytes);
   fast.reside(std::min({fast.blocks_per_sm, repair.blocks_per_sm, tuning::kBlocksPerSm}));
   repair.blocks = fast.blocks;

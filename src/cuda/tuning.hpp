@@ -105,7 +105,9 @@ inline constexpr int kBulkRowBytes = 192;
 inline constexpr int kMinTileWidth = 128;
 /// The grid of exact sums, which an idle repair pass must get through quickly.
 inline constexpr int kDigitBlocksPerSm = 4;
-/// Up to here, the fast pass's blocks repair their own outputs, though one may be left with all.
+/// Up to this many elements, the fast pass's blocks repair their own outputs, if none could be left
+/// with more than the second.
+inline constexpr int kMostRepairedAtOnce = 1 << 22;
 inline constexpr int kMostOwnRepairElements = 1 << 20;
 
 // Fused kernels, which hold their rows in shared memory.
@@ -130,6 +132,9 @@ inline constexpr int kApplyBytes = 96;
 /// Blocks on an SM where states are this small: 5 to 8 points over one less for a cluster's rows.
 inline constexpr int kSlimHeldTilesPerSm = 5;
 inline constexpr int kSlimState = 8;
+/// The next tile is prefetched if it has at most these bytes, of narrow elements or shorter rows.
+inline constexpr int kMostLedBytes = 32 << 10;
+inline constexpr int kLedRow = 1024;
 /// Lines of fewer vectors are never peeled, since most of their elements would be at an end.
 inline constexpr int kPeeledVectors = 4;
 

@@ -22,13 +22,6 @@ TENFOLD_INLINE Pair<T, Weight> admitted(Pair<T, Weight> x, T absent = T{}) {
   return {x.second == 0 ? absent : x.first, usable ? x.second : quiet_nan<Weight>()};
 }
 
-/// The same weight in f64, without a conversion, of which a GPU does too few for two an element.
-TENFOLD_INLINE f64 widen_weight(f32 weight) {
-  const u32 word = bits(weight + 0);  // Which is not -0.
-  const f64 scale = word < bits(infinity<f32>()) ? 0x1p896 : quiet_nan<f64>();
-  return bit_cast<f64>(u64{word} * (1U << 29)) * scale;
-}
-
 /// A weighted mean `R` of each part.
 template <class R>
 struct MeanByParts : ByParts<R, WeightedComplex> {
@@ -56,9 +49,8 @@ struct WeightedMean<f32> : Reducer {
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
   TENFOLD_INLINE static Value neutral() { return {}; }
   TENFOLD_INLINE static void add(Leaf& leaf, Value given, int /*slot*/) {
-    const f64 x = admitted(given).first;
-    const f64 weight = kOnGpu ? widen_weight(given.second) : admitted(given).second;
-    leaf = {fused(x, weight, leaf.sum), leaf.weight + weight};
+    const Pair<f32> x = admitted(given);
+    leaf = {fused(f64{x.first}, f64{x.second}, leaf.sum), leaf.weight + f64{x.second}};
   }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
   TENFOLD_INLINE static State merge(State a, State b) {

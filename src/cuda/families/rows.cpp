@@ -22,6 +22,10 @@ void schedule_short_rows(Draft& d) {
   d.kernel = {"rows", "reduce_short_rows"};
   d.vector = static_cast<int>(std::min<i64>(slots, d.batch));
   d.geometry.slice = slots;
+  // A weight takes the registers of a second leaf, so more blocks must make up for its loads.
+  const bool is_weighed = d.access.size() == 2 && d.access[1] == Access::aligned && d.is_reused(1);
+  if (is_weighed && d.batch == 1 && d.state <= tuning::kSmallState)
+    d.reside(tuning::kLightBlocksPerSm);
   d.blocks = ceil_div(d.layout.outputs, i64{kThreads} * d.batch / slots);
 }
 

@@ -57,10 +57,15 @@ TENFOLD_INLINE void fuse_rows(const typename Last::Call& last, const typename P:
     finish_copies();
     barrier();
     if constexpr (kBulk) finish_bulk_copies(round);
-    (run_phase<P>(calls, block, round), ...);
-    // The tile that takes this one's place then comes from the L2 cache.
+    // The tile that takes this one's place then comes from the L2 cache. Blocks that take many
+    // tiles fall into step, and would leave the memory idle while they all reduce.
     const bool is_followed = wave != 0 && block + wave < static_cast<u32>(last.geometry.tiles);
-    if (is_followed && last.geometry.lead != 0) (prefetch_tile<P>(calls, block + wave), ...);
+    const auto lead = [&]() TENFOLD_LAMBDA {
+      if (is_followed && last.geometry.lead != 0) (prefetch_tile<P>(calls, block + wave), ...);
+    };
+    if constexpr (HasTotals<Last>) lead();
+    (run_phase<P>(calls, block, round), ...);
+    if constexpr (!HasTotals<Last>) lead();
     apply_tile<Last>(last, block);
     if constexpr (!HasTotals<Last>) return;
     barrier();
