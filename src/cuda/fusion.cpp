@@ -56,8 +56,8 @@ class Fuser {
     const i64 fitting = card.shared_per_sm / (shared_bytes + tuning::kReservedShared);
     if (fitting < tuning::kLeastHeldTilesPerSm) return {};
     drafts[0].shared_bytes = static_cast<int>(shared_bytes);
-    const i64 resident =
-        line_.reduced ? std::min<i64>(fitting, resident_tiles(drafts)) : drafts[0].blocks_per_sm;
+    const i64 resident = line_.reduced ? std::min<i64>(fitting, resident_tiles(drafts, holdings))
+                                       : drafts[0].blocks_per_sm;
     for (Draft& d : drafts) d.reside(static_cast<int>(resident));
 
     Fusion fusion{.fed_bytes = holdings.fed_rows == 0 ? program_.fed_bytes : 0};
@@ -208,16 +208,17 @@ class Fuser {
   }
 
   /// The blocks that the registers should allow on an SM.
-  static int resident_tiles(std::span<const Draft> drafts) {
+  static int resident_tiles(std::span<const Draft> drafts, const Holdings& holdings) {
     const auto is_heavy = [](const Draft& d) {
       return !d.apply && (d.state > tuning::kLightState || d.size > 4);
     };
     if (std::ranges::any_of(drafts, is_heavy)) return tuning::kBlocksPerSm;
     if (drafts.back().totals() != nullptr) return tuning::kLightBlocksPerSm;
     const auto is_slim = [](const Draft& d) { return d.apply || d.state <= tuning::kSlimState; };
-    return drafts[0].has_pieces && std::ranges::all_of(drafts, is_slim)
-               ? tuning::kSlimHeldTilesPerSm
-               : tuning::kStagingBlocksPerSm;
+    const bool waits_long =
+        drafts[0].has_pieces || holdings.inputs.size() > drafts.back().phase.targets.size();
+    return waits_long && std::ranges::all_of(drafts, is_slim) ? tuning::kSlimHeldTilesPerSm
+                                                              : tuning::kStagingBlocksPerSm;
   }
 
   const Request& request_;

@@ -25,8 +25,12 @@ std::string kernel_calling(std::string_view function, std::string_view parameter
       ") call) {\n  ", function, "(call);\n}\n\n}  // namespace tenfold::kernels\n");
 }
 
-bool has_long_uploads(i64 entries, const Card& card) {
-  return entries > kShortUpload && (card.driver == 0 || card.driver >= 12010);
+/// The entries that one launch has room for. It takes longer the more it has.
+std::size_t upload_room(std::size_t entries, const Card& card) {
+  const bool may_be_long = card.driver == 0 || card.driver >= 12010;
+  return entries > kShortUpload && may_be_long
+             ? std::min<std::size_t>(std::bit_ceil(entries), kLongUpload)
+             : kShortUpload;
 }
 
 i64 sorting_tiles(i64 length) { return std::max<i64>(ceil_div(length, Sorting::kTile), 1); }
@@ -36,9 +40,7 @@ i64 sorting_tiles(i64 length) { return std::max<i64>(ceil_div(length, Sorting::k
 std::string Grouper::source() { return kernel_calling("prepare_groups", "Preparation"); }
 
 std::string Grouper::upload_source(i64 entries, const Card& card) {
-  return kernel_calling(
-      "upload_table",
-      join("Upload<", has_long_uploads(entries, card) ? kLongUpload : kShortUpload, '>'));
+  return kernel_calling("upload_table", join("Upload<", upload_room(entries, card), '>'));
 }
 
 std::size_t Grouper::sorting_bytes(i64 length) {
@@ -99,8 +101,7 @@ void Grouper::find_tiles(const kernels::Segments& segments) const {
 void Grouper::upload(std::span<const math::TableEntry> table, math::TableEntry* to) const {
   const CUfunction kernel =
       context_.kernel(upload_source(std::ssize(table), context_.card())).function;
-  const std::size_t most =
-      has_long_uploads(std::ssize(table), context_.card()) ? kLongUpload : kShortUpload;
+  const std::size_t most = upload_room(table.size(), context_.card());
   kernels::Upload<kLongUpload> call;
   for (std::size_t done = 0; done < table.size(); done += most) {
     call.to = to + done;

@@ -129,7 +129,8 @@ inline constexpr int kHeldGroup = 8;
 inline constexpr int kMostHeldGroup = 32;
 /// What a thread of an apply phase loads at once, or in a fused kernel holds in all.
 inline constexpr int kApplyBytes = 96;
-/// Blocks on an SM where states are this small: 5 to 8 points over one less for a cluster's rows.
+/// Blocks on an SM where states are this small: 5 to 8 points over one less for a cluster's rows,
+/// and 4 where two inputs give one result.
 inline constexpr int kSlimHeldTilesPerSm = 5;
 inline constexpr int kSlimState = 8;
 /// The next tile is prefetched if it has at most these bytes, of narrow elements or shorter rows.
@@ -142,6 +143,8 @@ inline constexpr int kPeeledVectors = 4;
 /// What a warp takes of a long segment with no line, and a thread of one with a line.
 inline constexpr int kUnitBytes = 16 << 10;
 inline constexpr int kUnitRows = 64;
+/// The former for a list of arrays, whose units cost more to find: 4 points for small arrays.
+inline constexpr int kArrayUnitBytes = 32 << 10;
 /// What a lane loads of the former at once.
 inline constexpr int kPackBytes = 64;
 /// A segment with a line counts as this many rows more, for its offsets and its results.

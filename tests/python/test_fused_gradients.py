@@ -52,7 +52,7 @@ def samples(dtype=torch.float64):
 
 def gradients(function, inputs, **keywords):
     y = function(*inputs)
-    grad = torch.linspace(-1, 2, y.numel(), dtype=y.dtype, device=y.device).view(y.shape)
+    grad = (torch.arange(y.numel(), device=y.device) % 7 - 2).to(y.dtype).view(y.shape)
     return y, *torch.autograd.grad(y, inputs, grad, materialize_grads=True, **keywords)
 
 

@@ -113,9 +113,11 @@ GroupPlan::GroupPlan(const Request& request, const Program& program, const Group
   const i64 places = layout.count + grouping.size * g.weight;
   const auto columns = std::max<i64>(static_cast<i64>(g.columns), 1);
   const i64 least = has_line(layout) ? std::max(leaf, ceil_pow2(slots_)) : kWarp * leaf;
+  const i64 unit_bytes =
+      grouping.kind == Grouping::Kind::table ? tuning::kArrayUnitBytes : tuning::kUnitBytes;
   const i64 usual = has_line(layout)
                         ? knob(Knob::unit_rows, tuning::kUnitRows) * g.trees.last().lanes
-                        : knob(Knob::unit_bytes, tuning::kUnitBytes) / d.size;
+                        : knob(Knob::unit_bytes, unit_bytes) / d.size;
   const i64 workers =
       has_line(layout) ? tuning::kFewSegmentThreads : tuning::kFewSegmentThreads / kWarp;
   const i64 fair_share = floor_pow2(places / ceil_div(workers, columns));
