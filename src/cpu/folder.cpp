@@ -80,37 +80,37 @@ void Folder::fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 st
     const i64 leaf = (first_leaf + done) % per_run;
     const i64 count =
         lines == 1 && !s_.across && leaf < full ? std::min(full - leaf, leaves - done) : 1;
+    const bool is_last = leaf + 1 == per_run;
+    const i64 longer = is_last && tree.ragged() != 0
+                           ? std::clamp<i64>(tree.ragged() - tile.position, 0, tile.width)
+                           : tile.width;
     Block block{
-        start,
-        {count, &tree.run(), tree.leaf()},
-        {},
-        {std::min<i64>(tree.leaf(), tree.run().extent - leaf * tree.leaf()), &tree.run(), 1},
-        state + done * row,
-        row,
-        nullptr,
-        0,
-        0,
-        s_.readable_bytes != 0 ? frame_.operands[0] + s_.readable_bytes : nullptr};
+        .cursor = start,
+        .outer = {count, &tree.run(), tree.leaf()},
+        .lanes = {tile.width, tree.line().empty() ? nullptr : &tree.line().back(), 1},
+        .slots = {std::min<i64>(tree.leaf(), tree.run().extent - leaf * tree.leaf()), &tree.run(),
+                  1},
+        .state = state + done * row,
+        .pitch = row,
+        .index_per_lane = s_.index_per_lane(),
+        .missing = tile.width - longer,
+        .next_run = 0,
+        .readable_end = s_.readable_bytes != 0 ? frame_.operands[0] + s_.readable_bytes : nullptr,
+        .after_last = is_last ? after(tile, lines) : Span{}};
     block.next_run = move_to_run(block.cursor, (first_leaf + done) / per_run);
     block.cursor.move(&tree.run(), leaf * tree.leaf());
-    const bool ragged = tree.ragged() != 0 && leaf + 1 == per_run;
-    const i64 longer =
-        ragged ? std::clamp<i64>(tree.ragged() - tile.position, 0, tile.width) : tile.width;
-    block.missing = tile.width - longer;
-    if (leaf + 1 == per_run) block.after_last = after(tile, lines);
     fold_positions(block, tile, lines);
     done += count;
   }
 }
 
 /// Gives a block the lanes that suit SIMD: the positions of some lines, or those lines.
-void Folder::fold_positions(Block block, const Tile& tile, i64 lines) {
-  const Span position{tile.width, s_.tree.line().empty() ? nullptr : &s_.tree.line().back(), 1};
+void Folder::fold_positions(Block& block, const Tile& tile, i64 lines) {
+  const Span position = block.lanes;
   const Span line{lines, s_.tree.lines().empty() ? nullptr : &s_.tree.lines().back(), 1};
   const i64 index = block.cursor.index;
   block.cursor.move(position.axis, tile.position);
   block.cursor.index = index;
-  block.index_per_lane = s_.index_per_lane();
   if (s_.across) {
     block.outer = position;
     block.lanes = line;
@@ -130,7 +130,6 @@ void Folder::fold_positions(Block block, const Tile& tile, i64 lines) {
     block.outer = line;
     block.pitch = tile.width;
   }
-  block.lanes = position;
   leaves_.fold(block);
 }
 

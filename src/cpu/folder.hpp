@@ -20,7 +20,7 @@ class Folder {
   [[nodiscard]] LeafFolder::Span after(const Tile& tile, i64 lines) const;
   void fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf,
                   i64 leaves);
-  void fold_positions(LeafFolder::Block block, const Tile& tile, i64 lines);
+  void fold_positions(LeafFolder::Block& block, const Tile& tile, i64 lines);
 
   const Schedule& s_;
   const Frame& frame_;

@@ -2,6 +2,8 @@
 // types and nothing of shapes; the rest of the back end knows shapes and handles only bytes.
 #pragma once
 
+#include <bit>
+
 #include "expr/code.hpp"
 #include "math/reducer.hpp"
 #include "plan/reducers.hpp"
@@ -23,13 +25,13 @@ struct StateArray {
 /// Cache lines that are prefetched a few at a time, as a loop works on other data. All at once,
 /// they would stall it until most had come.
 struct Backlog {
-  const char* const* next = nullptr;
-  const char* const* end = nullptr;
+  const i64* next = nullptr;  ///< Their addresses.
+  const i64* end = nullptr;
   i64 step = 1;  ///< For each row of a group of lanes. So many may be read past the end.
 
   TENFOLD_INLINE void prefetch_some() {
-    const char* const* const stop = next + step;
-    do __builtin_prefetch(*next, 0, 2);
+    const i64* const stop = next + step;
+    do __builtin_prefetch(std::bit_cast<const char*>(*next), 0, 2);
     while (++next != stop);
   }
 };

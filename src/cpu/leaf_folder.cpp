@@ -15,6 +15,8 @@ constexpr i64 kShortRunBytes = 64 << 10;
 constexpr i64 kCacheLine = 64;
 constexpr i64 kMostListed = 2048;
 constexpr i64 kMostAtOnce = 16;
+/// So many lines are worth a call of the vector loop that lists them.
+constexpr i64 kVectorList = 16;
 
 constexpr LeafFolder::Span kOne{1, nullptr, 1};
 
@@ -26,7 +28,7 @@ LeafFolder::LeafFolder(const Schedule& schedule, const Frame& frame, const State
       frame_(frame),
       states_(states),
       map_(schedule.map, frame.run, carver),
-      list_(carver.take<const char*>(schedule.streams ? kMostListed + kMostAtOnce : 0)),
+      list_(carver.take<i64>(schedule.streams ? kMostListed + kMostAtOnce : 0)),
       functor_values_(carver.take(frame.run.functor != nullptr
                                       ? schedule.block * frame.run.functor->width *
                                             info(frame.run.functor->dtype).size
@@ -48,7 +50,7 @@ bool LeafFolder::may_join(const Block& block) const {
          (!s_.reducer.indexed || block.outer.index_stride() == 0);
 }
 
-void LeafFolder::fold(Block block) {
+void LeafFolder::fold(Block& block) {
   if (may_join(block) && block.missing == 0 && block.lanes.axis != nullptr &&
       continues(block.outer, block.lanes))
     block.lanes.count *= std::exchange(block.outer.count, 1);
@@ -57,6 +59,9 @@ void LeafFolder::fold(Block block) {
   const i64 most = s_.block >> std::bit_width(static_cast<u64>(block.slots.count - 1));
   if (block.missing != 0 && (block.lanes.count > most || !continues(block.slots, block.lanes)))
     return fold_ragged(block);
+  if (block.lanes.count <= most &&
+      block.outer.count * block.lanes.count * block.slots.count <= s_.block)
+    return fold_mapped(block);
   const i64 lanes = std::min(block.lanes.count, most);
   const i64 outer = s_.block / (lanes * block.slots.count);
   for (i64 i = 0, rows = lanes < block.lanes.count ? 1 : outer; i < block.outer.count; i += rows) {
@@ -69,14 +74,22 @@ void LeafFolder::fold(Block block) {
   }
 }
 
-LeafFolder::Block LeafFolder::part_of(Block block, i64 outer, i64 lane) const {
-  const i64 index = block.cursor.index;
-  block.cursor.move(block.lanes.axis, lane);
-  block.cursor.index = index;
-  block.cursor.move(block.outer.axis, outer * block.outer.scale);
-  block.state += outer * block.pitch + lane;
-  if (s_.lanes_differ_in_index()) block.index_per_lane += lane;
-  return block;
+LeafFolder::Block LeafFolder::part_of(const Block& block, i64 outer, i64 lane) const {
+  Block part{.cursor = block.cursor,
+             .outer = block.outer,
+             .lanes = block.lanes,
+             .slots = block.slots,
+             .state = block.state + outer * block.pitch + lane,
+             .pitch = block.pitch,
+             .index_per_lane = block.index_per_lane + (s_.lanes_differ_in_index() ? lane : 0),
+             .missing = block.missing,
+             .next_run = block.next_run,
+             .readable_end = block.readable_end,
+             .after_last = block.after_last};
+  part.cursor.move(block.lanes.axis, lane);
+  part.cursor.index = block.cursor.index;
+  part.cursor.move(block.outer.axis, outer * block.outer.scale);
+  return part;
 }
 
 /// As two blocks for each row of leaves, where its elements are not one stretch to the map.
@@ -147,7 +160,7 @@ i64 LeafFolder::prefetch_distance(const Block& block) const {
 }
 
 /// Chooses the rows that the map sees, so that most operands can stay where they are.
-void LeafFolder::fold_mapped(Block block) {
+void LeafFolder::fold_mapped(Block& block) {
   const auto [outer, lanes, slots] =
       std::array{block.outer.count, block.lanes.count, block.slots.count};
   const bool by_leaf = continues(block.slots, block.lanes) || lanes == 1;
@@ -298,8 +311,12 @@ void LeafFolder::look_ahead(Strided rows, i64 height, i64 width, int size, i64 n
       next != 0 ? next : std::max(kPrefetchBytes, height > 1 ? height * rows.down : bytes);
   const i64 lines = ceil_div(bytes, kCacheLine);
   for (i64 row = 0; row < height && listed_ + lines <= kMostListed; ++row, listed_ += lines) {
-    const char* const first = rows.first + row * rows.down + ahead;
-    for (i64 i = 0; i < lines; ++i) list_[listed_ + i] = first + i * kCacheLine;
+    const i64 first = reinterpret_cast<i64>(rows.first) + row * rows.down + ahead;
+    if (lines >= kVectorList) {
+      s_.map.count(list_ + listed_, first, kCacheLine, lines);
+    } else {
+      for (i64 i = 0; i < lines; ++i) list_[listed_ + i] = first + i * kCacheLine;
+    }
   }
 }
 

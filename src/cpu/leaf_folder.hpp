@@ -52,13 +52,14 @@ class LeafFolder {
     i64 missing;   ///< Positions at the end that lack the last slot.
     i64 next_run;  ///< Bytes from the first operand's run to the one that follows it, or 0.
     const char* readable_end;  ///< Of the first operand, as `Leaves` has it.
-    Span after_last{};  ///< If it ends its run: from the start of that to what is folded next.
+    Span after_last;  ///< If it ends its run: from the start of that to what is folded next.
   };
 
   LeafFolder(const Schedule& schedule, const Frame& frame, const States& states, Carver& carver);
 
-  /// Its lanes are positions. It may overwrite the states after its own.
-  void fold(Block block);
+  /// Its lanes are positions. It may overwrite the states after its own, and join the block's
+  /// `outer` to its `lanes`: to copy a block takes as long as to fold a short row.
+  void fold(Block& block);
   /// Its lanes are lines, and `outer` is their positions, to which `index_per_lane` belongs.
   void fold_across(const Block& block);
 
@@ -83,9 +84,9 @@ class LeafFolder {
   [[nodiscard]] i64 prefetch_distance(const Block& block) const;
   /// Whether the whole of the next run should be fetched while this one is folded.
   [[nodiscard]] bool has_short_runs(const Block& block) const;
-  [[nodiscard]] Block part_of(Block block, i64 outer, i64 lane) const;
+  [[nodiscard]] Block part_of(const Block& block, i64 outer, i64 lane) const;
   void fold_ragged(const Block& block);
-  void fold_mapped(Block block);
+  void fold_mapped(Block& block);
   void map(const Block& block, const Sheet& sheet);
   Strided load(const Block& block, const Sheet& sheet, int operand, char* room);
   void look_ahead(Strided rows, i64 height, i64 width, int size, i64 next);
@@ -96,7 +97,7 @@ class LeafFolder {
   const Frame& frame_;
   States states_;
   Interpreter map_;
-  const char** list_;  ///< Of the backlog.
+  i64* list_;  ///< Of the backlog.
   i64 listed_ = 0;
   Backlog backlog_;
   char* functor_values_;

@@ -112,7 +112,8 @@ void SegmentFolder::fold_any(i64 segment, std::array<i64, 2> bounds, i64 skipped
                           .index_per_lane = s_.code.index_per_lane(),
                           .missing = 0,
                           .next_run = 0,
-                          .readable_end = s_.gathers ? buffer_end_ : nullptr};
+                          .readable_end = s_.gathers ? buffer_end_ : nullptr,
+                          .after_last = {}};
   i64 first = skipped + (s_.layout.reversed ? s_.layout.count - bounds[1] : bounds[0]);
   if (segments_.table != nullptr) {
     first = skipped;
@@ -142,13 +143,16 @@ void SegmentFolder::fold_any(i64 segment, std::array<i64, 2> bounds, i64 skipped
 void SegmentFolder::fold_leaves(LeafFolder::Block& block, i64 count, math::SegmentTree tree) {
   const i64 row = tree.lanes * width_;
   const i64 leaf = i64{tree.lanes} * tree.leaf;
-  block.lanes = {row, &s_.line, 1};
-  block.missing = 0;
+  const auto fold = [&](i64 leaves, i64 slots, i64 missing) {
+    block.outer = {leaves, &s_.run, leaf};
+    block.lanes = {row, &s_.line, 1};
+    block.slots = {slots, &s_.run, tree.lanes};
+    block.missing = missing;
+    leaves_.fold(block);
+  };
   if (count >= leaf) {
     const i64 full = count / leaf;
-    block.outer = {full, &s_.run, leaf};
-    block.slots = {tree.leaf, &s_.run, tree.lanes};
-    leaves_.fold(block);
+    fold(full, tree.leaf, 0);
     count -= full * leaf;
     if (count == 0) return;
     block.cursor.move(&s_.run, full * leaf);
@@ -156,10 +160,7 @@ void SegmentFolder::fold_leaves(LeafFolder::Block& block, i64 count, math::Segme
   }
   const int shift = std::countr_zero(tree.lanes);
   const i64 longer = (((count - 1) & (tree.lanes - 1)) + 1) * width_;  // States with the last slot.
-  block.outer = {1, &s_.run, leaf};
-  block.slots = {((count - 1) >> shift) + 1, &s_.run, tree.lanes};
-  block.missing = row - longer;
-  leaves_.fold(block);
+  fold(1, ((count - 1) >> shift) + 1, row - longer);
 }
 
 }  // namespace tenfold::cpu
