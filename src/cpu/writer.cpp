@@ -80,6 +80,15 @@ char* Writer::address_of(int target, i64 output) const {
   return address;
 }
 
+char* Writer::dense_place(int target, i64 output, i64 count) const {
+  const Axes& axes = s_.layout.target_axes;
+  const DTypeInfo& type = info(s_.phase.targets[target].dtype);
+  const bool is_dense = s_.phase.sink == Sink::store && type.degree == 1 && !axes.empty() &&
+                        axes.back().strides[target] == type.size &&
+                        output % axes.back().extent + count <= axes.back().extent;
+  return is_dense ? address_of(target, output) : nullptr;
+}
+
 template <class Visit>
 void Writer::for_each_run(int target, i64 output, i64 count, Visit visit) const {
   const Axes& axes = s_.layout.target_axes;
@@ -147,6 +156,8 @@ void Writer::finish(const States& states, i64 first, i64 output, i64 count,
         undecided(output + i / parts);
     }
   }
+  for (int i = 0; i < std::ssize(phase.targets) && phase.targets[i].value >= 0; ++i)
+    finish_.redirect(s_.stored[i], dense_place(i, output, count));
   finish_.run(1, count, [&](const Instruction& step, char* room) -> const char* {
     if (step.kind == Instruction::Kind::result) {
       return step.a == Instruction::kGroupCount ? reinterpret_cast<const char*>(counts_)
@@ -195,6 +206,7 @@ void Writer::store(int target, i64 output, i64 count) {
     return store_turned(target, output, count, all, size);
   for_each_run(target, output, count, [&](char* address, i64 stride, i64 done, i64 run) {
     const char* const values = all + done * size;
+    if (values == address) return;
     if (s_.phase.sink == Sink::add) {
       for (i64 i = 0; i < run; ++i) add_atomically(place, address + i * stride, values + i * size);
       return;

@@ -18,6 +18,8 @@ class Writer {
  private:
   [[nodiscard]] States regroup(const Tile& tile, const States& positions) const;
   [[nodiscard]] char* address_of(int target, i64 output) const;
+  /// Where these outputs lie, if the finish can write them there itself; or else null.
+  [[nodiscard]] char* dense_place(int target, i64 output, i64 count) const;
   /// Calls `visit(address, stride, done, count)` for each run of outputs that are a stride apart.
   template <class Visit>
   void for_each_run(int target, i64 output, i64 count, Visit visit) const;

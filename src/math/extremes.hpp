@@ -16,21 +16,24 @@ struct Extreme : Monoid<Extreme<T, kLargest>, T> {
 
 /// A CPU compares a leaf's words as integers, which takes fewer and quicker instructions. A NaN is
 /// beyond the infinity of its sign.
+template <Real T>
+struct ExtremeWords {
+  If<sizeof(T) == 4, i32, i64>
+      highest;      ///< The largest number that is not negative, if any is not.
+  Bits<T> lowest;   ///< The smallest that is negative, if there is one.
+  Bits<T> nearest;  ///< To zero, and not negative if any is not.
+};
+
 template <Real T, bool kLargest>
   requires(!kOnGpu)
 struct Extreme<T, kLargest> : Monoid<Extreme<T, kLargest>, T> {
   static constexpr bool kOrdered = false;
   static constexpr bool kLongLeaves = true;
-  using Word = If<sizeof(T) == 4, i32, i64>;
-  struct Leaf {
-    Word highest;     ///< The largest number that is not negative, if there is one.
-    Bits<T> lowest;   ///< The smallest that is negative, if there is one.
-    Bits<T> nearest;  ///< To zero, and not negative if any is not.
-  };
+  using Leaf = ExtremeWords<T>;
+  using Word = decltype(Leaf::highest);
 
   TENFOLD_INLINE static T identity() { return kLargest ? lowest<T>() : highest<T>(); }
   TENFOLD_INLINE static T neutral() { return identity(); }
-  /// The same for both extremes, so that the compiler keeps one leaf where it is asked for both.
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) {
     return {lowest<Word>(), 0, ~Bits<T>{0}};
   }
@@ -129,7 +132,24 @@ using ArgMin = Position<T, false>;
 template <class T>
 using ArgMax = Position<T, true>;
 template <class T>
-using MinMax = Both<Min<T>, Max<T>>;
+struct MinMax : Both<Min<T>, Max<T>> {};
+/// One leaf serves both.
+template <Real T>
+  requires(!kOnGpu)
+struct MinMax<T> : Min<T> {
+  using State = Pair<T>;
+  using typename Min<T>::Leaf;
+
+  static T neutral() = delete;
+  TENFOLD_INLINE static State identity() { return {Min<T>::identity(), Max<T>::identity()}; }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 index, i64 step) {
+    return {Min<T>::close(leaf, index, step), Max<T>::close(leaf, index, step)};
+  }
+  TENFOLD_INLINE static State merge(State a, State b) {
+    return {Min<T>::merge(a.first, b.first), Max<T>::merge(a.second, b.second)};
+  }
+  TENFOLD_INLINE static State finish(State state, const Arguments& /*arguments*/) { return state; }
+};
 template <class T>
 using MinWithIndex = Both<Min<T>, ArgMin<T>>;
 template <class T>

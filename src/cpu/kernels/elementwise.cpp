@@ -68,6 +68,19 @@ void widen_all(char* out, const char* in, const char* b, const char* c, i64 coun
   loop<Conversion<f32>, T>(out + sizeof(f32) * i, in + sizeof(T) * i, b, c, count - i);
 }
 
+/// Only AVX-512 and NEON have an instruction for it, and compilers make no vectors without.
+template <class T>
+void long_to_f64(char* out, const char* in, const char* b, const char* c, i64 count) {
+  const hn::ScalableTag<f64> tag;
+  const auto lanes = static_cast<i64>(hn::Lanes(tag));
+  i64 i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    const auto x = hn::LoadU(hn::Rebind<T, decltype(tag)>{}, reinterpret_cast<const T*>(in) + i);
+    hn::StoreU(hn::ConvertTo(tag, x), tag, reinterpret_cast<f64*>(out) + i);
+  }
+  loop<Conversion<f64>, T>(out + sizeof(f64) * i, in + sizeof(T) * i, b, c, count - i);
+}
+
 template <class T>
 constexpr const DTypeInfo& kInfo = kDTypes[static_cast<int>(kDTypeOf<T>)];
 
@@ -98,6 +111,10 @@ ElementLoop conversion_loop(DType from, DType to) {
     if (from == DType::float16) return widen_all<f16>;
     if (from == DType::float8_e4m3fn) return widen_all<e4m3>;
     if (from == DType::float8_e5m2) return widen_all<e5m2>;
+  }
+  if (to == DType::float64) {
+    if (from == DType::int64) return long_to_f64<i64>;
+    if (from == DType::uint64) return long_to_f64<u64>;
   }
   return visit(from, [&]<class From>(From /*tag*/) {
     return visit(to, []<class To>(To /*tag*/) -> ElementLoop {

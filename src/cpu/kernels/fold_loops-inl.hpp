@@ -21,16 +21,18 @@ struct FoldLoops {
   using Value = typename R::Value;
   using State = typename R::State;
 
-  /// Several vectors, for independent chains of work, but no more leaves than fill eight: more
-  /// would idle on narrow lines. An exact sum has chains enough in one, and its merges are dear.
+  /// A step waits for the one before it, so one narrow vector would leave the core idle.
+  static constexpr std::size_t kFewestLanes = lesser(2 * HWY_MAX_BYTES, 64) / alignof(Value);
+  /// More vectors, for independent chains of work, but no more leaves than fill eight: more would
+  /// idle on narrow lines. An exact sum's merges are too dear for any more.
   static constexpr int kLanes =
       !kVectorises ? 1
       : R::kTentative
-          ? larger<int>(HWY_MAX_BYTES / alignof(Value), 4)
+          ? kFewestLanes
           : std::min<int>({sizeof(Value) <= 2 ? kMaxLanesAtOnce : 32,
                            kMaxBytesAtOnce / sizeof(Value),
                            larger(std::bit_floor(8 * HWY_MAX_BYTES / sizeof(typename R::Leaf)),
-                                  std::size_t{HWY_MAX_BYTES} / alignof(Value))});
+                                  kFewestLanes)});
 
   static constexpr bool kWidens = kVectorises && kSame<Value, f32> && kPromotesHalves;
   static constexpr bool kSkipsNan = kVectorises && Real<Value>;
