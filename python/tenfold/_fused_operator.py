@@ -35,6 +35,7 @@ def _launch(
     ignore_index: int,
     check: bool,
     wanted: tuple[bool, ...] = (),
+    *,
     has_statistics: bool = False,
 ) -> Any:
     """`leading` is x, and then any gradient and its statistics."""
@@ -95,7 +96,7 @@ def _backward_run(
         ignore_index,
         check,
         tuple(wanted),
-        bool(statistics),
+        has_statistics=bool(statistics),
     )
     made = iter(results if isinstance(results, tuple) else [results])
     return tuple(next(made) if each else x.new_empty(0) for each in wanted)

@@ -62,8 +62,10 @@ struct SmallFloat {
   }
   TENFOLD_INLINE static SmallFloat narrow(f64 x) {
     if constexpr (kFromSm90 && sizeof(Word) == 2) return narrow_on_gpu(x);
-    const auto nearest = static_cast<f32>(x);
-    return narrow(round_to_odd(nearest, x - nearest));
+    // Rounded to odd with two bits to spare, it is exact as an f32, or else too small to count.
+    constexpr u64 kDropped = (u64{1} << (50 - kFraction)) - 1;
+    const u64 odd = (bits(x) | ((bits(x) & kDropped) + kDropped)) & ~kDropped;
+    return narrow(static_cast<f32>(bit_cast<f64>(odd)));
   }
   /// Two at once. The hardware's NaN is the only code that is above ours as a signed number.
   TENFOLD_INLINE static u32 narrow(f32 low, f32 high)

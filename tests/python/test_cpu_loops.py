@@ -59,6 +59,17 @@ def test_every_code_of_a_narrow_float_widens(dtype):
     assert same_bits(in_the_fold, np.where(want == want, want, np.float32("nan")))
 
 
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_long_integers_round_to_the_nearest_float64(dtype):
+    limits = np.iinfo(dtype)
+    steps = [(sign, power, k) for sign in (1, -1) for power in range(53, 65) for k in range(-3, 4)]
+    ties = [sign * (2**power + k * 2 ** (power - 53)) for sign, power, k in steps]
+    near = [0, limits.max, *(tie + gap for tie in ties for gap in (-1, 0, 1))]
+    values = [value for value in near if limits.min <= value <= limits.max]
+    got = tenfold.mean(np.array(values, dtype), ())
+    assert same_bits(got, np.array([float(value) for value in values]))
+
+
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "bfloat16", "float32"])
 @pytest.mark.parametrize("op", ["sum", "minmax", "var"])
 def test_a_fold_sifts_by_nan_and_by_any_mask(op, dtype):
