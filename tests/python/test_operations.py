@@ -138,12 +138,12 @@ def test_narrow_floats_convert_exactly(hardware, dtype):
             [1e300, -1e39, 1e-300, -1e-42, 5e-324, np.uint64(0x7FF << 52 | 1).view("f8")]
         )
         # Just beside a tie in f64, which rounding through f32 would miss.
-        for given, want in [
+        for values, want in [
             (np.nextafter(ties, np.inf), steps[1:]),
             (np.nextafter(ties, -np.inf), steps[:-1]),
             (np.r_[ties, far], np.r_[ties, far].astype(np.float32).astype(kind)),
         ]:
-            got = hardware.max(given, axis=(), dtype=kind)
+            got = hardware.max(values, axis=(), dtype=kind)
             np.testing.assert_array_equal(got.astype(np.float64), want.astype(np.float64))
 
 
