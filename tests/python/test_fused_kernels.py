@@ -94,12 +94,12 @@ def test_a_norm_hands_its_statistics_to_its_backward_pass(name, shape):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [("layer_norm", "bfloat16"), ("rms_norm", "float32"), ("cross_entropy", "bfloat16")],
+    [("layer_norm", "float32"), ("rms_norm", "bfloat16"), ("cross_entropy", "bfloat16")],
 )
 def test_statistics_change_no_bit_of_a_gradient(name, dtype):
     gpu, rng = Device("cuda"), np.random.default_rng(3)
     x, grad = (spread(rng, (6, 300), dtype) for _ in range(2))
-    x[1:4] = draw(rng, (3, 300), "float32") * [[1e37], [1e-37], [1]] + [[0], [0], [100]]
+    x[1:4] = draw(rng, (3, 300), "float32") * [[1e37], [1e-39], [1]] + [[0], [0], [100]]
     weight, labels = gpu.put((draw(rng, (300,), dtype), np.array([5, 0, 299, -100, 7, 7])))
 
     def run(op, size, *inputs):
