@@ -13,6 +13,24 @@ void import_numpy();
 /// It lives as long as the process, so that looking it up needs no new string.
 inline nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
 
+/// Finds the rows of a table by their names. It lives as long as the process too.
+class Places {
+ public:
+  template <class Table>
+  explicit Places(const Table& table) : places_(nb::dict().release()) {
+    for (const auto& row : table)
+      places_[interned(std::string(row.name).c_str())] = nb::len(places_);
+  }
+  /// -1 for any other name.
+  [[nodiscard]] long of(nb::handle name) const {
+    PyObject* const place = PyDict_GetItem(places_.ptr(), name.ptr());
+    return place != nullptr ? PyLong_AsLong(place) : -1;
+  }
+
+ private:
+  nb::handle places_;
+};
+
 /// A source is a NumPy array, an object with DLPack's C exchange API, a DLPack capsule, or a pair
 /// of one of those and the DType that its elements or words really have. The view borrows from it.
 View view_of(nb::handle source, bool writes);

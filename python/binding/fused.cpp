@@ -107,7 +107,7 @@ class Arguments {
 
 struct Function {
   const char* name;
-  Problem (*lower)(Arguments& a);
+  Problem (*lower)(Arguments& a);  ///< Null for a caller's own.
 };
 
 constexpr auto kNamed = std::to_array<Function>({
@@ -135,6 +135,7 @@ constexpr auto kNamed = std::to_array<Function>({
     {"rms_norm_backward", [](Arguments& a) { return a.norm_backward(Named::rms_norm); }},
     {"layer_norm_backward", [](Arguments& a) { return a.norm_backward(Named::layer_norm); }},
     {"cross_entropy_backward", [](Arguments& a) { return a.loss_backward(); }},
+    {"fuse", nullptr},
 });
 
 std::vector<Scalar> parameters_of(nb::handle values) {
@@ -157,15 +158,10 @@ void lower_traced(const Request& request, Problem& problem, const Provide& provi
 }  // namespace
 
 bool lower_fused(const Request& request, Problem& problem, const Provide& provide) {
-  static const nb::handle places = [] {
-    nb::dict by_name;
-    for (const Function& each : kNamed) by_name[interned(each.name)] = nb::len(by_name);
-    by_name[interned("fuse")] = -1;
-    return by_name.release();
-  }();
-  PyObject* const found = PyDict_GetItem(places.ptr(), request.op.ptr());
-  if (found == nullptr) return false;
-  if (const long place = PyLong_AsLong(found); place < 0) {
+  static const Places places(kNamed);
+  const long place = places.of(request.op);
+  if (place < 0) return false;
+  if (kNamed[place].lower == nullptr) {
     lower_traced(request, problem, provide);
   } else {
     Arguments arguments(request, problem, provide);

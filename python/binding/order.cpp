@@ -36,15 +36,10 @@ Ordering ordering_of(Ordering::Kind kind, nb::handle settings) {
 }  // namespace
 
 std::optional<Dims> set_order(const Request& request, Problem& problem) {
-  static const nb::handle places = [] {
-    nb::dict by_name;
-    for (const OrderFunction& each : kOrdered) by_name[interned(each.name)] = nb::len(by_name);
-    return by_name.release();
-  }();
-  PyObject* const place = PyDict_GetItem(places.ptr(), request.op.ptr());
-  if (place == nullptr) return std::nullopt;
-
-  const OrderFunction& function = kOrdered[PyLong_AsLong(place)];
+  static const Places places(kOrdered);
+  const long place = places.of(request.op);
+  if (place < 0) return std::nullopt;
+  const OrderFunction& function = kOrdered[place];
   problem.op = function.op;
   problem.ordering = ordering_of(function.kind, request.parameter);
   problem.options.skip_nan = request.skip_nan.is(Py_True);

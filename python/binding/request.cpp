@@ -14,15 +14,10 @@ bool truth(nb::handle value) {
 }
 
 Op op_of(nb::handle name) {
-  static const nb::handle codes = [] {
-    nb::dict by_name;
-    for (const Operation& each : operations())
-      by_name[interned(std::string(each.name).c_str())] = nb::len(by_name);
-    return by_name.release();
-  }();
-  PyObject* const code = PyDict_GetItem(codes.ptr(), name.ptr());
-  if (code == nullptr) fail(Code::internal, "there is no operation ", nb::repr(name).c_str());
-  return static_cast<Op>(PyLong_AsLong(code));
+  static const Places codes(operations());
+  const long code = codes.of(name);
+  if (code < 0) fail(Code::internal, "there is no operation ", nb::repr(name).c_str());
+  return static_cast<Op>(code);
 }
 
 Mode mode_of(nb::handle mode) {

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tenfold._aten import FLOATS, Handler, admit, require, run, wider, with_out
-from tenfold._request import fused_fields, norm_fields
+from tenfold._request import as_tuple, fused_fields, norm_fields
 
 
 def _softmax(op: str, mode: str, x: Tensor, dim: int, half_to_float: bool) -> Any:
@@ -78,7 +78,7 @@ def _gradients(
     require(all(each is not None for each, asked in pairs if asked), "it lacks a parameter")
     size = inputs[-1].itemsize
     results = run(norm_fields(op, inputs, weight, bias, axes, 0, None, out, (*wanted, False), size))
-    made = iter(results if isinstance(results, tuple) else [results])
+    made = iter(as_tuple(results))
     return [next(made) if each else None for each in wanted]
 
 

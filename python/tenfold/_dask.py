@@ -13,7 +13,7 @@ from dask.highlevelgraph import HighLevelGraph
 from tenfold._accumulator import Accumulator
 from tenfold._fields import FieldArray
 from tenfold._names import DOTS, OPS, TRAITS
-from tenfold._request import Request, aligned_factors, check_broadcasts, sorted_axes
+from tenfold._request import Request, aligned_factors, as_tuple, check_broadcasts, sorted_axes
 
 _FAN_IN = 8
 
@@ -34,8 +34,7 @@ def _merge(settings: dict[str, Any], *parts: Accumulator) -> Accumulator:
 
 
 def _finish(which: int, keepdims: bool, accumulator: Accumulator) -> Any:
-    result = accumulator.result(keepdims=keepdims)
-    return result[which] if isinstance(result, tuple) else result
+    return as_tuple(accumulator.result(keepdims=keepdims))[which]
 
 
 def serves(request: Request) -> bool:
@@ -98,7 +97,7 @@ def tree_of(
     keepdims: bool,
 ) -> Any:
     """Merges `start(offset, *blocks)` along `axes`, into results like `sample`, in `chunks`."""
-    samples = list(sample) if isinstance(sample, tuple) else [sample]
+    samples = as_tuple(sample)
     name = f"tenfold-{settings['op']}-{tokenize(start, axes, chunks, *arrays)}"
     starts = [[0, *itertools.accumulate(sizes)] for sizes in arrays[0].chunks]
     keeps_axes = len(chunks) == arrays[0].ndim

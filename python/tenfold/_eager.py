@@ -6,14 +6,14 @@ from tenfold import _core
 from tenfold._fields import is_typed, with_fields
 from tenfold._libraries import Staged, has_tracer, library_of, scalar
 from tenfold._names import dtype_code
-from tenfold._request import Request
+from tenfold._request import Request, as_tuple
 
 
 def run(request: Request) -> Any:
     """Returns the result, a tuple where there are several, or the plan if one is wanted."""
     library = (Staged if has_tracer(request.operands) else library_of)(request.inputs[0])
     out, mask = request.out, request.mask
-    outs = () if out is None else out if isinstance(out, tuple) else (out,)
+    outs = () if out is None else as_tuple(out)
     # The sources must outlive `finish`.
     inputs = [library.source(array) for array in request.inputs]
     where = None if mask is None else library.source(mask)

@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from tenfold._accumulator import Accumulator
 from tenfold._forms import reduce
-from tenfold._request import sorted_axes
+from tenfold._request import as_tuple, sorted_axes
 
 CHUNK_BYTES = 64 << 20
 #: Each has a state while its chunks are read, of up to 1,104 bytes in exact mode.
@@ -73,7 +73,7 @@ def reduce_file(x: Any, op: str, axis: tuple[int, ...] | None, **keywords: Any) 
     """Goes through a memory map a chunk at a time. Returns each of the operation's results."""
     axes = sorted_axes(axis, x.ndim)
     if x.nbytes <= CHUNK_BYTES:
-        return _each(reduce(x, op, axes, **keywords))
+        return as_tuple(reduce(x, op, axes, **keywords))
     kept = [a for a in range(x.ndim) if a not in axes]
     chunk = chunk_shape(x, axes, CHUNK_BYTES // x.itemsize, _CHUNK_OUTPUTS)
     extents = [x.shape[a] for a in axes]
@@ -81,22 +81,18 @@ def reduce_file(x: Any, op: str, axis: tuple[int, ...] | None, **keywords: Any) 
     with progress(x, x.nbytes) as drop:
         for outer in cuts(x, chunk, kept):
             if math.prod(chunk[a] for a in axes) == math.prod(extents):
-                parts = _each(reduce(x[outer], op, axes, **keywords))
+                parts = as_tuple(reduce(x[outer], op, axes, **keywords))
                 drop(x[outer])
             else:
                 total = Accumulator(op, axes, extents=extents, **keywords)
                 for inner in cuts(x, chunk, axes):
                     total.update(x[outer][inner], [inner[a].start for a in axes])
                     drop(x[outer][inner])
-                parts = _each(total.result())
+                parts = as_tuple(total.result())
             results = results or [np.empty([x.shape[a] for a in kept], p.dtype) for p in parts]
             for result, part in zip(results, parts, strict=True):
                 result[tuple(outer[a] for a in kept)] = part
     return tuple(result[()] for result in results)
-
-
-def _each(result: Any) -> tuple[Any, ...]:
-    return result if isinstance(result, tuple) else (result,)
 
 
 def _write(file: BinaryIO, results: Sequence[Any]) -> None:

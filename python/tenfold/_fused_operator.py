@@ -13,7 +13,15 @@ from tenfold import _core, _eager
 from tenfold._fused_rules import Rule
 from tenfold._names import dtype_code
 from tenfold._operator import RESULT_TYPES, XP, lead, type_of
-from tenfold._request import Request, Settings, fused_fields, integer, norm_fields, sorted_axes
+from tenfold._request import (
+    Request,
+    Settings,
+    as_tuple,
+    fused_fields,
+    integer,
+    norm_fields,
+    sorted_axes,
+)
 
 # `second` is a mask, a weight or labels, and `third` a bias. But for labels, they have x's rank.
 _ARGUMENTS = (
@@ -98,7 +106,7 @@ def _backward_run(
         tuple(wanted),
         has_statistics=bool(statistics),
     )
-    made = iter(results if isinstance(results, tuple) else [results])
+    made = iter(as_tuple(results))
     return tuple(next(made) if each else x.new_empty(0) for each in wanted)
 
 

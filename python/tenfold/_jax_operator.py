@@ -19,6 +19,7 @@ from tenfold._request import (
     Request,
     Settings,
     aligned_factors,
+    as_tuple,
     axes_of_order,
     fused_fields,
     integer,
@@ -60,8 +61,7 @@ def _bind(request: Request) -> list[Array]:
 
 
 def _run(*operands: Array, call: _Call) -> list[Array]:
-    results = _eager.run(call.on(operands))
-    return list(results) if isinstance(results, tuple) else [results]
+    return list(as_tuple(_eager.run(call.on(operands))))
 
 
 class _Jax(Arrays):

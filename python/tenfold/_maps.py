@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from tenfold._forms import dispatch
 from tenfold._names import DOTS, PAIRS
-from tenfold._request import Axis, Form
+from tenfold._request import Axis, Form, as_tuple
 from tenfold._traced import Trace, Traced
 from tenfold._typing import ArrayLike, MapKeywords
 
@@ -55,4 +55,4 @@ def map_reduce(
         return results
     if op in PAIRS:
         return tuple(zip(results[::2], results[1::2], strict=True))
-    return results if isinstance(results, tuple) else (results,)
+    return as_tuple(results)

@@ -7,7 +7,7 @@ from tenfold import _core, _eager, _fused, _groups, _order
 from tenfold._forms import dispatch, operands_of
 from tenfold._fuse import Fused
 from tenfold._names import FUSED, ORDERED
-from tenfold._request import Axis, Form, Request
+from tenfold._request import Axis, Form, Request, as_tuple
 from tenfold._traced import Trace, Traced
 from tenfold._typing import ArrayLike
 
@@ -23,7 +23,7 @@ def plan(
     x: Any, op: str | Callable[..., Any], axis: Axis, architecture: str | None, **keywords: Any
 ) -> _core.Plan:
     form = Form(architecture=architecture or "")
-    arrays = x if isinstance(x, tuple) else (x,)
+    arrays = as_tuple(x)
     if axis is not None:
         keywords["axis"] = axis
     if isinstance(op, Fused):

@@ -185,6 +185,11 @@ def parameter_of(op: str, correction: Any, ddof: Any, ord: Any = None) -> Any:
     return ord if correction is None else correction
 
 
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """Each of several arrays, or the only one."""
+    return value if isinstance(value, tuple) else (value,)
+
+
 def integer(name: str, value: Any) -> int:
     if not hasattr(value, "__index__"):
         raise TypeError(f"{name} has {value!r}; expected an integer")

@@ -1,5 +1,5 @@
-// The functions of tenfold.h, but for the fused ones. Each converts its arguments and calls the C++
-// API.
+// The plain reductions, plans, expressions and accumulators of tenfold.h. Each function converts
+// its arguments and calls the C++ API.
 #include "c/descriptors.hpp"
 
 using namespace tenfold;

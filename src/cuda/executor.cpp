@@ -28,7 +28,6 @@ std::vector<Part> parts_of(Fusion& fusion, const Request& request, const Program
 Executor::Executor(const Request& request, const Program& program, std::span<const Layout> layouts,
                    std::string_view architecture)
     : device_(request.device.index), card_(card_of(device_, architecture)) {
-  const std::optional<Functor>& functor = request.problem.functor;
   Fusion aligned = fuse_phases(request, program, layouts, card_, true);
   Fusion other = fuse_phases(request, program, layouts, card_, false);
   std::array fused{parts_of(aligned, request, program, layouts),
@@ -38,17 +37,15 @@ Executor::Executor(const Request& request, const Program& program, std::span<con
       done == 0 ? program.fed_bytes : std::max(aligned.fed_bytes, other.fed_bytes);
   fed_room_ = fed_bytes == 0 ? 0 : fed_bytes + kFedAlignment;
   if (done != 0) {
-    launches_.emplace_back(std::move(fused), functor);
+    launches_.emplace_back(std::move(fused));
     sum_of_sets_ = std::move(aligned.sum_of_sets);
   }
   for (std::size_t i = done; i < layouts.size(); ++i) {
     const Phase& phase = sum_of_sets_ ? sum_of_sets_->phase : program.phases[i];
     const Layout& layout = sum_of_sets_ ? sum_of_sets_->layout : layouts[i];
-    const auto alone = [&](bool is_aligned) {
-      return std::vector{Part(request, program, phase, layout,
-                              make_schedule(request, phase, layout, card_, is_aligned), true)};
-    };
-    launches_.emplace_back(std::array{alone(true), alone(false)}, functor);
+    launches_.emplace_back(request, program, phase, layout, [&](bool is_aligned) {
+      return make_schedule(request, phase, layout, card_, is_aligned);
+    });
   }
   for (const Passes& passes : launches_) {
     workspace_size_ =
@@ -111,10 +108,7 @@ std::string Executor::compile(Artifact artifact, const Bindings& bindings) const
 }
 
 void Executor::precompile(const std::filesystem::path& folder) const {
-  std::vector<std::string> sources;
-  for (const Passes& passes : launches_)
-    sources.insert(sources.end(), {passes.aligned.source(), passes.other.source()});
-  precompile_for(card_, sources, folder);
+  precompile_for(card_, sources_of(launches_), folder);
 }
 
 }  // namespace tenfold::cuda

@@ -1,8 +1,6 @@
 // The CUDA back end: one launch for the phases that fuse, and one for each of the others.
 #pragma once
 
-#include <deque>
-
 #include "cuda/fusion.hpp"
 #include "cuda/pass.hpp"
 

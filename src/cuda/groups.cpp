@@ -1,6 +1,5 @@
 #include "cuda/groups.hpp"
 
-#include <deque>
 #include <utility>
 
 #include "base/error.hpp"
@@ -38,21 +37,14 @@ class GroupExecutor final : public tenfold::Executor {
     for (const Phase& phase : program.phases) layouts_.emplace_back(request, program, phase);
     const GroupPlan plan(request, program, layouts_[0], card_);
     segments_ = plan.segments;
-    const auto add_launch = [&](std::size_t phase, auto schedule) {
-      const auto alone = [&](bool aligned) {
-        return std::vector{Part(request, program, program.phases[phase], layouts_[phase],
-                                schedule(aligned), true)};
-      };
-      launches_.emplace_back(std::array{alone(true), alone(false)}, std::nullopt);
-    };
-    for (std::size_t i = 0; !binned_ && i < layouts_.size(); ++i)
-      add_launch(
-          i, [&](bool aligned) { return plan.schedule(program.phases[i], layouts_[i], aligned); });
-    for (const bool reads : {false, true}) {
-      if (binned_)
-        add_launch(0, [&](bool /*aligned*/) {
-          return plan.schedule_bins(program.phases[0], layouts_[0], reads);
-        });
+    for (std::size_t i = 0; i < (binned_ ? 2 : layouts_.size()); ++i) {
+      const Phase& phase = program.phases[binned_ ? 0 : i];
+      const GroupLayout& layout = layouts_[binned_ ? 0 : i];
+      // Bins are filled by one launch, and read by the next.
+      launches_.emplace_back(request, program, phase, layout, [&](bool aligned) {
+        return binned_ ? plan.schedule_bins(phase, layout, i == 1)
+                       : plan.schedule(phase, layout, aligned);
+      });
     }
     place_regions(program.phases[0], tiled_ ? plan.partial_bytes : 0);
   }
@@ -97,11 +89,10 @@ class GroupExecutor final : public tenfold::Executor {
     return compile_for(card_, launches_[0].for_pointers(bindings).source(), artifact);
   }
   void precompile(const std::filesystem::path& folder) const override {
-    std::vector<std::string> sources{Grouper::source()};
+    std::vector<std::string> sources = sources_of(launches_);
+    sources.push_back(Grouper::source());
     if (grouping_.kind == Grouping::Kind::table)
       sources.push_back(Grouper::upload_source(grouping_.size + 1, card_));
-    for (const Passes& passes : launches_)
-      sources.insert(sources.end(), {passes.aligned.source(), passes.other.source()});
     precompile_for(card_, sources, folder);
   }
 

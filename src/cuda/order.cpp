@@ -1,7 +1,5 @@
 #include "cuda/order.hpp"
 
-#include <deque>
-
 #include "base/error.hpp"
 #include "cuda/families/order.hpp"
 #include "cuda/pass.hpp"
@@ -26,16 +24,12 @@ class OrderExecutor final : public tenfold::Executor {
         ordering_(request.problem.ordering.value()),
         layout_(request, program) {
     const OrderPlan plan(request, program, layout_, card_);
-    const auto alone = [&](Schedule schedule) {
-      return std::vector{
-          Part(request, program, program.phases[0], layout_, std::move(schedule), true)};
-    };
-    launches_.emplace_back(std::array{alone(plan.schedule(true)), alone(plan.schedule(false))},
-                           std::nullopt);
-    if (plan.sorts()) {
-      launches_.emplace_back(std::array{alone(plan.schedule_sort()), alone(plan.schedule_sort())},
-                             std::nullopt);
-    }
+    const Phase& phase = program.phases[0];
+    launches_.emplace_back(request, program, phase, layout_,
+                           [&](bool aligned) { return plan.schedule(aligned); });
+    if (plan.sorts())
+      launches_.emplace_back(request, program, phase, layout_,
+                             [&](bool /*aligned*/) { return plan.schedule_sort(); });
     way_ = plan.way;
     call_ = plan.call;
     board_bytes_ = ceil_div(static_cast<i64>(plan.board_bytes), kVectorBytes) * kVectorBytes;
@@ -83,10 +77,7 @@ class OrderExecutor final : public tenfold::Executor {
     return compile_for(card_, launches_[0].for_pointers(bindings).source(), artifact);
   }
   void precompile(const std::filesystem::path& folder) const override {
-    std::vector<std::string> sources;
-    for (const Passes& passes : launches_)
-      sources.insert(sources.end(), {passes.aligned.source(), passes.other.source()});
-    precompile_for(card_, sources, folder);
+    precompile_for(card_, sources_of(launches_), folder);
   }
 
  private:

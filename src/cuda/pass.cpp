@@ -39,4 +39,11 @@ void Pass::launch(Context& context, const Bindings& bindings, void* fed,
   context.launch(kernel(context), grid_, bindings.launch.stream, calls.data());
 }
 
+std::vector<std::string> sources_of(const std::deque<Passes>& launches) {
+  std::vector<std::string> sources;
+  for (const Passes& passes : launches)
+    sources.insert(sources.end(), {passes.aligned.source(), passes.other.source()});
+  return sources;
+}
+
 }  // namespace tenfold::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 
 #include "cuda/part.hpp"
 #include "cuda/runtime/context.hpp"
@@ -33,13 +34,24 @@ struct Passes {
   Pass aligned;
   Pass other;
 
-  Passes(std::array<std::vector<Part>, 2> parts, const std::optional<Functor>& functor)
-      : aligned(std::move(parts[0]), functor), other(std::move(parts[1]), functor) {}
+  /// Of phases that are fused.
+  explicit Passes(std::array<std::vector<Part>, 2> parts)
+      : aligned(std::move(parts[0]), {}), other(std::move(parts[1]), {}) {}
+  /// Of a phase that has its kernel to itself. `schedule(aligned)` gives each pass's.
+  template <class MakeSchedule>
+  Passes(const Request& request, const Program& program, const Phase& phase, const Layout& layout,
+         MakeSchedule schedule)
+      : aligned({Part(request, program, phase, layout, schedule(true), true)},
+                request.problem.functor),
+        other({Part(request, program, phase, layout, schedule(false), true)},
+              request.problem.functor) {}
 
   [[nodiscard]] bool writes() const { return aligned.parts()[0].layout.outputs != 0; }
   [[nodiscard]] const Pass& for_pointers(const Bindings& bindings) const {
     return aligned.suits(bindings) ? aligned : other;
   }
 };
+
+std::vector<std::string> sources_of(const std::deque<Passes>& launches);
 
 }  // namespace tenfold::cuda
