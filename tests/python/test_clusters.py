@@ -10,7 +10,7 @@ RANKS = Path(__file__).with_name("ranks.py")
 MPIEXEC = [Path(sys.executable).with_name("mpiexec"), "-n"]
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 4])
+@pytest.mark.parametrize("size", [1, 2, 3, 4, pytest.param(16, marks=pytest.mark.slow)])
 def test_mpi(size):
     subprocess.run(
         [*MPIEXEC, str(size), sys.executable, "-m", "mpi4py", RANKS, "mpi"], check=True, timeout=120
@@ -34,7 +34,7 @@ def test_the_gradient_example_ignores_the_world_size():
     ("backend", "size"),
     [
         ("gloo", 3),
-        *(pytest.param("gloo", n, marks=pytest.mark.slow) for n in (1, 2, 4)),
+        *(pytest.param("gloo", n, marks=pytest.mark.slow) for n in (1, 2, 4, 16)),
         pytest.param("nccl", 1, marks=pytest.mark.gpu),
     ],
 )
