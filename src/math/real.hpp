@@ -186,10 +186,9 @@ TENFOLD_INLINE Pair<f64> two_sum(f64 a, f64 b) {
 }
 
 /// Rounds `nearest + error` to odd, so that a later rounding to fewer bits is correct.
-template <Real T>
-TENFOLD_INLINE T round_to_odd(T nearest, f64 error) {
-  const bool overshot = (error < 0) != (bits(nearest) >> (8 * sizeof(T) - 1) != 0);
-  const T odd = bit_cast<T>(static_cast<Bits<T>>((bits(nearest) - (overshot ? 1 : 0)) | 1));
+TENFOLD_INLINE f64 round_to_odd(f64 nearest, f64 error) {
+  const bool overshot = (error < 0) != (bits(nearest) >> 63 != 0);
+  const auto odd = bit_cast<f64>((bits(nearest) - (overshot ? 1 : 0)) | 1);
   return magnitude(error) > 0 ? odd : nearest;
 }
 
