@@ -213,7 +213,8 @@ class Fuser {
       return !d.apply && (d.state > tuning::kLightState || d.size > 4);
     };
     if (std::ranges::any_of(drafts, is_heavy)) return tuning::kBlocksPerSm;
-    if (drafts.back().totals() != nullptr) return tuning::kLightBlocksPerSm;
+    if (drafts.back().totals() != nullptr || has_long_pieces(drafts.back()))
+      return tuning::kLightBlocksPerSm;
     const auto is_slim = [](const Draft& d) { return d.apply || d.state <= tuning::kSlimState; };
     const bool waits_long =
         drafts[0].has_pieces || holdings.inputs.size() > drafts.back().phase.targets.size();

@@ -127,6 +127,8 @@ inline constexpr int kMostHeldRows = 1024;
 /// Leaves that a thread merges before its warp takes over, with ever more of its lanes idle.
 inline constexpr int kHeldGroup = 8;
 inline constexpr int kMostHeldGroup = 32;
+/// The input for each byte of states in shared memory. At 2, layer norms lose up to 8 points.
+inline constexpr int kLeafBytesPerHeldByte = 8;
 /// What a thread of an apply phase loads at once, or in a fused kernel holds in all.
 inline constexpr int kApplyBytes = 96;
 /// Blocks on an SM where states are this small: 5 to 8 points over one less for a cluster's rows,

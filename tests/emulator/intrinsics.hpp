@@ -144,6 +144,7 @@ void load_words(u32* words, i64 address, bool wanted) {
 }
 
 inline u32 kept(u32 value) { return value; }
+inline void prefetch_parameter(const auto& /*call*/) {}
 inline u32 shared_address() { return 0; }
 template <class T>
 T* shared(u32 address) {

@@ -126,3 +126,21 @@ def test_a_kernel_whose_last_phase_alone_is_large():
     x, weight = draw(rng, (2048, 768), "float32"), draw(rng, (768,), "float32")
     got = gpu.layer_norm(x, weight, weight)
     assert same_bits(got[-3:], gpu.layer_norm(x[-3:], weight, weight))
+
+
+@pytest.mark.parametrize(
+    ("shape", "plan"),
+    [((3, 2401), "152 across.*holds"), ((5, 523), "36 across.*holds"), ((400, 16_391), "split 2,")],
+)
+def test_rows_whose_leaves_join_in_their_lanes(shape, plan):
+    """Odd lengths leave the last lanes without leaves, and put the weights out of line."""
+    gpu, rng = Device("cuda"), np.random.default_rng(4)
+    x, weight = spread(rng, shape, "float32"), draw(rng, shape[1:], "float32")
+    with forced(streams=True):
+        assert re.search(plan, gpu.explain((x, weight, weight), "layer_norm"), re.DOTALL)
+        got = gpu.layer_norm(x, weight, weight, eps=0)
+    wide = x.astype(float)
+    want = (wide - wide.mean(1, keepdims=True)) / wide.std(1, keepdims=True) * weight + weight
+    np.testing.assert_allclose(got, want, 1e-5, 1e-5)
+    with forced(unfused=True):
+        assert same_bits(got[-2:], gpu.layer_norm(x[-2:], weight, weight, eps=0))

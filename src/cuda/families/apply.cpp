@@ -32,8 +32,7 @@ int batch_of(const Draft& d, const Axis& line, u64 fixed) {
     for (int i = 0; i < std::ssize(d.access); ++i)
       room -= (fixed >> i & 1) != 0 && line.strides[i] != 0 ? d.vector * 4 : 0;
     if (d.totals() != nullptr) room -= i64{d.vector} * d.totals()->state_size();
-    // Such long pieces leave each thread twice the registers, and their weights come from L2.
-    if (i64{d.geometry.piece} * d.size >= tuning::kMostFusedBytes / 2) room *= 2;
+    if (has_long_pieces(d)) room *= 2;  // Their weights come from the L2 cache.
   }
   const i64 bytes = d.vector * moving_bytes(d.phase, line, fixed);
   return static_cast<int>(std::min<i64>(floor_pow2(room / bytes), tuning::kMaxBatch));
@@ -113,6 +112,14 @@ void choose_vectors(Draft& d, Schedule::Apply& apply, const Lines& lines, bool m
   apply.edge = apply.peels ? 2 * d.vector : ragged ? d.vector : 0;
 }
 
+/// Whether a weight is loaded element by element along lines that are peeled.
+bool loads_weights_singly(const Draft& d, const Schedule::Apply& apply) {
+  for (int i = 0; apply.peels && apply.wrapping == 0 && i < std::ssize(d.access); ++i) {
+    if (d.access[i] == Access::strided && d.is_reused(i)) return true;
+  }
+  return false;
+}
+
 /// A thread goes down a column where that saves it loads, or where a line has no more for it.
 void choose_direction(Draft& d, Schedule::Apply& apply) {
   kernels::Geometry& g = d.geometry;
@@ -132,6 +139,10 @@ void choose_direction(Draft& d, Schedule::Apply& apply) {
 }
 
 }  // namespace
+
+bool has_long_pieces(const Draft& d) {
+  return i64{d.geometry.piece} * d.size >= tuning::kMostFusedBytes / 2;
+}
 
 bool can_store_vectors(const Phase& phase, const Axis& line) {
   const auto strides = std::span(line.strides).last(phase.targets.size());
@@ -164,6 +175,13 @@ void schedule_apply(Draft& d, const Lines& lines, std::optional<Cut> cut, const 
   d.cut_lines(cut->piece, cut->lines, cut->sheet);
   d.blocks = static_cast<i64>(d.geometry.tiles);
   choose_vectors(d, apply, lines, may_peel);
+  if (d.vector > 2 && loads_weights_singly(d, apply)) {
+    // Each such load of a warp then spans half as many cache lines, which is worth 8 points.
+    d.vector /= 2;
+    d.access.clear();
+    std::ranges::fill(d.alignments, 1);
+    choose_vectors(d, apply, lines, may_peel);
+  }
   choose_direction(d, apply);
   d.batch = batch_of(d, lines.line, apply.fixed);
   d.stream(Caching::streamed);

@@ -103,6 +103,8 @@ struct Cut {
 };
 /// Whether every target is contiguous along `line`.
 bool can_store_vectors(const Phase& phase, const Axis& line);
+/// Whether a fused kernel's blocks are so few on an SM that each thread has registers to spare.
+bool has_long_pieces(const Draft& d);
 /// Without a `cut`, it picks its own.
 void schedule_apply(Draft& d, const Lines& lines, std::optional<Cut> cut = {},
                     const Phase* totals = nullptr);

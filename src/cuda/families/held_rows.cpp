@@ -18,6 +18,14 @@ i64 group_of(const Draft& d, i64 piece) {
   return std::max(std::min<i64>(leaves, kHeldGroup), leaves / (kWarp * kWarp));
 }
 
+/// The lanes that merge their states before these go to shared memory.
+int joined_lanes(const Draft& d) {
+  const i64 leaf_bytes = i64{d.tree.leaf()} * d.loaded;
+  const i64 lanes = floor_pow2(i64{kLeafBytesPerHeldByte} * d.state / leaf_bytes);
+  // A row's leaves are padded to a multiple of them.
+  return static_cast<int>(std::min({lanes, i64{d.batch}, floor_pow2(d.tree.leaves() / 8)}));
+}
+
 i64 rows_per_tile(std::span<const Draft> reductions, i64 elements, i64 room) {
   const i64 count = reductions[0].layout.count;
   const i64 fair_share = std::max(ceil_div(reductions[0].layout.outputs, kFewHeldTiles),
@@ -40,6 +48,11 @@ std::optional<Cut> cut_rows(std::span<const Draft> reductions, i64 bytes, bool o
   const i64 cluster = card.architecture >= 90 && one_run ? kernels::kMaxCluster : 1;
   const i64 least = std::max<i64>(ceil_pow2(ceil_div(count, cluster)), kLeastFusedElements);
   i64 elements = std::max(floor_pow2(room / bytes), least);
+  // Where registers allow fewer blocks, those of a cluster make up for it with longer pieces.
+  const Draft& first = reductions[0];
+  if (cluster > 1 && count > elements && reductions.size() == 1 && bytes == first.size &&
+      first.state > kSlimState)
+    elements = std::max(elements, floor_pow2(2 * room / bytes));
   const auto are_few = [&] { return rows * ceil_div(count, elements) < kFewTiles; };
   while (count > elements && elements > least && are_few()) elements /= 2;
   // Separate kernels would spread such rows over the whole card.
@@ -61,8 +74,8 @@ void schedule_held_rows(Draft& d, const Cut& cut) {
   d.family = Family::rows;
   d.kernel = {"fused", "fuse_rows"};
   d.holds_rows = true;
-  d.vector = 1;
   d.batch = static_cast<int>(group_of(d, cut.piece));
+  d.vector = joined_lanes(d);
   d.describe_tree();
   d.choose_access(d.tree.leaf(), true);
   g.width = d.layout.count;
@@ -73,11 +86,12 @@ void schedule_held_rows(Draft& d, const Cut& cut) {
   d.has_runs = g.runs;
   d.has_pieces = g.splits > 1;
   d.has_sheets = false;
-  g.across = g.splits == 1 ? d.tree.leaves() : cut.piece / d.tree.leaf();
+  g.across = g.splits == 1 ? round_up(d.tree.leaves(), d.vector) : cut.piece / d.tree.leaf();
   const i64 groups = kernels::groups_in(g, d.batch);
   g.threads_per_piece = groups <= kWarp ? ceil_pow2(groups) : round_up(groups, kWarp);
   const i64 warps = ceil_div(i64{g.lines_per_tile} * g.threads_per_piece, kWarp);
-  const i64 states = d.batch == 1 ? 0 : d.batch * kernels::leaf_pitch(g, d.batch) + warps;
+  const i64 states =
+      d.batch == 1 ? 0 : d.batch / d.vector * kernels::leaf_pitch(g, d.batch) + warps;
   d.shared_bytes = static_cast<int>(states * d.state);
 }
 

@@ -36,13 +36,20 @@ TENFOLD_INLINE void run_phase(const typename P::Call& call, u32 block, u32 round
   }
 }
 
+/// So few wait on the length of their code, which for a norm is a tenth shorter without misses.
+inline constexpr u32 kFewBlocks = 128;
+
 /// Runs the phases P, and then Last. A block takes one tile; or every so many, if it keeps totals.
 template <class Last, class... P>
 TENFOLD_INLINE void fuse_rows(const typename Last::Call& last, const typename P::Call&... calls) {
   constexpr bool kBulk = (Windows<P>::kBulk || ...);
   const u32 wave = HasTotals<Last> ? block_count() : last.geometry.first_wave;
   if (block_index() < wave) (Windows<P>::prefetch(calls, block_index()), ...);
-  if constexpr (kBulk) prepare_bulk_copies();
+  if constexpr (kBulk) {
+    prepare_bulk_copies();
+  } else if (block_count() <= kFewBlocks) {
+    (prefetch_parameter(calls), ..., prefetch_parameter(last));
+  }
   if constexpr (Last::kPieces) {
     (open_mailboxes<P>(calls), ...);
     announce_mailboxes();

@@ -3,6 +3,7 @@
 //
 // Each row of a tile has `across` leaves. They merge in groups of `kBatch`, one for each of the
 // row's `threads_per_piece` threads. Each warp merges its groups, and a last warp those totals.
+// Large states would crowd shared memory, so those of `kVector` neighbouring lanes go there as one.
 #pragma once
 
 #include "cuda/kernels/block.hpp"
@@ -17,6 +18,7 @@ class HeldRows {
   using Call = typename P::Call;
   using Index = typename P::Index;
   using State = StateOf<P>;
+  static constexpr int kMembers = P::kBatch / P::kVector;  ///< States that a group has there.
 
  public:
   /// The whole block calls it, once.
@@ -79,7 +81,7 @@ class HeldRows {
     return workspace<P, State>()[member * pitch + row * groups_in(g, P::kBatch) + group];
   }
   TENFOLD_INLINE static State* warp_totals(const Geometry& g) {
-    return workspace<P, State>() + P::kBatch * leaf_pitch(g, P::kBatch);
+    return workspace<P, State>() + kMembers * leaf_pitch(g, P::kBatch);
   }
   /// Calls `step` for the items below `count`, and for the rest of their warps.
   template <class Step>
@@ -100,12 +102,13 @@ class HeldRows {
       leaf.locate(call, Cursor<P>::line(call, tile.line + row), tile.piece * g.across + own,
                   exists);
       leaf.fetch(call);
-      const State state = leaf.fold(call, any_lane(leaf.is_short()));
-      if (!exists) return;
+      State state = leaf.fold(call, any_lane(leaf.is_short()));
+      merge_lanes<A>(state, 1, P::kVector);
+      if (!exists || own % P::kVector != 0) return;
       if constexpr (P::kBatch == 1) {
         deliver<P>(call, tile.line + row, state);
       } else {
-        leaf_state(g, row, own / P::kBatch, own % P::kBatch) = state;
+        leaf_state(g, row, own / P::kBatch, own % P::kBatch / P::kVector) = state;
       }
     });
   }
@@ -121,9 +124,9 @@ class HeldRows {
       const u32 row = divide(item, g.by_threads_per_piece);
       const u32 group = item - row * g.threads_per_piece;
       const u32 leaves = row < tile.lines ? own_leaves(g, tile) : 0;
-      State state = subtree<A, P::kBatch>([&](int member) TENFOLD_LAMBDA {
-        return group * P::kBatch + member < leaves ? leaf_state(g, row, group, member)
-                                                   : A::identity();
+      State state = subtree<A, kMembers>([&](int member) TENFOLD_LAMBDA {
+        return group * P::kBatch + member * P::kVector < leaves ? leaf_state(g, row, group, member)
+                                                                : A::identity();
       });
       merge_lanes<A>(state, 1, lesser<u32>(g.threads_per_piece, kWarp));
       if constexpr (P::kPieces) {

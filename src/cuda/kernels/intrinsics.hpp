@@ -31,6 +31,15 @@ TENFOLD_INLINE void prefetch(i64 address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// Brings a kernel's parameter to the constant cache, where each line would else miss when needed.
+template <class Call>
+TENFOLD_INLINE void prefetch_parameter(const Call& call) {
+  u32 mixed = 0;
+  TENFOLD_UNROLL
+  for (u32 i = 0; i < sizeof call / 4; i += 16) mixed ^= reinterpret_cast<const u32*>(&call)[i];
+  if (mixed == 0x9e3779b9) __nanosleep(0);  // Keeps the loads, and does no harm.
+}
+
 /// Whether to take the longer of two ways, which some lane `needs`. The whole warp calls it.
 TENFOLD_INLINE bool any_lane(bool needs) { return __any_sync(~0U, needs); }
 TENFOLD_INLINE void warp_barrier() { __syncwarp(); }
