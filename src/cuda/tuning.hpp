@@ -163,6 +163,8 @@ inline constexpr int kMostSegmentLeafBytes = 256;
 inline constexpr int kOwnBytes = 128;
 inline constexpr int kSmallOwnBytes = 32;
 inline constexpr long kFewOrderElements = 1 << 20;
+/// A thread takes a whole line of a scan whose states need no more than this.
+inline constexpr int kWholeLineBytes = kOwnBytes * 5 / 4;
 /// Loads that a thread has in flight in a round over a long line.
 inline constexpr int kMostRoundLeaves = 16;
 /// Contiguous bytes of each row in a scan's tile of columns.

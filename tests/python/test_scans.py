@@ -99,7 +99,9 @@ def test_the_bits_are_those_of_one_tree_on_every_device(device, shape, axis):
         assert same_bits(np.flip(backward, axis), want)
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((130, 8200), 1), ((1100, 1024), 0)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((130, 8200), 1), ((1100, 1024), 0), ((32_001, 33), 1), ((210_001, 5), 1)]
+)
 def test_large_inputs_have_the_same_tree(device, shape, axis):
     x = spread(np.random.default_rng(5), shape, "float32")
     assert same_bits(device.cumulative_sum(x, axis), sklansky(x, axis))

@@ -91,6 +91,10 @@ void OrderPlan::plan_scan() {
       is_small ? tuning::kSmallOwnBytes : knob(Knob::own_bytes, tuning::kOwnBytes);
   shape_.each = static_cast<int>(std::min(floor_pow2(own_bytes / state), ceil_pow2(layout_.count)));
   choose_vector(std::min(2 * kVectorBytes / result, shape_.across ? kWarp : shape_.each));
+  // Only steps that threads share need come in powers of two.
+  if (!shape_.across && !is_small && layout_.count > 4 &&
+      round_up(layout_.count, 4) * state <= tuning::kWholeLineBytes)
+    shape_.each = static_cast<int>(round_up(layout_.count, 4));
   const i64 lines = !shape_.across
                         ? 1
                         : std::min({ceil_pow2(layout_.lines.back().extent), i64{2} * kWarp,
@@ -242,7 +246,8 @@ Draft OrderPlan::start(bool aligned) const {
   i64 held = 0;
   for (const Operand& operand : phase_.operands)
     held += round_up(i64{vector} * info(operand.dtype).size, 4);
-  d.batch = stages ? static_cast<int>(std::max<i64>(tuning::kBytesInFlight / held, 1)) : batch_;
+  const int in_flight = shape_.crew == 1 ? tuning::kMostBytesInFlight : tuning::kBytesInFlight;
+  d.batch = stages ? static_cast<int>(std::max<i64>(in_flight / held, 1)) : batch_;
   d.may_split = call.chunks > 1;
   d.argument_bytes = sizeof call + (has_quantiles() ? kernels::kMostQuantiles * sizeof(double) : 0);
   d.describe_tree();

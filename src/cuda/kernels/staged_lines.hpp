@@ -42,7 +42,8 @@ class StagedLines {
         const Spot spot = Vectors::spot(first + i);
         const auto cursor =
             lines_.leaf(lines_.start(spot.line), (first_step_ + spot.step) / P::kLeaf);
-        packs[i].fetch(lines_.call, cursor, kLoaded, exists(spot), false);
+        packs[i].fetch(lines_.call, cursor, kLoaded, Vectors::is_inside(spot) & exists(spot),
+                       false);
       }
       TENFOLD_UNROLL
       for (int i = 0; i < lesser(kBatch, Vectors::kTurns - first); ++i) {
@@ -87,7 +88,7 @@ class StagedLines {
         for (int i = 0; i < kStored; ++i)
           values.items[i] = canonical(P::finish(lines_.call, targets, results(i), 0));
         if (exists(spot)) *global<decltype(values)>(targets[0]) = values;
-      } else if (exists(spot)) {
+      } else if (Sweep<kStored>::is_inside(spot) & exists(spot)) {
         P::store(lines_.call, targets, results(0), 0);
       }
     }
@@ -106,18 +107,21 @@ class StagedLines {
   struct Sweep {
     static constexpr u32 kInner = (P::kAcross ? kLines : kSteps) / kCount;
     static constexpr u32 kOuter = P::kAcross ? kSteps : kLines;
-    static constexpr u32 kLanes = kTile.lanes(kInner);
+    /// Lines that one thread takes whole may have any length, and as many threads load each.
+    static constexpr u32 kLanes = !P::kAcross && P::kCrew == 1 ? kInner : kTile.lanes(kInner);
+    static constexpr u32 kAtOnce = kThreads / kLanes;
     static constexpr u32 kInnerTurns = (kInner + kLanes - 1) / kLanes;
-    static constexpr u32 kOuterTurns = (kOuter * kLanes + kThreads - 1) / kThreads;
+    static constexpr u32 kOuterTurns = (kOuter + kAtOnce - 1) / kAtOnce;
     static constexpr int kTurns = kInnerTurns * kOuterTurns;
 
     TENFOLD_INLINE static Spot spot(u32 turn) {
       const u32 inner = (thread_index() % kLanes + turn % kInnerTurns * kLanes) * kCount;
-      const u32 outer =
-          thread_index() % kThreads / kLanes + turn / kInnerTurns * (kThreads / kLanes);
+      const u32 outer = thread_index() % kThreads / kLanes + turn / kInnerTurns * kAtOnce;
       return P::kAcross ? Spot{inner, outer} : Spot{outer, inner};
     }
     TENFOLD_INLINE static bool is_inside(Spot spot) {
+      if constexpr (kThreads % kLanes != 0)
+        return (thread_index() < kAtOnce * kLanes) & (spot.line < kLines);
       return kTurns * kCount == P::kEach || spot.step < kSteps;
     }
   };
