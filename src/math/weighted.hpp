@@ -43,16 +43,25 @@ struct WeightedMean<f32> : Reducer {
     f64 sum;
     f64 weight;
   };
-  using Leaf = State;
+  /// It takes bad weights as they are, and leaves them to `close`.
+  struct Leaf {
+    f64 sum;
+    f64 weight;
+    f32 lightest;
+  };
 
   TENFOLD_INLINE static State identity() { return {}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
   TENFOLD_INLINE static Value neutral() { return {}; }
-  TENFOLD_INLINE static void add(Leaf& leaf, Value given, int /*slot*/) {
-    const Pair<f32> x = admitted(given);
-    leaf = {fused(f64{x.first}, f64{x.second}, leaf.sum), leaf.weight + f64{x.second}};
+  TENFOLD_INLINE static void add(Leaf& leaf, Value x, int /*slot*/) {
+    const f32 element = x.second == 0 ? 0 : x.first;
+    leaf = {fused(f64{element}, f64{x.second}, leaf.sum), leaf.weight + f64{x.second},
+            kFromSm80 ? extreme<false>(x.second, leaf.lightest) : lesser(x.second, leaf.lightest)};
   }
-  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
+    const bool usable = (leaf.lightest >= 0) & is_finite(leaf.weight);
+    return {leaf.sum, usable ? leaf.weight : quiet_nan<f64>()};
+  }
   TENFOLD_INLINE static State merge(State a, State b) {
     return {a.sum + b.sum, a.weight + b.weight};
   }

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from devices import forced
+from devices import Device, forced
 from reference import draw, parts, random_view, same_bits
 
 import tenfold
@@ -113,6 +113,11 @@ def test_weights_that_leave_out_or_spoil(hardware, op, mode, dtype):
     check(function(x, 1, weights=weights, where=keep, mode=mode), want)
     check(function(x[-1], weights=weights[4], skip_nan=True, mode=mode), clean)
     assert np.isnan(function(x[0], weights=np.zeros(3, dtype), mode=mode)).all()
+
+
+@pytest.mark.emulator
+def test_a_gpus_float32_mean_meets_such_weights_too():
+    test_weights_that_leave_out_or_spoil(Device("cuda"), "mean", "deterministic", "float32")
 
 
 def test_extreme_sizes(hardware):
