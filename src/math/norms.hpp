@@ -2,7 +2,7 @@
 #pragma once
 
 #include "math/functions.hpp"
-#include "math/reducer.hpp"
+#include "math/sum.hpp"
 
 namespace tenfold::math {
 
@@ -28,6 +28,27 @@ TENFOLD_INLINE void for_each_part(T x, Add add) {
     add(magnitude(x.re) == infinity<PartOf<T>>() ? x.re : x.im);
   }
 }
+
+/// These two take the magnitudes themselves, which saves a CPU a pass over each block.
+template <Real T>
+struct Norm1 : Sum<T> {
+  TENFOLD_INLINE static void add(T& leaf, T x, int /*slot*/) { leaf += magnitude(x); }
+};
+
+/// Magnitudes have the order of their words, and a NaN's is the highest.
+template <Real T>
+struct MaxNorm : Monoid<MaxNorm<T>, T> {
+  static constexpr bool kOrdered = false;
+  static constexpr bool kLongLeaves = true;
+
+  TENFOLD_INLINE static T identity() { return 0; }
+  TENFOLD_INLINE static T neutral() { return 0; }
+  TENFOLD_INLINE static void add(T& leaf, T x, int /*slot*/) { leaf = merge(leaf, magnitude(x)); }
+  TENFOLD_INLINE static T merge(T a, T b) {
+    using Word = If<sizeof(T) == 4, i32, i64>;
+    return bit_cast<T>(larger(bit_cast<Word>(a), bit_cast<Word>(b)));
+  }
+};
 
 template <class T, int kOrder>
 struct WholeNorm;

@@ -47,6 +47,19 @@ struct Sum<T> : Reducer {
   }
 };
 
+/// Counts the true ones as they are stored, a byte to a lane.
+template <>
+struct Sum<b8> : Sum<u8> {
+  static_assert(kLongLeaf < 256);
+  using Value = b8;
+  using Leaf = u8;
+
+  TENFOLD_INLINE static b8 neutral() { return {}; }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return 0; }
+  TENFOLD_INLINE static void add(Leaf& leaf, b8 x, int /*slot*/) { leaf += lesser<u8>(bits(x), 1); }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
+};
+
 /// For means of integers under a mask. Finishes as (sum, count).
 template <class T>
 using CountedSum = Both<Sum<T>, Count<T>>;

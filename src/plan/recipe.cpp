@@ -27,10 +27,13 @@ bool has_narrow_lanes(const Needs& needs) {
   return needs.request.device.kind == Device::Kind::cpu && !is_saved(needs) &&
          !needs.request.problem.ordering;
 }
-/// Groups add up counts in bins.
+/// Whether a reducer should take elements as they are, where a step of the map would cost a pass.
+/// Groups keep to plain sums, which may go to bins.
+bool avoids_maps(const Needs& needs) {
+  return has_narrow_lanes(needs) && !needs.request.problem.grouping;
+}
 bool skips_counting(const Needs& needs) {
-  return needs.operation.gives(Result::truth) && has_narrow_lanes(needs) &&
-         !needs.request.problem.grouping;
+  return needs.operation.gives(Result::truth) && avoids_maps(needs);
 }
 DType as_number(DType element) { return element == DType::boolean ? DType::uint8 : element; }
 bool wraps(const Needs& needs) { return is_integral(needs.element) && is_integral(needs.result); }
@@ -40,7 +43,9 @@ DType float_type(bool complex, bool wide) {
   return wide ? DType::float64 : DType::float32;
 }
 
-Recipe integer_sum(DType element) { return {"Sum", as_number(element), total_type(element)}; }
+Recipe integer_sum(const Needs& needs, DType element) {
+  return {"Sum", avoids_maps(needs) ? element : as_number(element), total_type(element)};
+}
 
 /// The narrowest type that holds a product of two integers, up to 64 bits.
 DType product_type(DType element) {
@@ -121,12 +126,12 @@ Recipe floats(const Needs& needs) {
 
 Recipe sums(const Needs& needs) {
   if (kind(needs.element) == Kind::field) return {needs.operation.reducer, needs.element};
-  if (wraps(needs)) return integer_sum(needs.element);
+  if (wraps(needs)) return integer_sum(needs, needs.element);
   return is_exact(needs) ? exact_sum(needs, false) : floats(needs);
 }
 
 Recipe dots(const Needs& needs) {
-  if (wraps(needs)) return integer_sum(product_type(needs.element));
+  if (wraps(needs)) return integer_sum(needs, product_type(needs.element));
   Recipe recipe = sums(needs);
   if (is_exact(needs) && is_inexact(recipe.value)) {
     // A product of two f32 is exact in f64. Wider ones stay as pairs of factors.
@@ -160,7 +165,7 @@ Recipe means(const Needs& needs) {
   } else if (counted) {
     recipe.reducer = "CountedMean";
   } else if (whole && info(needs.element).size <= 4) {
-    recipe = integer_sum(needs.element);
+    recipe = integer_sum(needs, needs.element);
   } else if (!may_overflow(needs, recipe.value)) {
     recipe.reducer = "Sum";
   }
@@ -179,7 +184,9 @@ Recipe comparisons(const Needs& needs) {
 
 Recipe truths(const Needs& needs) {
   if (skips_counting(needs)) return {"Any", DType::boolean, DType::int64};
-  return {"Sum", DType::uint8, DType::int64, Recipe::Term::truth};
+  Recipe recipe = integer_sum(needs, DType::boolean);
+  recipe.term = Recipe::Term::truth;
+  return recipe;
 }
 
 Recipe falsehoods(const Needs& needs) {
@@ -219,6 +226,8 @@ Recipe norms(const Needs& needs) {
   const Recipe plain = floats(needs);
   if (ord == 2 && plain.value == DType::complex64 && !is_saved(needs))
     return {"Norm2", plain.value, DType::float64};
+  if ((ord == 1 || ord == INFINITY) && !is_complex(needs) && avoids_maps(needs))
+    return {ord == 1 ? "Norm1" : "MaxNorm", plain.value};
   // The modulus of a complex64 may overflow f32 where a norm of negative order does not.
   const DType real = is_complex(needs) ? DType::float64 : plain.value;
   Recipe recipe = ord == 2          ? Recipe{"Norm2", real, DType::float64}

@@ -24,12 +24,13 @@
   X(Sum<Goldilocks>) X(CountedSum<i16>) X(CountedSum<i32>) TENFOLD_FOR_FLOATS(X, Mean)     \
   TENFOLD_FOR_FLOATS(X, CountedMean) TENFOLD_FOR_REALS(X, CertifiedSum)                    \
   X(CertifiedSum<Pair<f64>>) X(CertifiedSum<c64>) TENFOLD_FOR_REALS(X, CountedCertifiedSum) \
-  TENFOLD_FOR_REALS(X, WeightedMean) TENFOLD_FOR_REALS(X, CertifiedWeightedMean)
+  TENFOLD_FOR_REALS(X, WeightedMean) TENFOLD_FOR_REALS(X, CertifiedWeightedMean) X(Sum<b8>)
 #define TENFOLD_EXTREMES(X)                                                                \
   TENFOLD_FOR_ORDERED(X, Min) TENFOLD_FOR_ORDERED(X, Max) TENFOLD_FOR_SIGNED(X, MinMax)    \
   TENFOLD_FOR_NARROW(X, Min) TENFOLD_FOR_NARROW(X, Max) TENFOLD_FOR_NARROW(X, MinMax)      \
   TENFOLD_FOR_ORDERED(X, ArgMin) TENFOLD_FOR_ORDERED(X, ArgMax)                            \
-  TENFOLD_FOR_SIGNED(X, MinWithIndex) TENFOLD_FOR_SIGNED(X, MaxWithIndex) X(Any<b8>) X(All<b8>)
+  TENFOLD_FOR_SIGNED(X, MinWithIndex) TENFOLD_FOR_SIGNED(X, MaxWithIndex)                 \
+  X(Any<b8>) X(All<b8>) TENFOLD_FOR_REALS(X, Norm1) TENFOLD_FOR_REALS(X, MaxNorm)
 #define TENFOLD_STATISTICS(X)                                                              \
   TENFOLD_FOR_REALS(X, Product) X(Product<c64>) X(Product<u64>)                            \
   TENFOLD_FOR_REALS(X, Moments) X(Moments<c64>) X(Moments<i64>) X(WholeMoments<u8>)        \

@@ -103,6 +103,26 @@ def test_any_byte_but_zero_is_true():
         for op in ("any", "all", "max", "min", "sum"):
             got = getattr(tenfold, op)(flags.view(bool), axis)
             assert same_bits(got, getattr(np, op)(flags != 0, axis)), op
+        np.testing.assert_allclose(tenfold.mean(flags.view(bool), axis), (flags != 0).mean(axis))
+
+
+def test_a_count_does_not_wrap_in_its_lanes():
+    for shape in [(70_000, 3), (700, 130)]:
+        flags = np.full(shape, 255, np.uint8).view(bool)
+        assert tenfold.count_nonzero(flags) == flags.size
+        assert (tenfold.count_nonzero(flags, 0) == len(flags)).all()
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("order", [1, np.inf])
+def test_a_norm_ignores_every_sign(order, dtype):
+    x = np.random.default_rng(6).integers(-3, 4, (6, 70)).astype(dtype)
+    x[1:5, 66] = -np.inf, np.nan, -np.nan, -9
+    x[2:4, 3], x[5] = np.inf, -0.0
+    want = np.linalg.vector_norm(x.astype(float), axis=1, ord=order).astype(dtype)
+    want[2:4] = np.nan
+    assert same_bits(tenfold.vector_norm(x, 1, ord=order), want)
+    assert same_bits(tenfold.vector_norm(x.T.copy(), 0, ord=order), want)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
