@@ -23,7 +23,10 @@ Folder::Folder(const Schedule& schedule, const Frame& frame, Carver& carver)
       frame_(frame),
       states_(schedule, stack_capacity(schedule), carver),
       leaves_(schedule, frame, states_, carver),
-      digits_(carver.take<i64>(std::ssize(schedule.tree.steps()))) {}
+      digits_(carver.take<i64>(std::ssize(schedule.tree.steps()))),
+      per_run_(schedule.tree.leaves_per_run()),
+      full_((schedule.tree.run().extent - (schedule.tree.ragged() != 0 ? 1 : 0)) /
+            schedule.tree.leaf()) {}
 
 i64 Folder::move_to_run(Cursor& cursor, i64 run) {
   const std::span<const Axis> axes = s_.tree.outer_steps();
@@ -73,14 +76,13 @@ Span Folder::after(const Tile& tile, i64 lines) const {
 void Folder::fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 state, i64 first_leaf,
                         i64 leaves) {
   const Tree& tree = s_.tree;
-  const i64 per_run = tree.leaves_per_run();
   const i64 row = s_.reducer.running ? 0 : lines * tile.width;
-  const i64 full = (tree.run().extent - (tree.ragged() != 0 ? 1 : 0)) / tree.leaf();
   for (i64 done = 0; done < leaves;) {
-    const i64 leaf = (first_leaf + done) % per_run;
+    const i64 run = first_leaf + done < per_run_ ? 0 : (first_leaf + done) / per_run_;
+    const i64 leaf = first_leaf + done - run * per_run_;
     const i64 count =
-        lines == 1 && !s_.across && leaf < full ? std::min(full - leaf, leaves - done) : 1;
-    const bool is_last = leaf + 1 == per_run;
+        lines == 1 && !s_.across && leaf < full_ ? std::min(full_ - leaf, leaves - done) : 1;
+    const bool is_last = leaf + 1 == per_run_;
     const i64 longer = is_last && tree.ragged() != 0
                            ? std::clamp<i64>(tree.ragged() - tile.position, 0, tile.width)
                            : tile.width;
@@ -96,8 +98,8 @@ void Folder::fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 st
         .missing = tile.width - longer,
         .next_run = 0,
         .readable_end = s_.readable_bytes != 0 ? frame_.operands[0] + s_.readable_bytes : nullptr,
-        .after_last = is_last ? after(tile, lines) : Span{}};
-    block.next_run = move_to_run(block.cursor, (first_leaf + done) / per_run);
+        .after_last = is_last ? after(tile, lines) : Span{0, nullptr, 0}};
+    block.next_run = move_to_run(block.cursor, run);
     block.cursor.move(&tree.run(), leaf * tree.leaf());
     fold_positions(block, tile, lines);
     done += count;

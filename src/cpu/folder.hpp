@@ -27,6 +27,8 @@ class Folder {
   States states_;
   LeafFolder leaves_;
   i64* digits_;  ///< The place of `run_` along each outer step.
+  i64 per_run_;  ///< Leaves, and of those the ones that lack no element.
+  i64 full_;
   i64 run_ = -2;
 };
 

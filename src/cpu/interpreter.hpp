@@ -38,7 +38,7 @@ class Interpreter {
   [[nodiscard]] const char* end() const { return memory_ + script_.bytes; }
   [[nodiscard]] bool owns(const char* value) const { return value >= memory_ && value < end(); }
   /// Copies the block's elements of `size` bytes.
-  void copy(Strided to, Strided from, int size) const {
+  void copy(const Strided& to, const Strided& from, int size) const {
     script_.copy_block(to, from, height_, width_, size);
   }
   [[nodiscard]] Strided dense(int id, const char* first) const {

@@ -106,7 +106,8 @@ struct Strided {
 };
 
 /// Copies `height` by `width` elements of `size` bytes.
-using BlockCopyLoop = void (*)(Strided to, Strided from, i64 height, i64 width, int size);
+using BlockCopyLoop = void (*)(const Strided& to, const Strided& from, i64 height, i64 width,
+                               int size);
 
 /// One step of a chain, which takes some vectors of f32 through many steps in registers. Each step
 /// replaces them by a function of themselves and of `value`, whose `along` is its size or 0.

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "cpu/tasks.hpp"
+
 namespace tenfold::cpu {
 namespace {
 
@@ -14,9 +16,9 @@ constexpr i64 kMaxLanes = 2048;
 constexpr i64 kTurningLanes = 512;
 /// Input for one tile, where lines allow: small enough to share out evenly.
 constexpr i64 kTileBytes = 256 << 10;
-/// Small problems take smaller tiles, down to this size, until there are `kFewestTiles`.
+/// Small problems take smaller tiles, down to this size, until each thread has a few.
 constexpr i64 kSmallestTileBytes = 32 << 10;
-constexpr i64 kFewestTiles = 64;
+constexpr i64 kTilesPerThread = 4;
 /// Contiguous input that is worth reading at once: a few pages.
 constexpr i64 kStretchBytes = 16 << 10;
 /// A loop may pass over its input once for each group of lanes, so that must fit the L1 cache.
@@ -204,8 +206,10 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   const i64 group = tree.group();
   const i64 leaves = std::max<i64>(tree.leaves(), 1);
   const i64 per_position = volume(tree.steps());
+  const i64 threads =
+      threads_for(static_cast<double>(layout.count * layout.outputs) * layout.element_size);
   const i64 tile_elements =
-      std::clamp(layout.count * layout.outputs / kFewestTiles,
+      std::clamp(layout.count * layout.outputs / (kTilesPerThread * threads),
                  kSmallestTileBytes / layout.element_size, kTileBytes / layout.element_size);
   // In a small problem, threads do better to take pieces of a line than to merge their states.
   const i64 most_lanes = turns && width > kMaxLanes ? kTurningLanes

@@ -1,4 +1,4 @@
-// Cuts a tree into tiles whose states stay in cache. Nothing here depends on the thread count.
+// Cuts a tree into tiles whose states stay in cache. Only their size depends on the thread count.
 #pragma once
 
 #include "cpu/intake.hpp"

@@ -18,10 +18,11 @@ void States::clear(i64 first, i64 count) const {
   for (int i = 0; i < s_.phase.width(); ++i) s_.loops.clear(channel(i), first, count);
 }
 
-void States::copy_from(const States& source, Place from, Place to, i64 count, i64 rows) const {
+void States::copy_from(const States& source, const Place& from, const Place& to, i64 count,
+                       i64 rows) const {
   for (int i = 0; i < s_.phase.width(); ++i) {
     for (const Member member : s_.loops.members) {
-      const auto block = [&](const States& states, Place place) {
+      const auto block = [&](const States& states, const Place& place) {
         return Strided{states.at(i, member, place.first), place.pitch * member.size,
                        place.step * member.size};
       };

@@ -26,7 +26,8 @@ class States {
     return channel(index).memory + member.offset * capacity_ + state * member.size;
   }
   void clear(i64 first, i64 count) const;
-  void copy_from(const States& source, Place from, Place to, i64 count, i64 rows = 1) const;
+  void copy_from(const States& source, const Place& from, const Place& to, i64 count,
+                 i64 rows = 1) const;
   /// Merges [rows][width] states at `first` into their first row, in a binary tree by index.
   void merge_rows(i64 first, i64 rows, i64 width) const;
   /// The same for rows that `make(place, done, count)` gives `batch` at a time, a power of two.

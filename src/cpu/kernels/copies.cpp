@@ -68,7 +68,7 @@ void copy(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count,
 }
 
 Strided turned(Strided block) { return {block.first, block.along, block.down}; }
-char* at(Strided block, i64 row, i64 column) {
+char* at(const Strided& block, i64 row, i64 column) {
   return const_cast<char*>(block.first) + row * block.down + column * block.along;
 }
 
@@ -81,7 +81,7 @@ TENFOLD_INLINE void cover(i64 count, Visit visit) {
 
 /// To contiguous rows, from others or from one element for each.
 template <class T, int kPiece = HWY_MAX_BYTES / sizeof(T)>
-void copy_rows(Strided to, Strided from, i64 height, i64 width) {
+void copy_rows(const Strided& to, const Strided& from, i64 height, i64 width) {
   if constexpr (kPiece > 1) {
     if (width < kPiece) return copy_rows<T, kPiece / 2>(to, from, height, width);
   }
@@ -145,7 +145,7 @@ TENFOLD_INLINE void transpose_tile(Tag tag, char* to, i64 down, const char* from
 
 /// To contiguous rows from contiguous columns. It reads a whole section of a shorter column.
 template <class T, int kLanes = HWY_MAX_BYTES / sizeof(T)>
-void transpose(Strided to, Strided from, i64 height, i64 width) {
+void transpose(const Strided& to, const Strided& from, i64 height, i64 width) {
   constexpr i64 kRows = kSection / sizeof(T);
   if constexpr (kLanes > kRows) {
     if (width < kLanes) return transpose<T, kRows>(to, from, height, width);
@@ -161,7 +161,7 @@ void transpose(Strided to, Strided from, i64 height, i64 width) {
 /// For short columns that lie end to end. The last few are read from a copy, which has room after
 /// it.
 template <class T>
-void transpose_short(Strided to, Strided from, i64 height, i64 width) {
+void transpose_short(const Strided& to, const Strided& from, i64 height, i64 width) {
   constexpr i64 kLanes = HWY_MAX_BYTES / sizeof(T);
   const i64 safe = width < 2 * kLanes ? 0 : width - kLanes;
   if (safe != 0) transpose<T>(to, from, height, safe);
@@ -173,7 +173,7 @@ void transpose_short(Strided to, Strided from, i64 height, i64 width) {
 
 /// Returns false if vectors cannot do it.
 template <class T>
-bool copy_vectors(Strided to, Strided from, i64 height, i64 width) {
+bool copy_vectors(const Strided& to, const Strided& from, i64 height, i64 width) {
   constexpr i64 kSize = sizeof(T);
   if (to.along != kSize) return false;
   if (from.along == kSize || from.along == 0) {
@@ -190,27 +190,29 @@ bool copy_vectors(Strided to, Strided from, i64 height, i64 width) {
   return true;
 }
 
-void copy_block(Strided to, Strided from, i64 height, i64 width, int size) {
-  if (height == 0 || width == 0) return;
-  if (width == 1 || (height > 1 && to.along != size && to.down == size)) {
-    to = turned(to);
-    from = turned(from);
-    std::swap(height, width);
-  }
+void copy_as_given(const Strided& to, const Strided& from, i64 height, i64 width, int size) {
   if (to.down == width * to.along && from.down == width * from.along)
     width *= std::exchange(height, 1);
   if (height > 1 && size <= 8 && std::has_single_bit(static_cast<unsigned>(size))) {
-    constexpr std::array kLoops{copy_vectors<u8>, copy_vectors<u16>, copy_vectors<u32>,
-                                copy_vectors<u64>};
+    static constexpr std::array kLoops{copy_vectors<u8>, copy_vectors<u16>, copy_vectors<u32>,
+                                       copy_vectors<u64>};
     if (kLoops[std::countr_zero(static_cast<unsigned>(size))](to, from, height, width)) return;
   }
   if (width < 8 && height > width) {
-    to = turned(to);
-    from = turned(from);
-    std::swap(height, width);
+    for (i64 column = 0; column < width; ++column)
+      copy(at(to, 0, column), to.down, at(from, 0, column), from.down, height, size);
+  } else {
+    for (i64 row = 0; row < height; ++row)
+      copy(at(to, row, 0), to.along, at(from, row, 0), from.along, width, size);
   }
-  for (i64 row = 0; row < height; ++row)
-    copy(at(to, row, 0), to.along, at(from, row, 0), from.along, width, size);
+}
+
+/// Blocks go by reference: to copy one whose words were just stored stalls the core.
+void copy_block(const Strided& to, const Strided& from, i64 height, i64 width, int size) {
+  if (height == 0 || width == 0) return;
+  if (width == 1 || (height > 1 && to.along != size && to.down == size))
+    return copy_as_given(turned(to), turned(from), width, height, size);
+  copy_as_given(to, from, height, width, size);
 }
 
 }  // namespace
