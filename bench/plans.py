@@ -41,16 +41,18 @@ def choose(variant: str) -> None:
     _core.override(family, knobs=[int(given.get(name, 0)) for name in KNOBS])
 
 
-def _hollow(name: str, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
-    dtype = np.dtype(name)
-    words = np.empty(1, f"V{dtype.itemsize}")
+def _hollow(name: str, shape: tuple[int, ...], strides: tuple[int, ...], offset: int = 0) -> Any:
+    """It starts as a GPU's allocation would, since alignment chooses among kernels."""
+    dtype, memory = np.dtype(name), np.empty(512, np.uint8)
+    first = (offset * dtype.itemsize - memory.ctypes.data) % 256
+    words = memory[first : first + dtype.itemsize].view(f"V{dtype.itemsize}")
     in_bytes = [stride * dtype.itemsize for stride in strides]
     return np.lib.stride_tricks.as_strided(words, shape, in_bytes).view(dtype)
 
 
 def plan(case: Case, architecture: str | None = "sm_90") -> _core.Plan:
     """With no `architecture`, it is the CPU's plan."""
-    x = _hollow(case.dtype, case.shape, case.strides)
+    x = _hollow(case.dtype, case.shape, case.strides, case.offset)
     mask = _hollow("bool", case.shape, case.mask_strides) if case.mask_strides else None
     inputs = (x, x) if case.op == "vecdot" else x
     return _plans.plan(inputs, case.op, case.axes, architecture, where=mask, **case.keywords)
