@@ -68,6 +68,8 @@ void copy(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count,
 }
 
 Strided turned(Strided block) { return {block.first, block.along, block.down}; }
+/// A copy, which a loop's stores cannot alias.
+Strided own(const Strided& block) { return {block.first, block.down, block.along}; }
 char* at(const Strided& block, i64 row, i64 column) {
   return const_cast<char*>(block.first) + row * block.down + column * block.along;
 }
@@ -81,10 +83,12 @@ TENFOLD_INLINE void cover(i64 count, Visit visit) {
 
 /// To contiguous rows, from others or from one element for each.
 template <class T, int kPiece = HWY_MAX_BYTES / sizeof(T)>
-void copy_rows(const Strided& to, const Strided& from, i64 height, i64 width) {
+void copy_rows(const Strided& given_to, const Strided& given_from, i64 height, i64 width) {
   if constexpr (kPiece > 1) {
-    if (width < kPiece) return copy_rows<T, kPiece / 2>(to, from, height, width);
+    if (width < kPiece) return copy_rows<T, kPiece / 2>(given_to, given_from, height, width);
   }
+  const Strided to = own(given_to);
+  const Strided from = own(given_from);
   const hn::CappedTag<T, kPiece> tag;
   for (i64 row = 0; row < height; ++row) {
     T* const target = reinterpret_cast<T*>(at(to, row, 0));
@@ -145,11 +149,13 @@ TENFOLD_INLINE void transpose_tile(Tag tag, char* to, i64 down, const char* from
 
 /// To contiguous rows from contiguous columns. It reads a whole section of a shorter column.
 template <class T, int kLanes = HWY_MAX_BYTES / sizeof(T)>
-void transpose(const Strided& to, const Strided& from, i64 height, i64 width) {
+void transpose(const Strided& given_to, const Strided& given_from, i64 height, i64 width) {
   constexpr i64 kRows = kSection / sizeof(T);
   if constexpr (kLanes > kRows) {
-    if (width < kLanes) return transpose<T, kRows>(to, from, height, width);
+    if (width < kLanes) return transpose<T, kRows>(given_to, given_from, height, width);
   }
+  const Strided to = own(given_to);
+  const Strided from = own(given_from);
   cover<kLanes>(width, [&](i64 column) TENFOLD_LAMBDA {
     cover<kRows>(larger(height, kRows), [&](i64 row) TENFOLD_LAMBDA {
       transpose_tile(hn::CappedTag<T, kLanes>{}, at(to, row, column), to.down,
