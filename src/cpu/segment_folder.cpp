@@ -5,20 +5,33 @@
 namespace tenfold::cpu {
 namespace {
 
-/// Rows are prefetched about this far ahead of their copies, and no more than so many rows.
+/// How far ahead a leaf that is read in place prefetches.
 constexpr i64 kBytesAhead = 4096;
-constexpr i64 kMostRowsAhead = 32;
-/// What is copied between two bursts of prefetches.
-constexpr i64 kCopiedBytes = 512;
+/// So many rows are copied side by side, a chunk of each in turn. Memory gives such streams up to
+/// 1.5 times the bandwidth of one.
+constexpr i64 kStreams = 8;
+constexpr i64 kChunk = 256;
+constexpr i64 kChunksAhead = 4;
 
-/// `later` is a row that will be copied soon.
-void copy_row(char* to, const char* from, const char* later, i64 bytes) {
-  for (i64 done = 0; done < bytes; done += kCopiedBytes) {
-    const i64 burst = std::min(kCopiedBytes, bytes - done);
-    for (i64 byte = 0; byte < burst; byte += 64) __builtin_prefetch(later + done + byte);
-    // A memcpy of a bounded size would become a slow string instruction.
-    burst == 4 ? std::memcpy(to + done, from + done, 4)
-               : std::memmove(to + done, from + done, burst);
+/// Copies `bytes` from each `row(i)` below `count`. It prefetches later rows too.
+template <class Row>
+void copy_rows(char* to, i64 pitch, Row row, i64 count, i64 bytes) {
+  const i64 chunks = ceil_div(bytes, kChunk);
+  for (i64 first = 0; first < count; first += kStreams) {
+    i64 rows_ahead = kChunksAhead / chunks * kStreams;
+    for (i64 done = 0, later = kChunksAhead % chunks * kChunk; done < bytes; done += kChunk) {
+      const i64 size = std::min(kChunk, bytes - done);
+      const i64 later_end = std::min(later + kChunk, bytes);
+      for (i64 i = first; i < std::min(first + kStreams, count); ++i) {
+        const char* const next = row(i + rows_ahead);
+        for (i64 byte = later; byte < later_end; byte += 64) __builtin_prefetch(next + byte);
+        // A memcpy of a bounded size would become a slow string instruction.
+        size == 4 ? std::memcpy(to + i * pitch + done, row(i) + done, 4)
+                  : std::memmove(to + i * pitch + done, row(i) + done, size);
+      }
+      later = later_end == bytes ? 0 : later_end;
+      if (later == 0) rows_ahead += kStreams;
+    }
   }
 }
 
@@ -78,20 +91,19 @@ Cursor SegmentFolder::gather(i64 first, i64 count) {
     const auto size = static_cast<int>(s_.line.strides[operand]);
     const i64 down = s_.layout.run.strides[operand];
     const i64 along = s_.layout.line.strides[operand];
+    const i64 pitch = s_.run.strides[operand];
     // The words are the caller's, so a place may be anything.
-    const auto row = [&](i64 i) {
-      return top_.at[operand] +
-             down * static_cast<i64>(std::min<u64>(segments_.order[i], length - 1));
+    const auto row = [=, top = top_.at[operand], order = segments_.order](i64 i) {
+      const u64 place = order[std::min(first + i, ordered - 1)];
+      return top + down * static_cast<i64>(std::min<u64>(place, length - 1));
     };
-    const i64 ahead = std::min(ceil_div(kBytesAhead, width_ * size), kMostRowsAhead);
-    char* to = const_cast<char*>(buffer_.at[operand]);
-    for (i64 i = first; i < first + count; ++i, to += s_.run.strides[operand]) {
-      if (width_ == 1 || along == size) {
-        copy_row(to, row(i), row(std::min(i + ahead, ordered - 1)), width_ * size);
-      } else {
-        s_.code.map.copy(to, size, row(i), along, width_, size);
-      }
+    char* const to = const_cast<char*>(buffer_.at[operand]);
+    if (width_ == 1 || along == size) {
+      copy_rows(to, pitch, row, count, width_ * size);
+      continue;
     }
+    for (i64 i = 0; i < count; ++i)
+      s_.code.map.copy(to + i * pitch, size, row(i), along, width_, size);
   }
   buffer_.index = top_.index + first;
   return buffer_;

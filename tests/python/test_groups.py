@@ -198,6 +198,14 @@ def test_a_keys_bits_follow_from_its_own_elements(device, op, dtype, row, size, 
     )
 
 
+@pytest.mark.parametrize("width", [1, 63, 64, 65, 200, 321, 2500])
+def test_a_cpu_gathers_rows_of_any_width(width):
+    rng = np.random.default_rng(width)
+    x, keys = rng.integers(-99, 99, (203, width), np.int32), rng.integers(-1, 4, 203)
+    want = [x[keys == key].max(0) for key in range(4)]
+    np.testing.assert_array_equal(tenfold.reduce_by_key(x, keys, "max", size=4), want)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS[1:])
 def test_indices_of_any_type_and_stride(device, dtype):
     x, top = np.arange(120, dtype=np.float32), min(np.iinfo(dtype).max, 300)
