@@ -134,8 +134,12 @@ bool has_turning_outputs(const Layout& layout) {
 
 /// Narrow elements take longer blocks, and one leaf of `across` lines always fits.
 i64 block_of(const Phase& phase, const Tree& tree, i64 across) {
+  const bool in_place =
+      across == 0 && tree.position_stride(0) == info(phase.operands[0].dtype).size;
   int widest = 1;
-  for (const Instruction& step : phase.map) widest = std::max(widest, step.size());
+  for (int id = 0; id < std::ssize(phase.map); ++id) {
+    if (!in_place || !is_first_operand(phase, id)) widest = std::max(widest, phase.map[id].size());
+  }
   const i64 usual = 2 * kBlock * std::max(4 / widest, 1);
   return std::max<i64>(usual, std::bit_ceil(static_cast<u64>(across * leaf_elements(tree))));
 }

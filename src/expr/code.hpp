@@ -94,7 +94,8 @@ constexpr bool converts_directly(const DTypeInfo& from, DType source, const DTyp
   if (from.kind == Kind::field) return from.prime == to.prime && from.degree < to.degree;
   if (to.kind == Kind::field) return source == DType::int64 || source == DType::uint64;
   if (from.kind == Kind::complex) return to.kind == Kind::complex || to.kind == Kind::boolean;
-  const bool doubles = from.kind == to.kind && 2 * from.size == to.size;
+  const bool doubles =
+      (from.kind == to.kind || to.kind == Kind::signed_int) && 2 * from.size == to.size;
   return is_hub(source) || is_hub(target) || target == DType::boolean ||
          (source == DType::boolean && target == DType::uint8) ||
          (from.kind <= Kind::signed_int && (target == DType::int32 || doubles));

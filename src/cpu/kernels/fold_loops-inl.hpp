@@ -75,6 +75,7 @@ struct FoldLoops {
     const Sieve sieve(leaves);
     const i64 index_per_slot = leaves.index_per_slot;
     const typename R::Leaf empty = R::start(arguments);
+    const Kept leading = Kept::leading(run.last_width);
     constexpr std::size_t kRowBytes =
         kLanes * sizeof(Value) / (kSifts || kSame<Stored, Value> ? 1 : 2);
 
@@ -104,7 +105,7 @@ struct FoldLoops {
         }
         if (run.last_width == 0) return;
         const Slot row = load(run.top.first + run.last);
-        Kept masks = Kept::leading(run.last_width);
+        Kept masks = leading;
         if constexpr (kSifts) masks = masks & sieve(row.values(), run.keep.first, slot);
         lanes.template feed<kScan>(row.values(), slot, masks);
       };
