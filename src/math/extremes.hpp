@@ -104,6 +104,48 @@ struct Position : Reducer {
   }
 };
 
+/// For a CPU's lanes of 8 and 16 bits, whose slots are as narrow. States are those of i32.
+template <class T, bool kLargest>
+  requires(sizeof(T) < 4)
+struct Position<T, kLargest> : Position<i32, kLargest> {
+  static_assert(kLongLeaf <= 128);
+  using Wide = Position<i32, kLargest>;
+  using Slot = If<sizeof(T) == 1, i8, i16>;
+  using Value = T;
+  using typename Wide::State;
+  struct Leaf {
+    T best;
+    Slot slot;
+  };
+
+  TENFOLD_INLINE static State identity() {
+    return {Extreme<T, kLargest>::identity(), Wide::kNowhere};
+  }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) {
+    return {Extreme<T, kLargest>::identity(), -1};
+  }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int slot) {
+    const T best = extreme<kLargest>(leaf.best, x);
+    leaf = {best, (best != leaf.best) | (leaf.slot < 0) ? static_cast<Slot>(slot) : leaf.slot};
+  }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 index, i64 step) {
+    return Wide::close({leaf.best, leaf.slot}, index, step);
+  }
+};
+
+/// The extreme and its index.
+template <class T, bool kLargest>
+struct Located : Both<Extreme<T, kLargest>, Position<T, kLargest>> {};
+/// An integer has no second zero or NaN, so a position's best is the extreme.
+template <class T, bool kLargest>
+  requires(sizeof(T) < 4)
+struct Located<T, kLargest> : Position<T, kLargest> {
+  TENFOLD_INLINE static Pair<T, i64> finish(typename Located::State state,
+                                            const Arguments& /*arguments*/) {
+    return {static_cast<T>(state.best), static_cast<i64>(state.index)};
+  }
+};
+
 /// Whether every element is true, or else any. A CPU finds that quicker than it counts them.
 template <class T, bool kEvery>
 struct Truth : Monoid<Truth<T, kEvery>, u8> {
@@ -151,8 +193,8 @@ struct MinMax<T> : Min<T> {
   TENFOLD_INLINE static State finish(State state, const Arguments& /*arguments*/) { return state; }
 };
 template <class T>
-using MinWithIndex = Both<Min<T>, ArgMin<T>>;
+using MinWithIndex = Located<T, false>;
 template <class T>
-using MaxWithIndex = Both<Max<T>, ArgMax<T>>;
+using MaxWithIndex = Located<T, true>;
 
 }  // namespace tenfold::math

@@ -175,8 +175,7 @@ Recipe means(const Needs& needs) {
 
 Recipe comparisons(const Needs& needs) {
   const DType element = needs.element;
-  if (is_integral(element) && info(element).size < 4 && has_narrow_lanes(needs) &&
-      !needs.operation.gives(Result::index))
+  if (is_integral(element) && info(element).size < 4 && has_narrow_lanes(needs))
     return {needs.operation.reducer, as_number(element)};
   const bool narrow = is_integral(element) && (info(element).size < 4 || element == DType::int32);
   return {needs.operation.reducer, narrow ? DType::int32 : widened(element)};
@@ -236,7 +235,8 @@ Recipe norms(const Needs& needs) {
                                     : Recipe{"NormP", DType::float64};
   if ((ord == 3 || ord == 4) && !is_saved(needs))
     recipe = {ord == 3 ? "Norm3" : "Norm4", real, DType::float64};
-  if (ord != 2 || is_complex(needs)) recipe.term = Recipe::Term::magnitude;
+  const bool takes_signs = ord == 2 || ((ord == 3 || ord == 4) && !is_saved(needs));
+  if (!takes_signs || is_complex(needs)) recipe.term = Recipe::Term::magnitude;
   return recipe;
 }
 

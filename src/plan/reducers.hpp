@@ -30,6 +30,8 @@
   TENFOLD_FOR_NARROW(X, Min) TENFOLD_FOR_NARROW(X, Max) TENFOLD_FOR_NARROW(X, MinMax)      \
   TENFOLD_FOR_ORDERED(X, ArgMin) TENFOLD_FOR_ORDERED(X, ArgMax)                            \
   TENFOLD_FOR_SIGNED(X, MinWithIndex) TENFOLD_FOR_SIGNED(X, MaxWithIndex)                 \
+  TENFOLD_FOR_NARROW(X, ArgMin) TENFOLD_FOR_NARROW(X, ArgMax)                              \
+  TENFOLD_FOR_NARROW(X, MinWithIndex) TENFOLD_FOR_NARROW(X, MaxWithIndex)                  \
   X(Any<b8>) X(All<b8>) TENFOLD_FOR_REALS(X, Norm1) TENFOLD_FOR_REALS(X, MaxNorm)
 #define TENFOLD_STATISTICS(X)                                                              \
   TENFOLD_FOR_REALS(X, Product) X(Product<c64>) X(Product<u64>)                            \

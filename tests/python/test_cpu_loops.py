@@ -27,6 +27,7 @@ def each(function, *operands):
         ("sum", "uint8"),
         ("minmax", "int16"),
         ("argmax", "float16"),
+        ("max_with_index", "int8"),
         ("sum", "float32"),
         ("var", "float32"),
         ("prod", "float64"),
@@ -106,6 +107,22 @@ def test_any_byte_but_zero_is_true():
         np.testing.assert_allclose(tenfold.mean(flags.view(bool), axis), (flags != 0).mean(axis))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])
+@pytest.mark.parametrize("op", ["min", "max"])
+def test_the_first_extreme_of_narrow_integers(op, dtype):
+    """It lies in any slot of a long leaf, or is the very value that a leaf starts from."""
+    limits, locate = np.iinfo(dtype), getattr(tenfold, f"{op}_with_index")
+    worst, best = (limits.max, limits.min) if op == "min" else (limits.min, limits.max)
+    places = np.r_[0:33_000:127, 16_383, 16_384]
+    x = np.full((len(places), 33_000), worst, dtype)
+    kept = np.arange(33_000) >= places[:, None]
+    assert same_bits(locate(x, 1, where=kept), (x[:, 0], places))
+    x[kept] = best
+    for view, axis in [(x, 1), (x.T.copy(), 0)]:
+        assert same_bits(locate(view, axis), (x[:, -1], places))
+        assert same_bits(getattr(tenfold, f"arg{op}")(view, axis), places)
+
+
 def test_a_count_does_not_wrap_in_its_lanes():
     for shape in [(70_000, 3), (700, 130)]:
         flags = np.full(shape, 255, np.uint8).view(bool)
@@ -114,13 +131,14 @@ def test_a_count_does_not_wrap_in_its_lanes():
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
-@pytest.mark.parametrize("order", [1, np.inf])
+@pytest.mark.parametrize("order", [1, 3, 4, np.inf])
 def test_a_norm_ignores_every_sign(order, dtype):
     x = np.random.default_rng(6).integers(-3, 4, (6, 70)).astype(dtype)
     x[1:5, 66] = -np.inf, np.nan, -np.nan, -9
     x[2:4, 3], x[5] = np.inf, -0.0
-    want = np.linalg.vector_norm(x.astype(float), axis=1, ord=order).astype(dtype)
-    want[2:4] = np.nan
+    want = tenfold.vector_norm(abs(x), 1, ord=order)
+    wide = np.linalg.vector_norm(x.astype(float), axis=1, ord=order)
+    np.testing.assert_allclose(want.astype(float), wide, 2.0**-8)
     assert same_bits(tenfold.vector_norm(x, 1, ord=order), want)
     assert same_bits(tenfold.vector_norm(x.T.copy(), 0, ord=order), want)
 
