@@ -226,6 +226,12 @@ struct WholeMoments : Reducer {
     leaf.sum += x;
     ++leaf.count;
   }
+  TENFOLD_INLINE static void add_if(Leaf& leaf, T x, int slot, bool keep)
+    requires(!kOnGpu)
+  {
+    add(leaf, keep ? x : 0, slot);
+    leaf.count -= keep ? 0 : 1;
+  }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
     return {leaf.squares, leaf.sum, leaf.count};
   }

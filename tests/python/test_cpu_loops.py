@@ -30,6 +30,7 @@ def each(function, *operands):
         ("max_with_index", "int8"),
         ("sum", "float32"),
         ("var", "float32"),
+        ("var", "uint8"),
         ("prod", "float64"),
         ("mean", "complex128"),
     ],
@@ -55,6 +56,7 @@ def test_every_code_of_a_narrow_float_widens(dtype):
     want = x.astype(np.float32)
     got = tenfold.map_reduce(np.negative, x, op="max", axis=(), dtype="float32")
     assert same_bits(got, np.where(want == want, -want, np.float32("nan")))
+    np.testing.assert_array_equal(tenfold.sum(x, (), dtype="float64"), want)
     np.testing.assert_array_equal(tenfold.any(x, ()), want != 0)
     in_the_fold = tenfold.max(x, (), dtype="float32")
     assert same_bits(in_the_fold, np.where(want == want, want, np.float32("nan")))

@@ -59,13 +59,17 @@ struct Canonical {
   }
 };
 
-template <class T>
+template <class T, class To>
 void widen_all(char* out, const char* in, const char* b, const char* c, i64 count) {
   constexpr int kLanes = HWY_MAX_BYTES / sizeof(i16);
   i64 i = 0;
-  for (; i + kLanes <= count; i += kLanes)
-    widen<T, kLanes>(in + sizeof(T) * i, reinterpret_cast<f32*>(out) + i);
-  loop<Conversion<f32>, T>(out + sizeof(f32) * i, in + sizeof(T) * i, b, c, count - i);
+  for (; i + kLanes <= count; i += kLanes) {
+    alignas(64) f32 wide[kLanes];
+    widen<T, kLanes>(in + sizeof(T) * i, wide);
+    TENFOLD_UNROLL_ANYWHERE
+    for (int lane = 0; lane < kLanes; ++lane) reinterpret_cast<To*>(out)[i + lane] = wide[lane];
+  }
+  loop<Conversion<To>, T>(out + sizeof(To) * i, in + sizeof(T) * i, b, c, count - i);
 }
 
 /// Only AVX-512 and NEON have an instruction for it, and compilers make no vectors without.
@@ -107,10 +111,13 @@ ElementLoop function_loop(DType dtype, bool scales) {
 }
 
 ElementLoop conversion_loop(DType from, DType to) {
-  if (kPromotesHalves && to == DType::float32) {
-    if (from == DType::float16) return widen_all<f16>;
-    if (from == DType::float8_e4m3fn) return widen_all<e4m3>;
-    if (from == DType::float8_e5m2) return widen_all<e5m2>;
+  if (kPromotesHalves && (to == DType::float32 || to == DType::float64)) {
+    const auto widening = [&]<class T>(T /*tag*/) {
+      return to == DType::float32 ? widen_all<T, f32> : widen_all<T, f64>;
+    };
+    if (from == DType::float16) return widening(f16{});
+    if (from == DType::float8_e4m3fn) return widening(e4m3{});
+    if (from == DType::float8_e5m2) return widening(e5m2{});
   }
   if (to == DType::float64) {
     if (from == DType::int64) return long_to_f64<i64>;

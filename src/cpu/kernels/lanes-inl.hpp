@@ -102,7 +102,8 @@ class Lanes {
       step_where<typename Part::Second, kScan>(mask, leaf.second, x, slot);
     } else if constexpr (kLanes == 1) {
       if (mask != 0) step<Part, kScan>(leaf, x, slot);
-    } else if constexpr (!kScan && Real<Value> && requires { Part::add_if(leaf, x, slot, true); }) {
+    } else if constexpr (!kScan && !__is_class(Value) &&
+                         requires { Part::add_if(leaf, x, slot, true); }) {
       Part::add_if(leaf, x, slot, mask != 0);
     } else {
       typename Part::Leaf fed = leaf;
