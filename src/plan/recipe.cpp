@@ -235,7 +235,7 @@ Recipe norms(const Needs& needs) {
                                     : Recipe{"NormP", DType::float64};
   if ((ord == 3 || ord == 4) && !is_saved(needs))
     recipe = {ord == 3 ? "Norm3" : "Norm4", real, DType::float64};
-  const bool takes_signs = ord == 2 || ((ord == 3 || ord == 4) && !is_saved(needs));
+  const bool takes_signs = ord == 2 || ((ord == 3 || ord == 4) && avoids_maps(needs));
   if (!takes_signs || is_complex(needs)) recipe.term = Recipe::Term::magnitude;
   return recipe;
 }
