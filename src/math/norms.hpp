@@ -9,8 +9,8 @@ namespace tenfold::math {
 /// `sum` + |x|^kOrder, and the root that undoes that power. The order is 2, 3 or 4.
 template <int kOrder>
 TENFOLD_INLINE f64 add_power(f64 sum, f64 x) {
-  const f64 factor = kOrder == 4 ? x * x : magnitude(x);
-  return fused(kOrder == 2 ? factor : x * x, factor, sum);
+  if constexpr (kOrder == 2) return fused(x, x, sum);
+  return fused(x * x, kOrder == 4 ? x * x : magnitude(x), sum);
 }
 template <int kOrder>
 TENFOLD_INLINE f64 whole_root(f64 sum) {
