@@ -16,7 +16,9 @@ using math::u32;
 /// A thread has bins of its own only if it has this many terms for each.
 constexpr i64 kTermsPerBin = 4;
 
-/// Terms whose cells are on their way.
+/// The few rows in use of so many bins stay in the L2 cache.
+constexpr i64 kNearBins = 8192;
+/// Otherwise, terms whose cells are on their way.
 constexpr i64 kPrefetchedTerms = 32;
 constexpr std::size_t kHugePage = 2 << 20;
 
@@ -35,6 +37,7 @@ class Cells {
 
   u64* row(u32 index) { return rows_[index] ? rows_[index].get() : make(index); }
   [[nodiscard]] bool has(u32 index) const { return rows_[index] != nullptr; }
+  [[nodiscard]] bool are_near() const { return count_ <= kNearBins; }
   /// The cell of a term in some bin, and what it adds there.
   std::pair<u64*, u64> deposit(float x, i64 bin) {
     const Binade& binade = binades_[math::bits(x) >> 23];
@@ -140,11 +143,18 @@ class Depositor {
   };
 
   static void add_floats(const Terms& terms, Cells& cells) {
+    const auto* const values = reinterpret_cast<const float*>(terms.values);
+    if (cells.are_near()) {
+      return terms.for_each([&cells, values](i64 i, i64 bin) {
+        const auto [cell, amount] = cells.deposit(values[i], bin);
+        *cell += amount;
+      });
+    }
     // All the cells are found first, so that each can be prefetched.
     std::array<u64*, kBlock + kPrefetchedTerms> places;
     std::array<u64, kBlock> amounts;
     i64 count = 0;
-    terms.for_each([&, values = reinterpret_cast<const float*>(terms.values)](i64 i, i64 bin) {
+    terms.for_each([&](i64 i, i64 bin) {
       std::tie(places[count], amounts[count]) = cells.deposit(values[i], bin);
       ++count;
     });

@@ -166,6 +166,7 @@ def test_keys_against_numpy(hardware, op):
     [
         ("mean", "float32", (), 300, "in bins"),
         ("sum", "int16", (2,), 5000, "in bins"),
+        ("sum", "float32", (), 9000, "in bins"),
         ("var", "float32", (), 300, "sorted"),
         ("sum", "bfloat16", (40,), 7, "sorted"),
         ("max_with_index", "float32", (3,), 70000, "sorted"),
