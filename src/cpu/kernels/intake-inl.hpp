@@ -148,6 +148,17 @@ struct Masks : Registers<Mask, kLanes> {
   TENFOLD_INLINE Masks operator|(Masks other) const {
     return each(other, [](auto a, auto b) TENFOLD_LAMBDA { return a | b; }, *this);
   }
+  /// Each lane twice over.
+  [[nodiscard]] TENFOLD_INLINE Masks<Mask, 2 * kLanes> doubled() const {
+    alignas(64) Mask lanes[kLanes];
+    alignas(64) Mask twice[2 * kLanes];
+    this->store(lanes);
+    for_each_vector<Mask, kLanes>([&](auto tag, std::size_t i) TENFOLD_LAMBDA {
+      const auto own = hn::Load(tag, lanes + i);
+      hn::StoreInterleaved2(own, own, tag, twice + 2 * i);
+    });
+    return {Registers<Mask, 2 * kLanes>::load(twice)};
+  }
   [[nodiscard]] TENFOLD_INLINE bool all() const {
     alignas(64) Mask lanes[kLanes];
     this->store(lanes);

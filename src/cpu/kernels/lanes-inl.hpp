@@ -14,6 +14,9 @@
 
 #include "cpu/kernels/intake-inl.hpp"
 #include "cpu/kernels/planes-inl.hpp"
+#include "math/mean.hpp"
+#include "math/moments.hpp"
+#include "math/sum.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenfold::cpu::HWY_NAMESPACE {
@@ -125,6 +128,47 @@ class Lanes {
   }
 
   If<kLanes == 1, Leaf, Registers<Leaf, kLanes>> leaves_;
+};
+
+/// The reducers that treat each part of a complex number as their real form would.
+template <template <class> class R, class T>
+concept KeepsPartsApart = kSame<R<T>, Sum<T>> || kSame<R<T>, Mean<T>> || kSame<R<T>, Moments<T>>;
+
+/// Their parts stay interleaved, as memory has them, until the leaves close.
+template <template <class> class R, IsComplex T, int kLanes>
+  requires(kLanes > 1 && KeepsPartsApart<R, T>)
+class Lanes<R<T>, kLanes> {
+  using Part = R<PartOf<T>>;
+  using Parts = Lanes<Part, 2 * kLanes>;
+
+ public:
+  using Mask = typename Parts::Mask;
+
+  TENFOLD_INLINE explicit Lanes(typename R<T>::Leaf empty) : parts_(member<0>(empty)) {}
+
+  template <bool kScan>
+  TENFOLD_INLINE void feed(const T* values, int slot) {
+    parts_.template feed<kScan>(reinterpret_cast<const PartOf<T>*>(values), slot);
+  }
+  template <bool kScan>
+  TENFOLD_INLINE void feed(const T* values, int slot, Masks<Mask, kLanes> masks) {
+    parts_.template feed<kScan>(reinterpret_cast<const PartOf<T>*>(values), slot, masks.doubled());
+  }
+
+  template <class States>
+  TENFOLD_INLINE void close(States states, i64 first, i64 /*index*/, const i64* /*index_per_lane*/,
+                            i64 /*index_per_slot*/) {
+    alignas(64) char memory[2 * kLanes * sizeof(typename Part::State)];
+    const Planes<typename Part::State, true> closed{memory, 2 * kLanes};
+    parts_.close(closed, 0, 0, nullptr, 0);
+#pragma GCC ivdep
+#pragma GCC unroll 1
+    for (int lane = 0; lane < kLanes; ++lane)
+      states.set(first + lane, {closed.get(2 * lane), closed.get(2 * lane + 1)});
+  }
+
+ private:
+  Parts parts_;
 };
 
 }  // namespace tenfold::cpu::HWY_NAMESPACE
