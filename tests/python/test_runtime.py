@@ -249,20 +249,24 @@ def test_the_instruction_sets_are_those_that_linux_reports():
             assert f"; {name or names[0]}, " in tenfold.explain(np.ones(9))
 
 
-def test_bits_do_not_depend_on_the_number_of_threads():
-    x, before = draw(np.random.default_rng(1), (1500, 2001), "float32"), tenfold.get_num_threads()
-    results = []
-    for count in (1, 2, 7):
+@pytest.mark.parametrize("shape", [(1500, 2001), (300, 401)], ids=str)
+def test_bits_do_not_depend_on_the_number_of_threads(shape):
+    x, before = draw(np.random.default_rng(1), shape, "float32"), tenfold.get_num_threads()
+    results, plans = [], set()
+    for count in (1, 2, 7, 32):
         tenfold.set_num_threads(count)
-        results.append(
-            tuple(
-                function(x, axis)
-                for function in (tenfold.sum, tenfold.var)
-                for axis in (None, 0, 1)
+        with forced(knobs=[count]):  # No CPU reads a knob, but each gets a plan of its own.
+            plans.add(tenfold.explain(x, "sum", 1))
+            results.append(
+                tuple(
+                    function(x, axis=axis)
+                    for function in (tenfold.sum, tenfold.var, tenfold.softmax)
+                    for axis in ((0, 1), 0, 1)
+                )
             )
-        )
     tenfold.set_num_threads(before)
-    assert same_bits(results[0], results[1]) and same_bits(results[0], results[2])
+    assert len(plans) > 1
+    assert all(same_bits(results[0], each) for each in results[1:])
     pytest.raises(ValueError, tenfold.set_num_threads, 0).match("threads is 0")
 
 
