@@ -9,7 +9,7 @@ namespace {
 constexpr i64 kBytesAhead = 4096;
 /// So many rows are copied side by side, a chunk of each in turn. Memory gives such streams up to
 /// 1.5 times the bandwidth of one.
-constexpr i64 kStreams = 8;
+constexpr i64 kRowsAtOnce = 8;
 constexpr i64 kChunk = 256;
 constexpr i64 kChunksAhead = 4;
 
@@ -17,12 +17,12 @@ constexpr i64 kChunksAhead = 4;
 template <class Row>
 void copy_rows(char* to, i64 pitch, Row row, i64 count, i64 bytes) {
   const i64 chunks = ceil_div(bytes, kChunk);
-  for (i64 first = 0; first < count; first += kStreams) {
-    i64 rows_ahead = kChunksAhead / chunks * kStreams;
+  for (i64 first = 0; first < count; first += kRowsAtOnce) {
+    i64 rows_ahead = kChunksAhead / chunks * kRowsAtOnce;
     for (i64 done = 0, later = kChunksAhead % chunks * kChunk; done < bytes; done += kChunk) {
       const i64 size = std::min(kChunk, bytes - done);
       const i64 later_end = std::min(later + kChunk, bytes);
-      for (i64 i = first; i < std::min(first + kStreams, count); ++i) {
+      for (i64 i = first; i < std::min(first + kRowsAtOnce, count); ++i) {
         const char* const next = row(i + rows_ahead);
         for (i64 byte = later; byte < later_end; byte += 64) __builtin_prefetch(next + byte);
         // A memcpy of a bounded size would become a slow string instruction.
@@ -30,7 +30,7 @@ void copy_rows(char* to, i64 pitch, Row row, i64 count, i64 bytes) {
                   : std::memmove(to + i * pitch + done, row(i) + done, size);
       }
       later = later_end == bytes ? 0 : later_end;
-      if (later == 0) rows_ahead += kStreams;
+      if (later == 0) rows_ahead += kRowsAtOnce;
     }
   }
 }
