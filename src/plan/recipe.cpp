@@ -233,9 +233,9 @@ Recipe norms(const Needs& needs) {
                   : ord == 1        ? Recipe{"Sum", real}
                   : std::isinf(ord) ? Recipe{ord > 0 ? "Max" : "Min", real}
                                     : Recipe{"NormP", DType::float64};
-  if ((ord == 3 || ord == 4) && !is_saved(needs))
-    recipe = {ord == 3 ? "Norm3" : "Norm4", real, DType::float64};
-  const bool takes_signs = ord == 2 || ((ord == 3 || ord == 4) && avoids_maps(needs));
+  const bool multiplies = (ord == 3 || ord == 4) && !is_saved(needs);
+  if (multiplies) recipe = {ord == 3 ? "Norm3" : "Norm4", real, DType::float64};
+  const bool takes_signs = ord == 2 || multiplies;
   if (!takes_signs || is_complex(needs)) recipe.term = Recipe::Term::magnitude;
   return recipe;
 }
