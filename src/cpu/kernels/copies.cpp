@@ -68,8 +68,6 @@ void copy(char* to, i64 to_stride, const char* from, i64 from_stride, i64 count,
 }
 
 Strided turned(Strided block) { return {block.first, block.along, block.down}; }
-/// A copy, which a loop's stores cannot alias.
-Strided own(const Strided& block) { return {block.first, block.down, block.along}; }
 char* at(const Strided& block, i64 row, i64 column) {
   return const_cast<char*>(block.first) + row * block.down + column * block.along;
 }
@@ -87,8 +85,8 @@ void copy_rows(const Strided& given_to, const Strided& given_from, i64 height, i
   if constexpr (kPiece > 1) {
     if (width < kPiece) return copy_rows<T, kPiece / 2>(given_to, given_from, height, width);
   }
-  const Strided to = own(given_to);
-  const Strided from = own(given_from);
+  const Strided to = given_to;  // The stores cannot alias copies.
+  const Strided from = given_from;
   const hn::CappedTag<T, kPiece> tag;
   for (i64 row = 0; row < height; ++row) {
     T* const target = reinterpret_cast<T*>(at(to, row, 0));
@@ -154,8 +152,9 @@ void transpose(const Strided& given_to, const Strided& given_from, i64 height, i
   if constexpr (kLanes > kRows) {
     if (width < kLanes) return transpose<T, kRows>(given_to, given_from, height, width);
   }
-  const Strided to = own(given_to);
-  const Strided from = own(given_from);
+  // The stores cannot alias copies, and the strides that are known save multiplications.
+  const Strided to{given_to.first, given_to.down, sizeof(T)};
+  const Strided from{given_from.first, sizeof(T), given_from.along};
   cover<kLanes>(width, [&](i64 column) TENFOLD_LAMBDA {
     cover<kRows>(larger(height, kRows), [&](i64 row) TENFOLD_LAMBDA {
       transpose_tile(hn::CappedTag<T, kLanes>{}, at(to, row, column), to.down,
