@@ -98,7 +98,8 @@ void Folder::fold_batch(const Cursor& start, const Tile& tile, i64 lines, i64 st
         .missing = tile.width - longer,
         .next_run = 0,
         .readable_end = s_.readable_bytes != 0 ? frame_.operands[0] + s_.readable_bytes : nullptr,
-        .after_last = is_last ? after(tile, lines) : Span{0, nullptr, 0}};
+        .after = after(tile, lines),
+        .ends_run = is_last};
     block.next_run = move_to_run(block.cursor, run);
     block.cursor.move(&tree.run(), leaf * tree.leaf());
     fold_positions(block, tile, lines);

@@ -85,7 +85,8 @@ LeafFolder::Block LeafFolder::part_of(const Block& block, i64 outer, i64 lane) c
              .missing = block.missing,
              .next_run = block.next_run,
              .readable_end = block.readable_end,
-             .after_last = block.after_last};
+             .after = block.after,
+             .ends_run = block.ends_run};
   part.cursor.move(block.lanes.axis, lane);
   part.cursor.index = block.cursor.index;
   part.cursor.move(block.outer.axis, outer * block.outer.scale);
@@ -141,19 +142,24 @@ void LeafFolder::fold_in_place(const Block& block) const {
 
 i64 LeafFolder::next_leaf(const Block& block, int operand) const {
   if (std::abs(block.slots.stride(0)) <= kWideBytes) return 0;
-  if (block.after_last.axis == nullptr) return block.slots.count * block.slots.stride(operand);
-  return block.after_last.count * block.after_last.stride(operand) -
-         (s_.tree.leaves_per_run() - 1) * s_.tree.leaf() * block.slots.stride(operand);
+  const i64 after = block.after.count * block.after.stride(operand);
+  // A short last leaf would fetch only part of the next run's first.
+  if (after != 0 && run_bytes(block) <= kShortRunBytes) return after;
+  if (after == 0 || !block.ends_run) return block.slots.count * block.slots.stride(operand);
+  return after - (s_.tree.leaves_per_run() - 1) * s_.tree.leaf() * block.slots.stride(operand);
+}
+
+i64 LeafFolder::run_bytes(const Block& block) const {
+  return s_.tree.run().extent * block.lanes.count * block.lanes.stride(0);
 }
 
 bool LeafFolder::has_short_runs(const Block& block) const {
-  const i64 bytes = block.lanes.count * block.lanes.stride(0);
-  return block.next_run != 0 && s_.tree.run().extent * bytes <= kShortRunBytes;
+  return block.next_run != 0 && run_bytes(block) <= kShortRunBytes;
 }
 
 i64 LeafFolder::prefetch_distance(const Block& block) const {
   const i64 bytes = block.lanes.count * block.lanes.stride(0);
-  const i64 next = block.slots.count > 1 ? next_leaf(block, 0) : 0;
+  const i64 next = s_.tree.run().extent > 1 ? next_leaf(block, 0) : 0;
   if (next != 0 && bytes >= 16 * kRowPrefetchBytes) return kRowPrefetchBytes;
   if (has_short_runs(block)) return block.next_run;
   return next != 0 ? next : std::max(kPrefetchBytes, block.slots.count * block.slots.stride(0));

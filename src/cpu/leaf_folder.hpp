@@ -52,7 +52,8 @@ class LeafFolder {
     i64 missing;   ///< Positions at the end that lack the last slot.
     i64 next_run;  ///< Bytes from the first operand's run to the one that follows it, or 0.
     const char* readable_end;  ///< Of the first operand, as `Leaves` has it.
-    Span after_last;  ///< If it ends its run: from the start of that to what is folded next.
+    Span after;                ///< From the start of its run to what is folded next.
+    bool ends_run;
   };
 
   LeafFolder(const Schedule& schedule, const Frame& frame, const States& states, Carver& carver);
@@ -82,6 +83,7 @@ class LeafFolder {
   /// Bytes to the same place in the leaf that is folded next, if slots lie far apart; or else 0.
   [[nodiscard]] i64 next_leaf(const Block& block, int operand) const;
   [[nodiscard]] i64 prefetch_distance(const Block& block) const;
+  [[nodiscard]] i64 run_bytes(const Block& block) const;
   /// Whether the whole of the next run should be fetched while this one is folded.
   [[nodiscard]] bool has_short_runs(const Block& block) const;
   [[nodiscard]] Block part_of(const Block& block, i64 outer, i64 lane) const;

@@ -109,6 +109,12 @@ bool lines_abut(const Tree& tree) {
          tree.run().extent > 1;
 }
 
+/// Whether each step passes over all of a run of lines, which should then be read together.
+bool lines_interleave(const Tree& tree) {
+  return !tree.lines().empty() && tree.run().extent > 1 &&
+         tree.lines().back().strides[0] < tree.run().strides[0];
+}
+
 /// Whether a leaf's positions would leave most lanes idle, and many leaves fit in a block.
 bool is_narrow(const Tree& tree, const ReducerInfo& reducer, const ReducerLoops& loops) {
   return 2 * tree.width() <= loops.lanes &&
@@ -187,7 +193,12 @@ i64 bytes_if_readable(const Layout& layout, i64 size) {
 }  // namespace
 
 Tree make_tree(const Phase& phase, const Layout& layout) {
-  return {layout, rules_for(layout, *phase.reducer, loops_of(*phase.reducer))};
+  const ReducerInfo& reducer = *phase.reducer;
+  const ReducerLoops loops = loops_of(reducer);
+  const Tree tree(layout, rules_for(layout, reducer, loops));
+  if (reducer.ordered || 4 * tree.width() > loops.lanes || is_narrow(tree, reducer, loops))
+    return tree;
+  return tree.with_leaf(std::min(tree.leaf(), math::kMaxLeaf));  // So that lanes can run across.
 }
 
 Schedule::Schedule(const Request& request, const Phase& phase, const Layout& layout, Tree given)
@@ -236,7 +247,7 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   const i64 run_bytes = std::max<i64>(1, tree.run().extent * width * stored);
   const bool adjacent = !tree.lines().empty() && tree.lines().back().strides[0] <= 2 * run_bytes;
   const i64 fitting =
-      lines_abut(tree)
+      lines_interleave(tree)
           ? line_run
           : std::max(tile_elements / piece / std::max<i64>(per_position, 1),
                      adjacent && tree.leaves_per_run() == 1 ? kStretchBytes / run_bytes : 0);
@@ -248,7 +259,7 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   }
   if (across_leaves) lines_per_tile = 1;
   // Lines are folded one by one where each is a long stream of its own.
-  together = across || !streams || lines_abut(tree) || tree.leaves_per_run() == 1 ||
+  together = across || !streams || lines_interleave(tree) || tree.leaves_per_run() == 1 ||
                      run_bytes < 4 * kWideBytes
                  ? lines_per_tile
                  : 1;

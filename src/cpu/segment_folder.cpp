@@ -125,7 +125,8 @@ void SegmentFolder::fold_any(i64 segment, std::array<i64, 2> bounds, i64 skipped
                           .missing = 0,
                           .next_run = 0,
                           .readable_end = s_.gathers ? buffer_end_ : nullptr,
-                          .after_last = {}};
+                          .after = {},
+                          .ends_run = false};
   i64 first = skipped + (s_.layout.reversed ? s_.layout.count - bounds[1] : bounds[0]);
   if (segments_.table != nullptr) {
     first = skipped;
