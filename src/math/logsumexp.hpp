@@ -14,7 +14,7 @@ struct LogSumExp : Reducer {
   struct Leaf {
     T largest;
     T below;
-    T ties;
+    If<kOnGpu && sizeof(T) == 8, i32, T> ties;
   };
   struct State {
     T largest;
@@ -29,11 +29,7 @@ struct LogSumExp : Reducer {
     return lowest<T>();
   }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {lowest<T>(), 0, 0}; }
-  TENFOLD_INLINE static void scan(Leaf& leaf, T x) {
-    // A plain maximum skips a NaN, which `add` then puts in the sum.
-    constexpr bool kIsOneInstruction = kFromSm80 && kSame<T, f32>;
-    leaf.largest = kIsOneInstruction ? extreme<true>(leaf.largest, x) : larger(x, leaf.largest);
-  }
+  TENFOLD_INLINE static void scan(Leaf& leaf, T x) { leaf.largest = maximum(leaf.largest, x); }
   /// Elements equal to the largest are counted, which also keeps inf - inf out of the sum.
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
     const T term = exp(x - leaf.largest);
@@ -47,13 +43,14 @@ struct LogSumExp : Reducer {
     }
   }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
-    return {leaf.largest, leaf.below + larger(leaf.ties - 1, T{0})};
+    return {leaf.largest,
+            leaf.below + static_cast<T>(larger<decltype(Leaf::ties)>(leaf.ties - 1, 0))};
   }
   TENFOLD_INLINE static State merge(State a, State b) {
     const bool swap = a.largest < b.largest;
     const T gap = -magnitude(a.largest - b.largest);
     const T weight = gap == gap ? exp(gap) : 0;
-    return {extreme<true>(a.largest, b.largest),
+    return {maximum(a.largest, b.largest),
             fused(1 + (swap ? a.rest : b.rest), weight, swap ? b.rest : a.rest)};
   }
   TENFOLD_INLINE static T finish(State state, const Arguments& /*arguments*/) {
@@ -61,11 +58,15 @@ struct LogSumExp : Reducer {
   }
 
  private:
+  /// A plain one skips a NaN, which `add` puts in the sum. `extreme` can be one instruction too.
+  TENFOLD_INLINE static T maximum(T so_far, T x) {
+    return kFromSm80 && kSame<T, f32> ? extreme<true>(so_far, x) : larger(x, so_far);
+  }
   TENFOLD_INLINE static T exp(T x) {
     if constexpr (kCoarse) {
       return coarse_exponential(x);
     } else {
-      return exponential(x);
+      return decay(x);
     }
   }
 };

@@ -164,6 +164,38 @@ TENFOLD_INLINE T exponential(T x) {
          bit_cast<T>((biased - half) << kFractionBits<T>);
 }
 
+/// The same for an x that is not above 0, in two thirds of the instructions. Its last bit may
+/// differ.
+template <Real T>
+TENFOLD_INLINE T decay(T x) {
+  if constexpr (kOnGpu && kSame<T, f32>) return gpu::exp(x);
+  constexpr bool kSingle = sizeof(T) == 4;
+  constexpr T kLimit = kSingle ? 110 : 760;
+  // The series is 2^96 times too small, so that one normal factor takes it as far down as zero.
+  constexpr T kScale = 0x1p-96;
+  constexpr T kRounder = (kSingle ? 0x1.8p23 : 0x1.8p52) + kBias<T> + 96;
+  // The polynomials that start 1 + r and whose largest relative error is least, highest term first.
+  constexpr auto kTerms = [] {
+    if constexpr (kSingle) {
+      return Array<f32, 7>{
+          {0x1.6a2412p-10, 0x1.1239f2p-7, 0x1.5558f2p-5, 0x1.555492p-3, 0x1.fffffcp-2, 1, 1}};
+    } else {
+      return Array<f64, 12>{{0x1.ad7f6bc0241e7p-26, 0x1.28ad7dd058215p-22, 0x1.71df2566505cdp-19,
+                             0x1.a0199a00e7b87p-16, 0x1.a01a012a468bp-13, 0x1.6c16c1842e226p-10,
+                             0x1.1111111127c31p-7, 0x1.555555555086bp-5, 0x1.55555555554fap-3,
+                             0x1.000000000000ap-1, 1, 1}};
+    }
+  }();
+  const T clamped = larger(-kLimit, x);  // This order lets NaN through.
+  const T shifted = fused(clamped, kLog2E<T>, kRounder);
+  const T n = shifted - kRounder;
+  const T r = fused(n, -kLn2Low<T>, fused(n, -kLn2High<T>, clamped));
+  T series = kTerms[0] * kScale;
+  TENFOLD_UNROLL_ANYWHERE
+  for (int i = 1; i < (kSingle ? 7 : 12); ++i) series = fused(series, r, kTerms[i] * kScale);
+  return series * bit_cast<T>(bits(shifted) << kFractionBits<T>);
+}
+
 /// e^x to about 2^-17 of its value: enough for a result of 16 bits or fewer.
 TENFOLD_INLINE f32 coarse_exponential(f32 x) {
   const f32 power = x * 0x1.715476p0F;

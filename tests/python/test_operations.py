@@ -167,10 +167,18 @@ def test_no_avoidable_overflow_or_underflow(hardware, dtype):
             run(hardware, "vector_norm", x, (1,), ord=ord)
     assert hardware.prod(np.tile(np.array([2, 0.5], dtype), 50_000)) == 1
     assert hardware.prod(np.repeat(np.array([2.0**100, 2.0**-100], dtype), 500)) == 1
-    assert hardware.logsumexp(np.array([0, -40], dtype)) == pytest.approx(
-        np.exp(-40), rel=4 * float(limits.eps), abs=0
-    )
     assert hardware.var_mean(np.array([1, np.inf, 2], dtype))[1] == np.inf
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_logsumexp_keeps_a_tiny_term_down_to_the_last_subnormal(device, dtype):
+    lowest = 1.2 * np.log(float(np.finfo(dtype).smallest_subnormal))
+    x = np.random.default_rng(4).uniform(lowest, -40, 4000).astype(dtype)
+    x[:3] = -np.inf, np.finfo(dtype).min, -1e6
+    want = np.exp(x.astype(np.longdouble))
+    got = device.logsumexp(np.stack([np.zeros_like(x), x], 1), 1)
+    ulps = 3 if device.name == "cuda" else 1.1  # CUDA allows its expf 2, and its log1p 1.
+    assert (abs(got - want) / np.spacing(want.astype(dtype))).max() < ulps
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
