@@ -25,8 +25,9 @@ constexpr i64 kStretchBytes = 16 << 10;
 constexpr i64 kBurstBytes = 16 << 10;
 /// Rows of a leaf that may lie far apart. Prefetchers and cache sets hold only so many streams.
 constexpr int kStreams = 8;
-/// Where order is free, rows up to this long take no more lanes than a loop does at once.
-constexpr i64 kShortRow = 512;
+/// Where order is free, rows take no more lanes than a loop does at once, nor do columns this
+/// short.
+constexpr i64 kShortColumn = 512;
 /// And values of so many bytes take one lane, however cheap their states are.
 constexpr int kOneLaneBytes = 192;
 /// A lane of a short row is worth its state, and the merging of that, for so many elements.
@@ -60,8 +61,9 @@ bool suits_one_lane(const Layout& layout, const ReducerInfo& reducer, const Redu
 i64 wanted_lanes(const Layout& layout, const ReducerInfo& reducer, const ReducerLoops& loops) {
   const i64 most = kLineBytes / reducer.value_size;
   if (suits_one_lane(layout, reducer, loops)) return 1;
-  if (!reducer.ordered) return layout.count <= kShortRow ? loops.lanes : most;
-  if (reducer.pads || inner_elements(layout) != 1) return most;
+  const bool is_row = inner_elements(layout) == 1;
+  if (!reducer.ordered) return is_row || layout.count <= kShortColumn ? loops.lanes : most;
+  if (reducer.pads || !is_row) return most;
   // A row that fills all the lanes is not transposed, which pays for a few more states.
   if (layout.count >= most * std::max(4, 2 * reducer.state_size / reducer.value_size)) return most;
   return std::clamp<i64>(std::bit_floor(static_cast<u64>(layout.count / kStepsPerLane)), 1, most);

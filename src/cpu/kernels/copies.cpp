@@ -104,6 +104,16 @@ void copy_rows(const Strided& given_to, const Strided& given_from, i64 height, i
   }
 }
 
+/// Each element `kWidth` times over, as a mask is that broadcasts along a few channels.
+template <class T, int kWidth>
+void repeat(char* to, const char* from, i64 count) {
+#pragma GCC ivdep
+  for (i64 i = 0; i < count; ++i) {
+    for (int j = 0; j < kWidth; ++j)
+      std::memcpy(to + (i * kWidth + j) * sizeof(T), from + i * sizeof(T), sizeof(T));
+  }
+}
+
 /// A vector whose sections are `stride` bytes apart in memory.
 template <class Tag>
 TENFOLD_INLINE hn::Vec<Tag> load_sections(Tag tag, const char* from, i64 stride) {
@@ -181,6 +191,11 @@ template <class T>
 bool copy_vectors(const Strided& to, const Strided& from, i64 height, i64 width) {
   constexpr i64 kSize = sizeof(T);
   if (to.along != kSize) return false;
+  if (from.along == 0 && from.down == kSize && to.down == width * kSize && width <= 4) {
+    static constexpr std::array kLoops{repeat<T, 2>, repeat<T, 3>, repeat<T, 4>};
+    kLoops[width - 2](at(to, 0, 0), from.first, height);
+    return true;
+  }
   if (from.along == kSize || from.along == 0) {
     copy_rows<T>(to, from, height, width);
     return true;
