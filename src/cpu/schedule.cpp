@@ -131,8 +131,11 @@ bool suits_across(const Tree& tree, const ReducerInfo& reducer, const ReducerLoo
   // Neighbouring positions merge quickly only in powers of two.
   const bool awkward = tree.group() > 1 && steps <= 2 && tree.width() <= kMaxLanesAtOnce &&
                        !std::has_single_bit(static_cast<u64>(tree.width()));
-  // Lines of one step each are one flat stretch of lanes.
-  return awkward || ((steps != 1 || reducer.indexed) && is_narrow(tree, reducer, loops));
+  // Lines of one step each are one flat stretch of lanes, or worth copying into one.
+  const bool flat = steps == 1 && !reducer.indexed &&
+                    (tree.line().empty() || continues(tree.lines().back(), tree.line()[0]) ||
+                     4 * tree.width() >= loops.lanes);
+  return awkward || (!flat && is_narrow(tree, reducer, loops));
 }
 
 bool has_turning_outputs(const Layout& layout) {
