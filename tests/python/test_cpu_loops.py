@@ -92,6 +92,18 @@ def test_a_fold_sifts_by_nan_and_by_any_mask(op, dtype):
                 assert same_bits(reduce(gaps, axis, skip_nan=True), dense)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64"])
+@pytest.mark.parametrize("channels", [2, 3, 4, 5])
+def test_a_value_for_each_pixel_serves_all_of_its_channels(channels, dtype):
+    rng = np.random.default_rng(channels)
+    x = rng.integers(0, 11, (19, 301, channels)).astype(dtype)
+    scale, where = rng.integers(0, 11, (19, 301, 1)).astype(dtype), rng.random((19, 301, 1)) < 0.7
+    for axis in (0, 1, 2, (0, 1), (0, 2)):
+        assert np.array_equal(tenfold.sum(x, axis, where=where), x.sum(axis, where=where))
+        scaled = tenfold.map_reduce(lambda a, b: a * b, x, scale, axis=axis)
+        assert np.array_equal(scaled, (x * scale).sum(axis))
+
+
 def test_a_variance_finds_its_pivot_among_few_elements():
     """Were it zero, the squares of so large an offset would cancel."""
     x = np.full((100, 64), np.nan, np.float32)
