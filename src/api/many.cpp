@@ -119,7 +119,10 @@ class ManyExecutor final : public Executor {
     const bool keeps_state = carries() && device_.kind == Device::Kind::cuda;
     return inner_workspace_ + (keeps_state ? kStateRoom + alignof(std::max_align_t) : 0);
   }
-  [[nodiscard]] std::string compile(Artifact artifact, const Bindings& bindings) const override {
+  [[nodiscard]] std::string compile(Artifact artifact, const Bindings& whole) const override {
+    const Carry carry = carry_of(0, nullptr);
+    Bindings bindings = whole;
+    bindings.carry = carries() ? &carry : nullptr;
     return first().executor->compile(artifact, bindings);
   }
   void precompile(const std::filesystem::path& folder) const override {

@@ -88,3 +88,10 @@ X, K = np.ones((4, 3), np.float32), np.array([0, 1, 1, 0])
 )
 def test_refusal(call, message):
     pytest.raises((TypeError, ValueError), call).match(message)
+
+
+@pytest.mark.parametrize("combine", [False, True])
+def test_a_plan_for_arrays_of_several_types_gives_its_first_kernel(combine):
+    arrays = [np.ones(100, "float16"), np.ones(50, "float64"), np.ones((9, 9), "float32")[:, :4]]
+    plan = tenfold._plans.plan((arrays, "sum"), "reduce_many", None, "sm_90", combine=combine)
+    assert b"reduce_segment_rows" in plan.compile(0)
