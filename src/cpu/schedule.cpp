@@ -200,7 +200,7 @@ i64 bytes_if_readable(const Layout& layout, i64 size) {
 Tree make_tree(const Phase& phase, const Layout& layout) {
   const ReducerInfo& reducer = *phase.reducer;
   const ReducerLoops loops = loops_of(reducer);
-  const Tree tree(layout, rules_for(layout, reducer, loops));
+  Tree tree(layout, rules_for(layout, reducer, loops));
   if (reducer.ordered || 4 * tree.width() > loops.lanes || is_narrow(tree, reducer, loops))
     return tree;
   return tree.with_leaf(std::min(tree.leaf(), math::kMaxLeaf));  // So that lanes can run across.
