@@ -214,6 +214,7 @@ def measure(layer: Layer, device: str, peers: Sequence[str]) -> Row:
         *(peer for peer in peers if peer in calls and layer.group != "lengths"),
     ):
         ready = [calls[name](x) for x in inputs]
+        ready[1]()  # It may compile apart from the first, which `seconds` warms up.
         budget = 0.1 if (device, name) == ("cuda", "JAX") else 0.02
         (row if name == "tenfold" else row["peers"])[name] = seconds(_run, ready, device, budget)
         if layer.group == "decoding" and device == "cuda" and name != "JAX":

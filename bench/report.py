@@ -191,6 +191,7 @@ def draw_distributions(draws: dict[str, list[Row]], path: Path) -> None:
 def main() -> None:
     sections = {}
     draws: dict[str, dict[str, list[Row]]] = {}
+    machines: dict[tuple[str, str], list[Row]] = {}
     for path in sorted(RESULTS.glob("*.json")):
         report = json.loads(path.read_text())
         if drawn := report.get("draw"):
@@ -198,16 +199,17 @@ def main() -> None:
                 "{1} cases of {2} MiB, seed {0}".format(*drawn) + ", each alone" * report["alone"]
             )
             draws.setdefault(report["device"], {})[title] = report["rows"]
-            continue
-        groups = by_section(row for row in report["rows"] if row["tenfold"])
-        device = report["device"]
+        else:
+            machines.setdefault((report["device"], report["machine"]), []).extend(report["rows"])
+    for (device, machine), measured in machines.items():
+        groups = by_section(row for row in measured if row["tenfold"])
         for name in groups.keys() & {"large", "fused", "layers", "groups", "order"}:
-            sections[f"{device} {name}"] = f"{report['machine']}:\n\n{large_table(groups[name])}"
+            sections[f"{device} {name}"] = large_table(groups[name])
         for name, section in (("large", "exact"), ("hostile", "hostile")):
             if rows := [row for row in groups.get(name, []) if "exact" in row]:
                 sections[f"{device} {section}"] = exact_table(rows)
         if "large" in groups:
-            draw_suite(groups["large"], report["machine"], DOCS / f"suite-{device}.png")
+            draw_suite(groups["large"], machine, DOCS / f"suite-{device}.png")
         for name in groups.keys() & {"small", "decoding"}:
             sections[f"{device} {name}"] = small_table(groups[name])
         if "sweep" in groups:

@@ -81,7 +81,8 @@ def graph_seconds(function: Function, inputs: Sequence[Any]) -> float:
     """The time of a call inside a replayed CUDA graph."""
     calls, graph = 50, torch.cuda.CUDAGraph()
     function(inputs[0])
-    with torch.cuda.graph(graph):
+    # A stricter capture fails if another library frees memory meanwhile.
+    with torch.cuda.graph(graph, capture_error_mode="relaxed"):
         for i in range(calls):
             function(inputs[i % 2])
     return seconds(lambda _: graph.replay(), inputs, "cuda") / calls
