@@ -231,3 +231,16 @@ def test_scratch_memory_is_bounded(op, dtype, mode):
     assert all(
         plan.workspace_size() <= 8 << 20 for _, plan in random_plans(500, op, dtype, mode=mode)
     )
+
+
+def blocks_of(op, dtype, shape, axes):
+    text = _plans.explain(np.empty(shape, dtype), op, axes, architecture="sm_90")
+    return int(re.search(r"(\d+) blocks", text)[1])
+
+
+def test_a_few_rows_of_a_wide_line_are_not_cut_into_tiny_blocks():
+    assert 3 * 10**6 * 17 * 2 / blocks_of("sum", "float16", (3, 10**6, 17), (0, 2)) > 8192
+
+
+def test_splits_in_any_order_use_the_workspace_to_reach_every_sm():
+    assert blocks_of("any", "bool", (12483, 12, 448, 8), (0, 2)) >= 132

@@ -211,8 +211,8 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
   while (!take(std::max<i64>(1, ceil_div(items, slice * g.down)))) slice *= 2;
   g.slice = slice;
   if (!reducer->ordered) {
-    const i64 splits = g.splits;
-    if (is_free && !take(fill_waves(std::max<i64>(1, items / (unit * g.down))))) take(splits);
+    i64 splits = is_free ? fill_waves(std::max<i64>(1, items / (unit * g.down))) : g.splits;
+    while (!take(splits)) --splits;
     g.slice = std::max(unit, round_up(ceil_div(items, i64{g.splits} * g.down), unit));
     take(std::max<i64>(1, ceil_div(items, static_cast<i64>(g.slice) * g.down)));
   }

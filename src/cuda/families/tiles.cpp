@@ -217,7 +217,10 @@ bool prefers_tiles(const Draft& d) {
   // A wide slab of one leaf leaves a block too little to load.
   if (holds && can_slice_slabs(d))
     return tree.run().extent > math::kMaxLeaf || 2 * tree.width() < kThreads;
-  if (d.reducer->state_size > tuning::kLightState) return false;
+  // So do a few rows of a wide line, of which each thread would take one position.
+  const bool shallow = d.sizeable && tree.width() > kThreads &&
+                       box_bytes(d, tree.run().extent, kThreads) < round_bytes(d) / 2;
+  if (shallow || d.reducer->state_size > tuning::kLightState) return false;
   // Straight to registers takes fewer instructions, if little shifting and regrouping is needed.
   if (tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1) return true;
   const i64 starts = tree.run().strides[0] | tree.width() * d.size;
