@@ -58,6 +58,7 @@ class Results {
   static Results like(nb::handle x, Device device) { return {{}, x, device}; }
 
   View add(const Dims& shape, DType dtype);
+  [[nodiscard]] std::span<const nb::object> so_far() const { return results_; }
   /// Those that are like a NumPy array become scalars, if their rank is 0.
   std::vector<nb::object> take();
 

@@ -7,15 +7,13 @@
 #include "fused.hpp"
 #include "order.hpp"
 #include "plan/order.hpp"
+#include "replay.hpp"
 #include "tenfold/tenfold.hpp"
 #include "torch.hpp"
 #include "xla.hpp"
 
 namespace tenfold::python {
 namespace {
-
-/// Smaller CPU work takes less time than handing over the GIL.
-constexpr i64 kElementsWorthUnlocking = 1 << 15;
 
 /// NumPy has no identity for min and max, so neither has Python's tenfold.
 void check_has_elements(const Problem& problem, const Prepared& prepared) {
@@ -28,12 +26,7 @@ void check_has_elements(const Problem& problem, const Prepared& prepared) {
 }
 
 void run(const Prepared& prepared, const Problem& problem, Addresses addresses) {
-  const Layout& layout = prepared.layouts[0];
-  std::optional<Unlocked> unlocked;
-  if (prepared.device.kind == Device::Kind::cuda ||
-      layout.count * layout.outputs >= kElementsWorthUnlocking)
-    unlocked.emplace();
-  execute(prepared, problem, nullptr, addresses);
+  unlocked_if_long(prepared, [&] { execute(prepared, problem, nullptr, addresses); });
 }
 
 Plan plan_for(Problem problem, const std::string& architecture) {
@@ -115,7 +108,7 @@ std::optional<Plan> complete(const Request& request, Problem& problem, std::opti
   if (architecture) return plan_for(problem, *architecture);
   const std::shared_ptr<const Prepared> prepared = prepare(problem);
   if (request.has_axes()) check_has_elements(problem, *prepared);
-  use(*prepared);
+  use(prepared);
   return std::nullopt;
 }
 
@@ -135,10 +128,9 @@ nb::object reduce(nb::handle given, nb::handle inputs, nb::handle where, nb::han
   options.stream = stream_of(stream, inputs[0], problem.inputs[0].device);
   Results results = Results::from(allocate);
   std::uint64_t key = 0;
-  const auto plan =
-      complete(Request(given), problem, dtype, results, [&](const Prepared& prepared) {
-        kStages ? void(key = stage(problem, prepared)) : run(prepared, problem, Addresses::checked);
-      });
+  const auto plan = complete(Request(given), problem, dtype, results, [&](const auto& prepared) {
+    kStages ? void(key = stage(problem, *prepared)) : run(*prepared, problem, Addresses::checked);
+  });
   if (plan) return nb::cast(*plan);
   std::vector<nb::object> made = results.take();
   if (kStages) made.emplace_back(nb::int_(key));
@@ -236,7 +228,10 @@ nb::object reduce_plainly(nb::handle given, nb::handle dtype_code) {
   options.stream = current_stream(x, problem.inputs[0].device);
 
   Results results = Results::like(x, problem.inputs[0].device);
-  const auto use = [&](const Prepared& prepared) { run(prepared, problem, Addresses::trusted); };
+  const auto use = [&](const auto& prepared) {
+    run(*prepared, problem, Addresses::trusted);
+    if constexpr (kDispatched) record_run(problem, prepared, results.so_far());
+  };
   if (const auto plan = complete(request, problem, dtype, results, use)) return nb::cast(*plan);
   if (!request.out.is_none()) {
     if (!kDispatched && !is_numpy(x)) mark_written(request.out);

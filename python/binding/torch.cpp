@@ -64,6 +64,16 @@ class CurrentDevice {
 
 }  // namespace
 
+bool is_tensor(nb::handle x) {
+  static const nb::handle type = nb::getattr(loaded_torch(), "Tensor").release();
+  return PyObject_TypeCheck(x.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
+}
+
+bool is_torch_dtype(nb::handle x) {
+  static const nb::handle type = nb::getattr(loaded_torch(), "dtype").release();
+  return x.type().is(type);
+}
+
 bool is_plain_tensor(nb::handle x) {
   if (!known) {
     const nb::object module = loaded_torch();

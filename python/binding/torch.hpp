@@ -5,6 +5,9 @@
 
 namespace tenfold::python {
 
+/// These two need PyTorch to have been imported.
+bool is_tensor(nb::handle x);
+bool is_torch_dtype(nb::handle x);
 /// Whether `x` is a torch.Tensor or Parameter, of no subclass, that is not negated, and that no
 /// gradient, tangent or tracer can be following.
 bool is_plain_tensor(nb::handle x);

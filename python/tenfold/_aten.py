@@ -3,6 +3,10 @@
 A handler takes the mode and then the operator's arguments. It runs below autograd. If it raises
 TypeError or ValueError, as the engine does for what it refuses, PyTorch's own kernel gets the call
 and either serves it or raises its own error. So a handler writes nothing until it is sure.
+
+If it makes one `run` of its arguments, or of views that start where they do, and returns results of
+that run, later calls of the same types, shapes, strides and numbers repeat the run without it. So
+it must not change those results in place, nor look at any element. Products are never repeated.
 """
 
 from collections.abc import Callable

@@ -16,7 +16,7 @@ import torch
 from torch._inductor import config as inductor
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
-from tenfold import _aten_groups, _aten_layers, _aten_plain, _aten_products
+from tenfold import _aten_groups, _aten_layers, _aten_plain, _aten_products, _core
 from tenfold._aten import Handler
 
 _KEY = "tenfold.scopes"
@@ -76,7 +76,10 @@ def _kernel(name: str, handler: Handler, original: Any, is_product: bool) -> Cal
         if scopes and (not is_product or scopes[-1].matmul):
             scope = scopes[-1]
             try:
-                result = handler(scope.mode, *arguments, **keywords)
+                if is_product:
+                    result = handler(scope.mode, *arguments, **keywords)
+                else:
+                    result = _core.call_handler(handler, scope.mode, arguments, keywords)
             except (TypeError, ValueError) as reason:
                 scope.count(name, str(reason), arguments[counted])
             else:

@@ -184,15 +184,20 @@ void bind(const Prepared& prepared, const Call& call, Bindings& bindings) {
                  call.launch.stream);
 }
 
+void execute(const Prepared& prepared, const Call& call, Addresses addresses) {
+  Bindings bindings;
+  bindings.addresses = addresses;
+  bind(prepared, call, bindings);
+  if (prepared.writes()) prepared.executor->run(bindings);
+}
+
 void execute(const Prepared& prepared, const Problem& problem, const Carry* carry,
              Addresses addresses) {
   const OwnOperands operands(prepared, problem);
   const auto map = problem.map.empty() ? nullptr : known_map(problem.map);
   const Launch launch{problem.options.stream, problem.options.workspace};
-  Bindings bindings;
-  bindings.addresses = addresses;
-  bind(prepared, {problem, map ? &map->flat : nullptr, operands.get(), launch, carry}, bindings);
-  if (prepared.writes()) prepared.executor->run(bindings);
+  execute(prepared, {problem, map ? &map->flat : nullptr, operands.get(), launch, carry},
+          addresses);
 }
 
 }  // namespace tenfold

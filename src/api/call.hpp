@@ -20,6 +20,7 @@ void bind(const Prepared& prepared, const Call& call, Bindings& bindings);
 /// The part of that which follows from the call's options and its carry.
 void bind_scalars(const Prepared& prepared, const Call& call, Bindings& bindings);
 
+void execute(const Prepared& prepared, const Call& call, Addresses addresses);
 /// Runs a problem on its own views.
 void execute(const Prepared& prepared, const Problem& problem, const Carry* carry = nullptr,
              Addresses addresses = Addresses::checked);

@@ -52,6 +52,7 @@ Part::Part(const Request& request, const Program& program, const Phase& phase, c
   g.by_tiles_per_sheet = divisor(g.tiles_per_sheet);
   g.by_lines_per_tile = divisor(g.lines_per_tile);
   g.by_repeat = divisor(g.repeat);
+  g.by_cycle = divisor(g.cycle);
   g.by_piece = divisor(g.piece);
   g.by_across = divisor(g.across);
   g.by_pieces_per_line = divisor(g.pieces_per_line);
@@ -82,8 +83,10 @@ void Part::add_operands() {
     };
     for (const Axis& axis : tree.lines()) reach(axis.strides[i] * (axis.extent - 1));
     for (const Axis& axis : tree.steps()) reach(axis.strides[i] * (axis.extent - 1));
-    const i64 last = (tree.ragged() != 0 ? tree.ragged() : tree.width()) - 1;
-    reach(tree.position_stride(i) * (last / tree.repeat(i)));
+    const i64 positions = tree.cycle(i) != 0   ? tree.cycle(i)
+                          : tree.ragged() != 0 ? tree.ragged()
+                                               : tree.width();
+    reach(tree.position_stride(i) * ((positions - 1) / tree.repeat(i)));
     if (schedule_.family == Family::tiles) {
       const Schedule::Stage& stage = schedule_.stages[i];
       word(Slots::kRowStride) = stage.row_stride;

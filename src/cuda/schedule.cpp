@@ -29,8 +29,8 @@ bool needs_wide_indices(const Draft& d) {
   const kernels::Geometry& g = d.geometry;
   const bool serial = d.family == Family::general && g.positions_per_output > 1;
   const i64 per_thread = std::max(static_cast<i64>(g.slice), serial ? d.tree.leaves() : 0);
-  const i64 most =
-      d.family == Family::rows ? i64{d.batch} * kWarp * kWarp : 1 << kernels::kNarrowLevels;
+  const i64 most = d.family == Family::rows ? i64{d.batch} * kWarp << kernels::kNarrowSweepLevels
+                                            : 1 << kernels::kNarrowLevels;
   return d.forced.wide_indices ||
          std::max({d.layout.outputs, d.tree.leaves(), d.tree.width()}) >= (i64{1} << 30) ||
          (d.reducer->ordered && per_thread > most);

@@ -55,7 +55,7 @@ class Writer {
   void write_constants() {
     constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",  "index",
                                  "bulk",    "staged",  "padded",    "gathered", "per_line"};
-    constexpr std::array kCaching{"usual", "streamed", "streamed_wide"};
+    constexpr std::array kCaching{"usual", "near", "streamed", "streamed_wide"};
     out_ << "  using Call = kernels::Call<" << words_.count
          << ">;\n  using Reducer = " << schedule_.reducer->name
          << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32")
@@ -89,9 +89,13 @@ class Writer {
     constant("kRegroups", schedule_.regroups);
     constant("kTransposes", schedule_.transposed_lines != 0);
     math::u64 repeating = 0;
-    for (int i = 0; i < std::ssize(phase_.operands); ++i)
+    math::u64 cycling = 0;
+    for (int i = 0; i < std::ssize(phase_.operands); ++i) {
       repeating |= math::u64{schedule_.tree.repeat(i) > 1} << i;
+      cycling |= math::u64{schedule_.tree.cycle(i) != 0} << i;
+    }
     constant("kRepeating", join(repeating, "UL"));
+    constant("kCycling", join(cycling, "UL"));
     constant("kMasked", std::ranges::any_of(phase_.channels,
                                             [](const Channel& each) { return each.keep >= 0; }));
     constant("kGated", schedule_.gated);

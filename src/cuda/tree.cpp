@@ -45,7 +45,7 @@ Tree make_tree(const ReducerInfo& reducer, const Layout& layout) {
   const bool flat = reducer.running;
   // Leaves of two sectors halve the merges and shuffles.
   const bool costly = has_large_states(reducer, layout) || has_costly_merges(reducer);
-  const int row_leaf = (costly ? 2 : 1) * kRowLeafBytes / size;
+  const int row_leaf = (costly && (!reducer.weighted || xp(2)) ? 2 : 1) * kRowLeafBytes / size;
   return {layout,
           {.element_size = size,
            .ordered = reducer.ordered,

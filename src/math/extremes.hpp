@@ -104,9 +104,34 @@ struct Position : Reducer {
   }
 };
 
-/// For a CPU's lanes of 8 and 16 bits, whose slots are as narrow. States are those of i32.
+/// A GPU's register has room for a narrow integer and its slot, so one comparison finds both.
+/// States are those of i32.
 template <class T, bool kLargest>
-  requires(sizeof(T) < 4)
+  requires(sizeof(T) < 4 && kOnGpu)
+struct Position<T, kLargest> : Position<i32, kLargest> {
+  static constexpr i32 kFlip = kLargest ? 255 : 0;  ///< Makes the earlier of two slots win.
+  using Wide = Position<i32, kLargest>;
+  using Value = T;
+  using Leaf = i32;
+  using typename Wide::State;
+
+  TENFOLD_INLINE static State identity() {
+    return {Extreme<T, kLargest>::identity(), Wide::kNowhere};
+  }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return Wide::identity().best; }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int slot) { add_if(leaf, x, slot, true); }
+  TENFOLD_INLINE static void add_if(Leaf& leaf, T x, int slot, bool keep) {
+    leaf = extreme<kLargest>(leaf, keep ? x * 256 + (slot ^ kFlip) : Wide::identity().best);
+  }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 index, i64 step) {
+    if (leaf == Wide::identity().best) return identity();
+    return Wide::close({leaf >> 8, (leaf & 255) ^ kFlip}, index, step);
+  }
+};
+
+/// A CPU's lanes of 8 and 16 bits have slots as narrow.
+template <class T, bool kLargest>
+  requires(sizeof(T) < 4 && !kOnGpu)
 struct Position<T, kLargest> : Position<i32, kLargest> {
   static_assert(kLongLeaf <= 128);
   using Wide = Position<i32, kLargest>;

@@ -11,6 +11,7 @@
 //   neutral()                 optional: an element that changes no result. It is shown in place
 //                             of a masked one, which takes fewer instructions than to skip that
 //   add_if(leaf, x, slot, b)  optional: `add` if `b`, where there is a still shorter way
+//   is_settled(leaf)          optional: whether the first pass has made the main one needless
 //   close(leaf, index, step)  the State; the element in `slot` has index `index + slot * step`
 //   merge(left, right)        need not commute
 //   shift(state, distance)    moves the indices in a State, if `kIndexed`
@@ -73,6 +74,8 @@ struct Reducer {
   static constexpr bool kPads = false;
   /// A leaf may hold `kLongLeaf` elements, at no cost in accuracy.
   static constexpr bool kLongLeaves = false;
+  /// Each element comes with a weight.
+  static constexpr bool kWeighted = false;
   /// The Leaf is the State and holds any number of elements. For states too large to copy often.
   static constexpr bool kRunning = false;
   /// `finish` may give `undecided()`, which calls for a second pass with another reducer.
@@ -97,6 +100,12 @@ TENFOLD_INLINE void add_if(typename R::Leaf& leaf, typename R::Value x, int slot
     R::add(added, x, slot);
     if (keep) leaf = added;
   }
+}
+
+template <class R>
+TENFOLD_INLINE bool is_settled(const typename R::Leaf& leaf) {
+  if constexpr (requires { R::is_settled(leaf); }) return R::is_settled(leaf);
+  return false;
 }
 
 /// A reducer whose elements are already states. `Self` supplies `identity` and `merge`.

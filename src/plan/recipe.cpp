@@ -21,11 +21,11 @@ bool is_complex(const Needs& needs) { return kind(needs.element) == Kind::comple
 bool is_double(DType dtype) { return real_part(dtype) == DType::float64; }
 /// An Accumulator's count has no bound, and its reducer's state is part of the saved format.
 bool is_saved(const Needs& needs) { return needs.request.carry != nullptr; }
+bool is_on_gpu(const Needs& needs) { return needs.request.device.kind == Device::Kind::cuda; }
 /// A CPU's lanes are as narrow as their elements. A GPU's registers, and the keys of an order, are
 /// not.
 bool has_narrow_lanes(const Needs& needs) {
-  return needs.request.device.kind == Device::Kind::cpu && !is_saved(needs) &&
-         !needs.request.problem.ordering;
+  return !is_on_gpu(needs) && !is_saved(needs) && !needs.request.problem.ordering;
 }
 /// Whether a reducer should take elements as they are, where a step of the map would cost a pass.
 /// Groups keep to plain sums, which may go to bins.
@@ -84,7 +84,12 @@ Recipe exact_sum(const Needs& needs, bool counted) {
 
 Recipe weighted_mean(const Needs& needs, DType weight) {
   const DType value = real_or_wide(promote(floats(needs).value, weight));
-  if (!is_exact(needs)) return {"WeightedMean", value, float_type(is_complex(needs), true)};
+  if (!is_exact(needs)) {
+    const bool coarse = is_on_gpu(needs) && value == DType::float32 &&
+                        info(needs.result).size <= 2 && !is_saved(needs) && !xp(1);
+    return {coarse ? "CoarseWeightedMean" : "WeightedMean", value,
+            float_type(is_complex(needs), true)};
+  }
   if (is_beyond_f64(weight)) {
     fail(Code::unsupported, "mode is exact, which weights of ", weight,
          " cannot keep; expected a narrower integer or a float");
@@ -175,7 +180,9 @@ Recipe means(const Needs& needs) {
 
 Recipe comparisons(const Needs& needs) {
   const DType element = needs.element;
-  if (is_integral(element) && info(element).size < 4 && has_narrow_lanes(needs))
+  const bool packs_slots =
+      needs.operation.gives(Result::index) && !is_saved(needs) && !needs.request.problem.ordering;
+  if (is_integral(element) && info(element).size < 4 && (has_narrow_lanes(needs) || packs_slots))
     return {needs.operation.reducer, as_number(element)};
   const bool narrow = is_integral(element) && (info(element).size < 4 || element == DType::int32);
   return {needs.operation.reducer, narrow ? DType::int32 : widened(element)};

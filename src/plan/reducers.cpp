@@ -45,6 +45,7 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
                     R::kScans,
                     R::kRunning,
                     R::kTentative,
+                    R::kWeighted,
                     kAdds<R>};
   if constexpr (requires { Result::second; }) {
     entry.result_count = 2;

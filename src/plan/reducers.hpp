@@ -51,6 +51,7 @@
   X(CountedCertifiedSum<c128>) TENFOLD_FOR_FLOATS(X, ExactSum) X(ExactSum<Pair<f64>>)      \
   X(ExactSum<Pair<c128>>) X(WeightedMean<c128>) X(WeightedMoments<c128>)                   \
   X(WeightedMoments<i64>) X(WeightedMoments<u64>) X(CertifiedMoments<c128>)                \
+  X(CoarseWeightedMean<f32>)                                                               \
   X(CertifiedNorm<c64>) X(CertifiedNorm<c128>) X(CertifiedWeightedMean<c128>)              \
   TENFOLD_FOR_REALS(X, ExactMoments) X(ExactMoments<c128>) TENFOLD_FOR_FLOATS(X, ExactNorm) \
   TENFOLD_FOR_REALS(X, ExactWeightedMean) X(ExactWeightedMean<c128>)
@@ -78,6 +79,7 @@ struct ReducerInfo {
   bool scans;
   bool running;
   bool tentative;
+  bool weighted;
   bool adds;  ///< Its state is plain sums, which zero bytes do not change.
   /// The bytes of a state that hold numbers. The rest are padding.
   std::vector<Member> members{};

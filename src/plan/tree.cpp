@@ -51,13 +51,29 @@ bool Tree::can_repeat(const Axis& next, const TreeRules& rules) const {
   return true;
 }
 
+/// Whether the line is short, and only operands that no `outer` axis moves keep the last out of it.
+bool Tree::can_cycle(std::span<const Axis> outer, const TreeRules& rules) const {
+  const Axis& front = line_.front();
+  if (!rules.repeats || cycle() != 0 || !front.reduced ||
+      width() * rules.element_size >= rules.line_bytes)
+    return false;
+  for (std::size_t i = 0; i < front.strides.size(); ++i) {
+    const bool constant = i != 0 && std::ranges::all_of(outer, [&](const Axis& axis) {
+                            return axis.strides[i] == 0;
+                          });
+    if (!constant && outer.back().strides[i] != front.strides[i] * front.extent) return false;
+  }
+  return true;
+}
+
 /// Moves axes from the inner end of `axes` into the line.
 void Tree::grow_line(Axes& axes, const TreeRules& rules) {
   for (;; axes.pop_back()) {
     const auto outermost = std::ranges::find_if(axes, is_reduced);
     Axis& next = axes.back();
     const bool continued = line_.empty() || continues(next, line_.front());
-    if (!continued && !can_repeat(next, rules)) return;
+    if (!continued && !can_repeat(next, rules) && !can_cycle({outermost, axes.end()}, rules))
+      return;
     if (next.reduced) {
       const i64 width = this->width();
       const bool is_last = &next == &*outermost;
@@ -66,7 +82,8 @@ void Tree::grow_line(Axes& axes, const TreeRules& rules) {
         outer_steps *= axis.reduced ? axis.extent : 1;
       }
       if (width * rules.element_size >= rules.line_bytes) return;
-      const i64 most = continued && repeat() == 1 ? rules.max_group : rules.max_fold;
+      const i64 most =
+          continued && repeat() == 1 && cycle() == 0 ? rules.max_group : rules.max_fold;
       if (is_last || width * next.extent > most) {
         if (!is_last || next.extent * rules.element_size > rules.short_run) {
           fold(next, count_lanes(next, outer_steps, width, rules));
@@ -90,7 +107,8 @@ i64 Tree::position_stride(int operand) const {
 i64 Tree::repeat(int operand) const {
   if (position_stride(operand) == 0) return 1;
   i64 positions = 1;
-  for (const Axis& axis : line_) positions *= axis.strides[operand] == 0 ? axis.extent : 1;
+  for (const Axis& axis : line_)
+    positions = axis.strides[operand] == 0 ? positions * axis.extent : 1;
   return positions;
 }
 
@@ -98,6 +116,19 @@ i64 Tree::repeat() const {
   i64 most = 1;
   for (int i = 0; !line_.empty() && i < std::ssize(line_[0].strides); ++i)
     most = std::max(most, repeat(i));
+  return most;
+}
+
+i64 Tree::cycle(int operand) const {
+  const auto moves =
+      std::ranges::find_if(line_, [&](const Axis& axis) { return axis.strides[operand] != 0; });
+  return moves == line_.begin() || moves == line_.end() ? 0 : volume({moves, line_.end()});
+}
+
+i64 Tree::cycle() const {
+  i64 most = 0;
+  for (int i = 0; !line_.empty() && i < std::ssize(line_[0].strides); ++i)
+    most = std::max(most, cycle(i));
   return most;
 }
 

@@ -28,7 +28,8 @@ struct TreeRules {
   int max_fold;        ///< Positions that folding may make a line.
   int max_group;       ///< Positions that one block or task can regroup.
   bool folds_rows;     ///< Whether a single reduced axis is dealt out to lanes, for SIMD.
-  bool repeats;  ///< Whether a short line may grow where an operand is constant along it so far.
+  /// Whether a short line may grow where an operand is constant along it so far, or from then on.
+  bool repeats;
 };
 
 /// Immutable. What a schedule may do with it is to ask for another that gives the same bits.
@@ -70,6 +71,10 @@ class Tree {
   /// all; or else 1. All operands for which it is more than 1 agree.
   [[nodiscard]] i64 repeat(int operand) const;
   [[nodiscard]] i64 repeat() const;
+  /// The positions after which an operand starts again, if it does; or else 0. They divide a group.
+  /// All operands that start again agree.
+  [[nodiscard]] i64 cycle(int operand) const;
+  [[nodiscard]] i64 cycle() const;
 
   /// Whether both give each output the same bits, whatever their kept axes.
   [[nodiscard]] bool merges_as(const Tree& other) const;
@@ -86,6 +91,7 @@ class Tree {
  private:
   void fold(Axis& axis, i64 lanes);
   [[nodiscard]] bool can_repeat(const Axis& next, const TreeRules& rules) const;
+  [[nodiscard]] bool can_cycle(std::span<const Axis> outer, const TreeRules& rules) const;
   void grow_line(Axes& axes, const TreeRules& rules);
 
   Axes lines_;

@@ -101,6 +101,52 @@ def test_weights_at_any_address():
     assert taken(context) == {"native_layer_norm"}
 
 
+def test_a_repeated_call_skips_its_handler(place, monkeypatch):
+    """No other test has this shape."""
+    runs, run = [], _aten_layers.run
+    monkeypatch.setattr(_aten_layers, "run", lambda fields: runs.append(fields[0]) or run(fields))
+
+    def both_passes(seed):
+        x, weight, bias = random(7, 29, seed=seed, device=place).split([5, 1, 1])
+        leaves = x.requires_grad_(), bias[0].requires_grad_()
+        y = functional.layer_norm(leaves[0], (29,), weight[0], leaves[1])
+        return y, *torch.autograd.grad(y, leaves, y.detach().cos())
+
+    for seed in range(3):
+        with enabled() as context:
+            got = both_passes(seed)
+        torch.testing.assert_close(got, both_passes(seed))
+        assert taken(context) == {"native_layer_norm", "native_layer_norm_backward"}
+    assert runs == ["layer_norm", "layer_norm_backward"]
+
+
+def test_calls_that_differ_in_one_argument_are_not_taken_for_repeats(place):
+    x, w, b = random(6, 6, device=place), *random(2, 6, seed=1, device=place)
+    calls = [
+        lambda: functional.layer_norm(x, (6,), w, w),
+        lambda: functional.layer_norm(x, (6,), w, b),
+        lambda: functional.layer_norm(x, (6,), w, b, 0.5),
+        lambda: functional.layer_norm(x, (6,), w, None),
+        lambda: functional.layer_norm(x, (6,), None, w),
+        lambda: x.sum(0),
+        lambda: x.sum(1),
+        lambda: x.T.sum(1),
+        lambda: x.view(torch.int32).sum(1),
+        lambda: x.sum(1, keepdim=True),
+        lambda: x.sum(1, dtype=torch.float64),
+        lambda: x.sum(1, dtype=torch.int16),
+        lambda: x.var(1, correction=2),
+        lambda: x.var(1, correction=3),
+        lambda: torch.std_mean(x, 1),
+        lambda: (x > 1).to(torch.uint8).any(1),
+    ]
+    for _ in range(2):
+        x.mul_(3)
+        with enabled():
+            got = [call() for call in calls]
+        torch.testing.assert_close(got, [call() for call in calls])
+
+
 def test_the_report_says_what_was_left_and_why():
     x = torch.ones(4, 8)
     with enabled() as context:

@@ -7,7 +7,8 @@ namespace tenfold::cuda {
 namespace {
 
 /// Cuts lines into pieces of whole groups, or packs several into a tile, for `threads` across.
-void fill_threads(Draft& d, i64 threads) {
+/// Unless `down` is given, it follows, and a line that is not much wider stays whole.
+void fill_threads(Draft& d, i64 threads, i64 down = 0) {
   kernels::Geometry& g = d.geometry;
   const i64 width = d.tree.width();
   const i64 most = i64{kThreads} * d.vector;
@@ -18,11 +19,35 @@ void fill_threads(Draft& d, i64 threads) {
   }
   const i64 limit = std::max(unit, threads * d.vector / unit * unit);
   const i64 even = round_up(ceil_div(width, ceil_div(width, limit)), std::lcm(unit, 128 / d.size));
-  const i64 piece = width <= std::min(most, 2 * limit) ? width : std::min(limit, even);
+  const i64 piece =
+      width <= std::min(most, down == 0 ? 2 * limit : limit) ? width : std::min(limit, even);
   const i64 per_piece = ceil_div(piece, d.vector);
-  g.down = std::min(floor_pow2(kThreads / per_piece), kThreads / threads);
+  g.down = down != 0 ? down : std::min(floor_pow2(kThreads / per_piece), kThreads / threads);
   d.cut_lines(piece, kThreads / (g.down * per_piece), volume(d.tree.lines()));
   g.across = g.lines_per_tile * g.threads_per_piece;
+}
+
+/// Slices have a power of two of leaves, so some may have few or none. But a block that takes whole
+/// runs may have any number of slices: this finds those that leave its threads the least idle.
+void even_out_slices(Draft& d) {
+  kernels::Geometry& g = d.geometry;
+  const auto cost = [&] { return g.tiles * g.slice; };
+  kernels::Geometry best = g;
+  u64 least = cost() * 7 / 8;
+  const auto usual = static_cast<i64>(g.slice);
+  for (i64 slice = std::max<i64>(d.batch, usual / 2); slice <= (xp(32) ? 1 : 4) * usual;
+       slice *= 2) {
+    const i64 down = ceil_div(d.tree.leaves(), slice);
+    if (down > kThreads / kWarp) continue;
+    fill_threads(d, kThreads / down / 8 * 8, down);
+    g.slice = std::min(slice, d.tree.leaves());
+    const bool fits = g.across * down <= kThreads;
+    if (!fits || cost() >= least || static_cast<i64>(g.tiles) < 3 * d.resident_blocks()) continue;
+    least = cost() * 15 / 16;
+    best = g;
+  }
+  g = best;
+  d.blocks = static_cast<i64>(g.tiles);
 }
 
 /// Puts a piece of each of several lines in a tile, which has no slices.
@@ -85,6 +110,9 @@ void schedule_columns(Draft& d) {
       d.leaves_per_block(static_cast<i64>(g.tiles), leaf_bytes * g.across, block_bytes);
   const i64 slice = std::max<i64>(d.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
   d.split(leaves, slice, d.batch, g.across, g.down);
+  if (d.large && !d.fused && !xp(16) && g.splits == 1 && g.down > 1 && d.reducer->ordered &&
+      tree.group() == 1)
+    even_out_slices(d);
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
   d.plan_regrouping();

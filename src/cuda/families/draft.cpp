@@ -46,7 +46,8 @@ void Draft::fit_registers() {
   }
   tree = tree.trimmed();
   while (vector > 1 && tree.leaf() * vector * held() > tuning::kMostLeafBytes) vector /= 2;
-  while (tree.repeat() > 1 && tree.repeat() % vector != 0) vector /= 2;
+  while ((tree.repeat() > 1 && tree.repeat() % vector != 0) || tree.cycle() % vector != 0)
+    vector /= 2;
   while (tree.group() > i64{kThreads} * vector) vector *= 2;
 }
 
@@ -112,6 +113,7 @@ void Draft::describe_tree() {
   g.width = tree.width();
   g.ragged = tree.ragged();
   g.repeat = tree.repeat();
+  g.cycle = tree.cycle();
   g.outputs_per_line = volume(tree.within_line(false));
   g.positions_per_output = volume(tree.within_line(true));
   g.across = g.down = g.splits = 1;

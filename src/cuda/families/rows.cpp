@@ -6,11 +6,22 @@ namespace {
 
 constexpr int kWarps = kThreads / kWarp;
 
+/// Whether an operand moves along the rows, and is small enough to stay in the L1 cache.
+bool is_near(const Draft& d, int operand) {
+  i64 bytes = info(d.phase.operands[operand].dtype).size;
+  for (const Axis& axis : d.layout.axes) bytes *= axis.strides[operand] != 0 ? axis.extent : 1;
+  return d.sizeable && !d.fused && !xp(4) && bytes <= tuning::kNearOperandBytes &&
+         d.tree.run().strides[operand] == info(d.phase.operands[operand].dtype).size;
+}
+
 int leaves_per_lane(const Draft& d) {
+  int held = d.held();
+  for (int i = 1; d.phase.width() == 1 && i < std::ssize(d.caching); ++i)
+    held -= d.caching[i] == Caching::near ? info(d.phase.operands[i].dtype).size : 0;
   // A small problem waits on the length of each thread's code, and not on memory.
   const bool small = d.layout.outputs < tuning::kSmallLeaves / d.tree.leaves();
   return static_cast<int>(
-      std::min({floor_pow2(tuning::kMostBytesInFlight / (i64{d.tree.leaf()} * d.held())),
+      std::min({floor_pow2(tuning::kMostBytesInFlight / (i64{d.tree.leaf()} * std::max(held, 1))),
                 d.reducer->state_size > tuning::kLightState
                     ? 1
                     : floor_pow2(2 * tree_rules::kStateBytes / d.state),
@@ -45,8 +56,14 @@ void schedule_long_rows(Draft& d) {
   const i64 per_block = d.leaves_per_block(d.layout.outputs, leaf_bytes, block_bytes);
   const bool plenty = d.layout.outputs >= i64{d.card.sm_count} * tuning::kRowsPerSm;
   const i64 roomy = !plenty || d.forced.splits != 0 ? 0 : tuning::kRowBlockBytes / leaf_bytes;
-  const i64 slice = std::max({i64{d.batch} * kWarp, floor_pow2(roomy / kWarps),
-                              std::min(per_block, ceil_pow2(leaves)) / kWarps});
+  i64 slice = std::max({i64{d.batch} * kWarp, floor_pow2(roomy / kWarps),
+                        std::min(per_block, ceil_pow2(leaves)) / kWarps});
+  // Slices are powers of two, so some warps may have little to do, unless each takes a whole row.
+  const bool idle = d.reducer->ordered ? 5 * leaves < 4 * ceil_pow2(leaves)
+                                       : leaves < 4 * kWarps * d.batch * kWarp;
+  if (idle && !xp(8) && d.forced.splits == 0 && d.block_hint == 0 && leaves <= kWarps * slice &&
+      d.layout.outputs >= kWarps * 3 * d.resident_blocks())
+    slice = ceil_pow2(leaves);
   // A block reads whole sweeps of one stretch of memory: all of some rows, or part of one.
   g.down = std::min<i64>(kWarps, ceil_pow2(ceil_div(leaves, slice)));
   g.across = kWarps / g.down;
@@ -59,6 +76,9 @@ void schedule_long_rows(Draft& d) {
 void schedule_rows(Draft& d) {
   d.tree = d.tree.without_line();
   d.describe_tree();
+  for (int i = 1; i < std::ssize(d.caching); ++i) {
+    if (!d.phase.operands[i].is_index() && is_near(d, i)) d.caching[i] = Caching::near;
+  }
   d.batch = leaves_per_lane(d);
   d.choose_access(d.tree.leaf(), true);
   d.stream(Caching::streamed);

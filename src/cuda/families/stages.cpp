@@ -74,7 +74,7 @@ i64 box_bytes(const Draft& d, i64 steps, i64 width) {
   for (int i = 0; i < std::ssize(d.phase.operands); ++i) {
     const i64 gathered = d.tree.run().strides[i] == 0 ? 1 : steps;
     const i64 copied = steps * ceil_div(width, d.tree.repeat(i));
-    if (!d.phase.operands[i].is_index())
+    if (!d.phase.operands[i].is_index() && d.tree.cycle(i) == 0)
       bytes += operand_size(d, i) * (is_gathered(d, i) ? gathered : copied);
   }
   return std::max(bytes, steps * width * d.size);
@@ -90,7 +90,9 @@ i64 choose_stages(Draft& d, bool slabs, i64 piece) {
     const i64 line_stride = tree.lines().empty() ? bytes : tree.lines().back().strides[i];
     Schedule::Stage stage{.line_stride = line_stride, .run_stride = tree.run().strides[i]};
     Access access = d.phase.operands[i].is_index() ? Access::index : Access::strided;
-    if (is_gathered(d, i)) {
+    if (access != Access::index && tree.cycle(i) != 0) {
+      access = Access::broadcast;
+    } else if (is_gathered(d, i)) {
       const int size = operand_size(d, i);
       const bool varies = stage.run_stride != 0;
       access = varies ? Access::gathered : Access::per_line;

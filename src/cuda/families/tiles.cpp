@@ -180,6 +180,16 @@ bool suits_registers(const Draft& d) {
   return d.aligned && starts % kVectorBytes == 0 ? light || percent >= 75 : light && percent >= 90;
 }
 
+/// Whether a leaf of columns would take too many registers: bytes with another operand, or narrow
+/// elements with a mask whose bytes are too few to load as words.
+bool has_crowded_leaves(const Draft& d) {
+  if (d.size == 1) return d.loaded > 1;
+  for (int i = 1; d.size < 4 && i < std::ssize(d.phase.operands); ++i) {
+    if (d.tree.position_stride(i) == 1 && d.vector < 4 && !xp(64)) return true;
+  }
+  return false;
+}
+
 int resident_tiles(const Draft& d) {
   using namespace tuning;
   if (d.is_heavy()) return d.phase.width() > kLightWidth ? 1 : kBlocksPerSm;
@@ -224,7 +234,7 @@ bool prefers_tiles(const Draft& d) {
   // Straight to registers takes fewer instructions, if little shifting and regrouping is needed.
   if (tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1) return true;
   const i64 starts = tree.run().strides[0] | tree.width() * d.size;
-  if (d.aligned && starts % kVectorBytes == 0) return d.size == 1 && d.loaded > 1;
+  if (d.aligned && starts % kVectorBytes == 0) return has_crowded_leaves(d);
   return d.size < 4 ||
          (d.size == 4 && d.vector > 1 && (d.reducer->scans || has_costly_merges(*d.reducer)));
 }

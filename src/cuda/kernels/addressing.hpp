@@ -92,16 +92,19 @@ struct Cursor {
 
   [[nodiscard]] TENFOLD_INLINE i64 index() const { return at[kOperands]; }
 
-  /// Whether `Geometry::repeat` positions share each of an operand's elements.
-  TENFOLD_INLINE static constexpr bool repeats(int operand) {
-    return ((P::kRepeating >> operand) & 1) != 0;
+  /// How far an operand moves with so many positions, in its own elements.
+  template <class Count>
+  TENFOLD_INLINE static Count elements_along(const Geometry& g, int operand, Count positions) {
+    if (((P::kCycling >> operand) & 1) != 0)
+      positions -= divide(positions, g.by_cycle, g.cycle) * g.cycle;
+    const bool repeats = ((P::kRepeating >> operand) & 1) != 0;
+    return repeats ? divide(positions, g.by_repeat, g.repeat) : positions;
   }
-  /// Moves from a multiple of `Geometry::repeat`, or within one.
+  /// Moves from a multiple of `Geometry::repeat` and of `Geometry::cycle`, or within one of each.
   TENFOLD_INLINE void move_along_line(const Call& call, Index positions) {
-    const Index elements = divide(positions, call.geometry.by_repeat, call.geometry.repeat);
     TENFOLD_UNROLL
     for (int i = 0; i < kOperands; ++i)
-      at[i] += static_cast<i64>(repeats(i) ? elements : positions) *
+      at[i] += static_cast<i64>(elements_along(call.geometry, i, positions)) *
                field(call, i, Slots::kPositionStride);
   }
   TENFOLD_INLINE void move_along_run(const Call& call, i64 steps) {

@@ -22,6 +22,8 @@ inline constexpr u32 kMaxUndecided = 8191;
 /// reserves that stack for every thread that the card can run, so the usual one is kept short.
 inline constexpr int kNarrowLevels = 12;
 inline constexpr int kWideLevels = 48;
+/// The former for a warp that sweeps a row.
+inline constexpr int kNarrowSweepLevels = 5;
 /// Slices into which a staged tile may be cut.
 inline constexpr int kMaxStagedSlices = 128;
 /// Positions of a tile that one thread may fold and merge into an output.
@@ -80,6 +82,8 @@ struct Geometry {
   u64 ragged;
   u32 repeat;
   Divisor by_repeat;
+  u32 cycle;
+  Divisor by_cycle;
   u64 outputs_per_line;
   u32 pieces_per_line;
   Divisor by_pieces_per_line;
@@ -178,6 +182,7 @@ enum class Access {
 /// What loads ask of the L2 cache.
 enum class Caching {
   usual,
+  near,           ///< Nothing: the L1 cache has them, so they start only when they are needed.
   streamed,       ///< Their lines are the first to leave.
   streamed_wide,  ///< The same, and a miss fetches 256 bytes.
 };

@@ -21,6 +21,20 @@ struct alignas(lesser<int>(kCount * sizeof(T), 16)) Aligned {
   T items[kCount];
 };
 
+/// Element `i` of those that fill some registers.
+template <class T>
+TENFOLD_INLINE T element_of(const u32* words, int i) {
+  constexpr int kSize = sizeof(T);
+  if constexpr (kSize < 4) {
+    return bit_cast<T>(static_cast<Bits<T>>(words[i * kSize / 4] >> (i * kSize % 4 * 8)));
+  } else {
+    Array<u32, kSize / 4> element;
+    TENFOLD_UNROLL
+    for (int j = 0; j < kSize / 4; ++j) element[j] = words[i * kSize / 4 + j];
+    return bit_cast<T>(element);
+  }
+}
+
 template <class P, class O>
 TENFOLD_INLINE typename O::Type load_element(const typename P::Call& call, i64 address) {
   if constexpr (O::kAccess == Access::index) {
@@ -58,7 +72,7 @@ TENFOLD_OUT_OF_LINE u32 load_clipped(i64 address, i64 low, i64 high) {
 /// `kCount` consecutive elements of one operand. `fetch` starts the loads and `settle` waits for
 /// them, so that several packs can be in flight at once. Elements past `count` are arbitrary.
 /// Nothing is loaded unless `any`, which is all that most loads need to know. A pack
-/// that `reaches_out` of the view must be `clipped`: `settle` then loads it byte by byte. No
+/// that `reaches_out` of the view must be `clipped`: `settle` then loads it in small parts. No
 /// address leaves a window, so an operand that is held needs none of these checks.
 template <class P, class O, int kCount>
 struct Pack {
@@ -147,12 +161,7 @@ struct Pack<P, O, kCount> {
         TENFOLD_UNROLL
         for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * skipped);
       }
-      if (kClips && clipped) {
-        TENFOLD_UNROLL
-        for (int i = 0; i < kWords; ++i)
-          words[i] =
-              load_clipped(address + 4 * i, bound(call, Slots::kLow), bound(call, Slots::kHigh));
-      }
+      if (kClips && clipped) load_within_view(call, address);
     }
   }
 
@@ -165,16 +174,7 @@ struct Pack<P, O, kCount> {
     }
   }
 
-  [[nodiscard]] TENFOLD_INLINE T get(int i) const {
-    if constexpr (kSize < 4) {
-      return bit_cast<T>(static_cast<Bits<T>>(words[i * kSize / 4] >> (i * kSize % 4 * 8)));
-    } else {
-      Array<u32, kSize / 4> element;
-      TENFOLD_UNROLL
-      for (int j = 0; j < kSize / 4; ++j) element[j] = words[i * kSize / 4 + j];
-      return bit_cast<T>(element);
-    }
-  }
+  [[nodiscard]] TENFOLD_INLINE T get(int i) const { return element_of<T>(words, i); }
 
  private:
   TENFOLD_INLINE static int misalignment(i64 address) {
@@ -182,6 +182,18 @@ struct Pack<P, O, kCount> {
   }
   TENFOLD_INLINE static i64 bound(const typename P::Call& call, Slots::Field which) {
     return Cursor<P>::field(call, O::kIndex, which);
+  }
+  TENFOLD_INLINE void load_within_view(const typename P::Call& call, i64 address) {
+    const i64 high = bound(call, Slots::kHigh);
+    const auto left = static_cast<int>(lesser<i64>(high - address, 4 * kWords));
+    TENFOLD_UNROLL
+    for (int i = 0; i < kWords; ++i) {
+      if constexpr (alignof(T) < 4) {
+        words[i] = load_clipped(address + 4 * i, bound(call, Slots::kLow), high);
+      } else {
+        load_words<1, O::kCaching>(words + i, address + 4 * i, 4 * i < left);
+      }
+    }
   }
   template <int kDistance>
   TENFOLD_INLINE void drop_words(bool drops) {
@@ -205,22 +217,28 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
 
   /// Whether this block starts while the kernel before is ending, and has something to prefetch.
   TENFOLD_INLINE static bool leads(const Geometry& g) {
-    return ((O::kCaching != Caching::usual) || ...) && block_index() < g.first_wave;
+    return ((O::kCaching >= Caching::streamed) || ...) && block_index() < g.first_wave;
   }
   TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
-    ((O::kCaching != Caching::usual ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
+    ((O::kCaching >= Caching::streamed ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
   }
   TENFOLD_INLINE static bool reaches_out(const Call& call, const Cursor<P>& cursor) {
     return (Pack<P, O, kCount>::reaches_out(call, cursor.at[O::kIndex]) || ...);
   }
+  /// The operands that are `Caching::near`, or else the others.
+  template <bool kNear = false>
   TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any,
                             bool clipped) {
-    (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex],
-                               Cursor<P>::field(call, O::kIndex, kAlong), count, any, clipped),
+    (((O::kCaching == Caching::near) == kNear
+          ? Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex],
+                                      Cursor<P>::field(call, O::kIndex, kAlong), count, any,
+                                      is_clipped<O>(call, cursor, clipped))
+          : void()),
      ...);
   }
   TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool clipped) {
-    (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], clipped), ...);
+    (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], is_clipped<O>(call, cursor, clipped)),
+     ...);
   }
   TENFOLD_INLINE void zero_from(int count) { (Pack<P, O, kCount>::zero_from(count), ...); }
   [[nodiscard]] TENFOLD_INLINE auto map(const Call& call, int i) const {
@@ -229,6 +247,14 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   /// Loads and maps one element.
   TENFOLD_INLINE static auto map_at(const Call& call, const Cursor<P>& cursor) {
     return P::map(call, load_element<P, O>(call, cursor.at[O::kIndex])...);
+  }
+
+ private:
+  /// A weight reaches out at the ends of every row, where the input need not wait with it.
+  template <class Own>
+  TENFOLD_INLINE static bool is_clipped(const Call& call, const Cursor<P>& cursor, bool clipped) {
+    if constexpr (((O::kAccess == Access::shifted ? 1 : 0) + ...) <= 1) return clipped;
+    return clipped & Pack<P, Own, kCount>::reaches_out(call, cursor.at[Own::kIndex]);
   }
 };
 
@@ -259,6 +285,7 @@ struct RunLeaf {
   TENFOLD_INLINE StateOf<P> fold(const Call& call, bool may_be_short) {
     const auto element = [&](int slot) TENFOLD_LAMBDA { return packs.map(call, slot); };
     if (count == 0) return Channels<P>::identity();
+    packs.template fetch<true>(call, cursor, count, true, clipped);
     packs.settle(call, cursor, clipped);
     if constexpr (P::kIgnoresZeros) {
       if (may_be_short) packs.zero_from(count);

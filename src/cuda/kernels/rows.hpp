@@ -2,28 +2,10 @@
 // `kBatch` times 32 consecutive ones at a time.
 #pragma once
 
-#include "cuda/kernels/block.hpp"
+#include "cuda/kernels/lane_trees.hpp"
 #include "cuda/kernels/loads.hpp"
 
 namespace tenfold::kernels {
-
-/// Merges groups of `kLanes` adjacent lanes for all `kCount` states, with no lane idle: at each
-/// level two lanes divide their states between them. Afterwards states[i] of a lane holds its
-/// group's total of the original states[i * kLanes + lane % kLanes].
-template <class A, int kLanes, int kCount>
-TENFOLD_INLINE void merge_transposed(typename A::State (&states)[kCount]) {
-  TENFOLD_UNROLL
-  for (int distance = 1; distance < kLanes; distance *= 2) {
-    const bool upper = (thread_index() & distance) != 0;
-    TENFOLD_UNROLL
-    for (int i = 0; i < kCount / (2 * distance); ++i) {
-      const auto even = states[2 * i];
-      const auto odd = states[2 * i + 1];
-      const auto other = exchange_state(select(upper, even, odd), distance);
-      states[i] = A::merge(select(upper, other, even), select(upper, odd, other));
-    }
-  }
-}
 
 /// Rows that fit one sweep. Each takes `slice` of its slots, and `kVector` lanes or more.
 template <class P>
@@ -137,24 +119,11 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
   const Index sweeps = (slice.second + kSweep - 1) / kSweep;
   StateOf<P> states[P::kBatch];
   if constexpr (A::kOrdered) {
-    // Each lane keeps the total of one sweep, which takes fewer registers than a stack.
-    const auto fold_group = [&](Index group) TENFOLD_LAMBDA {
-      const auto count = static_cast<u32>(lesser<Index>(sweeps - group * kWarp, kWarp));
-      StateOf<P> own = A::identity();
-      TENFOLD_NO_UNROLL
-      for (u32 i = 0; i < count; ++i) {
-        fold_sweep(states, group * kWarp + i);
-        merge_transposed<A, P::kBatch>(states);
-        merge_lanes<A>(states[0], P::kBatch, kWarp);
-        merge_lanes<A>(states[0], 1, P::kBatch);
-        own = select(lane == i, exchange_state(states[0], lane), own);
-      }
-      merge_lanes<A>(own, 1, count);
-      return own;
-    };
-    // The schedule takes 64-bit indices wherever one group is not enough.
-    if constexpr (sizeof(Index) == 4) return fold_group(0);
-    return pairwise<A>((sweeps + kWarp - 1) / kWarp, fold_group);
+    return pairwise_over_lanes<A, P::kBatch>(sweeps, [&](Index sweep) TENFOLD_LAMBDA {
+      fold_sweep(states, sweep);
+      merge_transposed<A, P::kBatch>(states);
+      return states[0];
+    });
   } else {
     StateOf<P> state = pairwise<A>(sweeps, [&](Index sweep) TENFOLD_LAMBDA {
       fold_sweep(states, sweep);

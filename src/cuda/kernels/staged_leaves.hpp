@@ -58,11 +58,12 @@ TENFOLD_INLINE StateOf<P> fold_short_leaf(const typename P::Call& call, const St
                                   if (P::kGated || x.keep[0]) R::scan(leaf, x.values[0]);
                                 });
     }
-    bool open = true;
-    for_each_staged<P, kHalf>(call, place, count, [&](const auto& x, int slot) TENFOLD_LAMBDA {
-      if constexpr (P::kGated) open = x.keep[0];
-      add_if<R>(leaf, x.values[0], slot, P::kGated || x.keep[0]);
-    });
+    if (!is_settled<R>(leaf)) {
+      for_each_staged<P, kHalf>(call, place, count, [&](const auto& x, int slot) TENFOLD_LAMBDA {
+        add_if<R>(leaf, x.values[0], slot, P::kGated || x.keep[0]);
+      });
+    }
+    const bool open = !P::kGated || place.template map<1>(call, 0).keep[0];
     return {{open ? R::close(leaf, index, Cursor<P>::index_step(call)) : R::identity()}};
   }
 }

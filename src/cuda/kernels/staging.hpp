@@ -45,7 +45,7 @@ struct Stage {
   }
 
   TENFOLD_INLINE static u32 elements_in(const Call& call, u32 positions) {
-    return Cursor<P>::repeats(O::kIndex) ? divide(positions, call.geometry.by_repeat) : positions;
+    return Cursor<P>::elements_along(call.geometry, O::kIndex, positions);
   }
 
   /// Whether whole chunks around some rows lie in the view.
@@ -128,7 +128,14 @@ struct Stage {
   template <int kCount>
   [[nodiscard]] TENFOLD_INLINE T get(const Call& call, u32 step) const {
     const Offset at = origin + step * run_stride(call);
-    if constexpr (kCopied && P::kBare && sizeof(T) < 4 && kCount * sizeof(T) >= 16) {
+    // Gathered elements start on a word, and on a whole vector where a tile is one line.
+    constexpr u32 kTogether = lesser<u32>(P::kSplits ? 16 : 4, kCount * sizeof(T));
+    if constexpr (O::kAccess == Access::gathered && kTogether > sizeof(T) && kTogether % 4 == 0) {
+      const u32 byte = step * sizeof(T);
+      const auto words =
+          *shared<const Aligned<u32, kTogether / 4>>(origin + byte / kTogether * kTogether);
+      return element_of<T>(words.items, byte % kTogether / sizeof(T));
+    } else if constexpr (kCopied && P::kBare && sizeof(T) < 4 && kCount * sizeof(T) >= 16) {
       // Whole words pass through the banks in fewer turns. The compiler loads each once.
       const u32* const words = shared<const u32>(origin & ~3U) + step * sizeof(T) / 4;
       const u32 word = funnel(words[0], words[1], 8 * origin);
@@ -201,7 +208,7 @@ struct Stage {
     for (int i = 0; i < kChunk; i += 4) *shared<u32>(to + i) = load_clipped(from + i, low, high);
   }
   TENFOLD_INLINE static Offset run_stride(const Call& call) {
-    if constexpr (O::kAccess == Access::per_line) return 0;
+    if constexpr (O::kAccess == Access::per_line || O::kAccess == Access::broadcast) return 0;
     return static_cast<Offset>(
         kGathered || (kShared && P::kBare) ? sizeof(T) : field(call, Slots::kStagedRunStride));
   }

@@ -88,9 +88,11 @@ TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i6
         }
       }
     }
-    TENFOLD_UNROLL
-    for (int slot = 0; slot < kSlots; ++slot)
-      add_if<R>(leaf, mapped[slot].values[channel], slot, keeps(slot, channel));
+    if (!is_settled<R>(leaf)) {
+      TENFOLD_UNROLL
+      for (int slot = 0; slot < kSlots; ++slot)
+        add_if<R>(leaf, mapped[slot].values[channel], slot, keeps(slot, channel));
+    }
     state[channel] = R::close(leaf, index, Cursor<P>::index_step(call));
     if (!open) state[channel] = R::identity();
   }
