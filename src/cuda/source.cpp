@@ -55,7 +55,7 @@ class Writer {
   void write_constants() {
     constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",  "index",
                                  "bulk",    "staged",  "padded",    "gathered", "per_line"};
-    constexpr std::array kCaching{"usual", "near", "streamed", "streamed_wide"};
+    constexpr std::array kCaching{"usual", "streamed", "streamed_wide"};
     out_ << "  using Call = kernels::Call<" << words_.count
          << ">;\n  using Reducer = " << schedule_.reducer->name
          << ";\n  using Index = " << (schedule_.wide_indices ? "u64" : "u32")
@@ -96,6 +96,7 @@ class Writer {
     }
     constant("kRepeating", join(repeating, "UL"));
     constant("kCycling", join(cycling, "UL"));
+    constant("kXp", overrides().knobs[13] & ~255);
     constant("kMasked", std::ranges::any_of(phase_.channels,
                                             [](const Channel& each) { return each.keep >= 0; }));
     constant("kGated", schedule_.gated);

@@ -45,12 +45,12 @@ Tree make_tree(const ReducerInfo& reducer, const Layout& layout) {
   const bool flat = reducer.running;
   // Leaves of two sectors halve the merges and shuffles.
   const bool costly = has_large_states(reducer, layout) || has_costly_merges(reducer);
-  const int row_leaf = (costly && (!reducer.weighted || xp(2)) ? 2 : 1) * kRowLeafBytes / size;
+  const int row_leaf = (costly ? 2 : 1) * kRowLeafBytes / size;
   return {layout,
           {.element_size = size,
            .ordered = reducer.ordered,
            .row_leaf = std::min(row_leaf, flat ? kColumnLeaf : math::kMaxLeaf),
-           .column_leaf = flat ? kColumnLeaf : column_rows(vector * size),
+           .column_leaf = flat ? kColumnLeaf : xp(2) ? 16 : column_rows(vector * size),
            // A run a little longer than a leaf would leave too few loads in flight with its second.
            .stretched_leaf = flat ? 0 : kColumnLeaf,
            .line_bytes = kLineBytes,

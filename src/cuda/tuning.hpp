@@ -78,8 +78,8 @@ inline constexpr int kGeneralBlocksPerSm = 8;
 inline constexpr long kSmallLeaves = 33 << 10;
 /// With this many rows for each SM, a warp takes a long stretch of one before a block shares it.
 inline constexpr int kRowsPerSm = 128;
-/// An operand this small, such as a row of weights, stays in the L1 cache.
-inline constexpr int kNearOperandBytes = 32 << 10;
+/// A grid may take larger blocks to keep its threads busy, if that leaves it so many waves.
+inline constexpr int kWholeRowWaves = 4;
 /// Contiguous bytes of each row in a sliced tile of columns.
 inline constexpr int kColumnBytes = 512;
 /// Fewer where loads are narrow: more slices shorten each thread's stack, worth 4 points for var.

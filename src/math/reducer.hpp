@@ -74,8 +74,6 @@ struct Reducer {
   static constexpr bool kPads = false;
   /// A leaf may hold `kLongLeaf` elements, at no cost in accuracy.
   static constexpr bool kLongLeaves = false;
-  /// Each element comes with a weight.
-  static constexpr bool kWeighted = false;
   /// The Leaf is the State and holds any number of elements. For states too large to copy often.
   static constexpr bool kRunning = false;
   /// `finish` may give `undecided()`, which calls for a second pass with another reducer.

@@ -37,7 +37,6 @@ struct WeightedMean;
 /// Sums in f64, which holds any product of two f32 exactly.
 template <>
 struct WeightedMean<f32> : Reducer {
-  static constexpr bool kWeighted = true;
   static constexpr bool kLongLeaves = true;
   using Value = Weighted<f32>;
   struct State {

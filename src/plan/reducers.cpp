@@ -45,7 +45,6 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
                     R::kScans,
                     R::kRunning,
                     R::kTentative,
-                    R::kWeighted,
                     kAdds<R>};
   if constexpr (requires { Result::second; }) {
     entry.result_count = 2;

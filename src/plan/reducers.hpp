@@ -79,7 +79,6 @@ struct ReducerInfo {
   bool scans;
   bool running;
   bool tentative;
-  bool weighted;
   bool adds;  ///< Its state is plain sums, which zero bytes do not change.
   /// The bytes of a state that hold numbers. The rest are padding.
   std::vector<Member> members{};

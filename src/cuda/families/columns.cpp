@@ -35,7 +35,7 @@ void even_out_slices(Draft& d) {
   kernels::Geometry best = g;
   u64 least = cost() * 7 / 8;
   const auto usual = static_cast<i64>(g.slice);
-  for (i64 slice = std::max<i64>(d.batch, usual / 2); slice <= (xp(32) ? 1 : 4) * usual;
+  for (i64 slice = std::max<i64>(d.batch, usual / 2); slice <= 4 * usual;
        slice *= 2) {
     const i64 down = ceil_div(d.tree.leaves(), slice);
     if (down > kThreads / kWarp) continue;
@@ -99,7 +99,7 @@ void schedule_columns(Draft& d) {
       std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
   const i64 contiguous = knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
   const i64 narrowest =
-      std::min(std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads), floor_pow2(vectors));
+      std::min((xp(32) ? 4 : xp(16) ? 2 : 1) * std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads), floor_pow2(vectors));
   d.transposed_lines != 0 ? fill_across_lines(d)
                           : fill_threads(d, std::max(narrowest, kThreads / slices));
   d.choose_access(d.vector, false);
@@ -110,7 +110,7 @@ void schedule_columns(Draft& d) {
       d.leaves_per_block(static_cast<i64>(g.tiles), leaf_bytes * g.across, block_bytes);
   const i64 slice = std::max<i64>(d.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
   d.split(leaves, slice, d.batch, g.across, g.down);
-  if (d.large && !d.fused && !xp(16) && g.splits == 1 && g.down > 1 && d.reducer->ordered &&
+  if (d.large && !d.fused && g.splits == 1 && g.down > 1 && d.reducer->ordered &&
       tree.group() == 1)
     even_out_slices(d);
   const bool one_batch = leaves <= d.batch && g.down == 1;

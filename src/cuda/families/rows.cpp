@@ -6,22 +6,11 @@ namespace {
 
 constexpr int kWarps = kThreads / kWarp;
 
-/// Whether an operand moves along the rows, and is small enough to stay in the L1 cache.
-bool is_near(const Draft& d, int operand) {
-  i64 bytes = info(d.phase.operands[operand].dtype).size;
-  for (const Axis& axis : d.layout.axes) bytes *= axis.strides[operand] != 0 ? axis.extent : 1;
-  return d.sizeable && !d.fused && !xp(4) && bytes <= tuning::kNearOperandBytes &&
-         d.tree.run().strides[operand] == info(d.phase.operands[operand].dtype).size;
-}
-
 int leaves_per_lane(const Draft& d) {
-  int held = d.held();
-  for (int i = 1; d.phase.width() == 1 && i < std::ssize(d.caching); ++i)
-    held -= d.caching[i] == Caching::near ? info(d.phase.operands[i].dtype).size : 0;
   // A small problem waits on the length of each thread's code, and not on memory.
   const bool small = d.layout.outputs < tuning::kSmallLeaves / d.tree.leaves();
   return static_cast<int>(
-      std::min({floor_pow2(tuning::kMostBytesInFlight / (i64{d.tree.leaf()} * std::max(held, 1))),
+      std::min({floor_pow2(tuning::kMostBytesInFlight / (i64{d.tree.leaf()} * d.held())),
                 d.reducer->state_size > tuning::kLightState
                     ? 1
                     : floor_pow2(2 * tree_rules::kStateBytes / d.state),
@@ -38,6 +27,16 @@ void schedule_short_rows(Draft& d) {
   if (is_weighed && d.batch == 1 && d.state <= tuning::kSmallState)
     d.reside(tuning::kLightBlocksPerSm);
   d.blocks = ceil_div(d.layout.outputs, i64{kThreads} * d.batch / slots);
+}
+
+/// Warps that share a row take a power of two of leaves each, which may leave some of them idle.
+/// That tells where the reducer does much work, so a warp takes a whole row if there are enough.
+bool suits_one_warp(const Draft& d) {
+  const i64 leaves = d.tree.leaves();
+  const bool works = d.is_laborious() || has_costly_merges(*d.reducer) || (xp(64) && d.loaded > d.size);
+  return works && !xp(8) && d.forced.splits == 0 && d.block_hint == 0 &&
+         (xp(128) || !d.reducer->ordered || 5 * leaves < 4 * ceil_pow2(leaves)) &&
+         d.layout.outputs >= kWarps * tuning::kWholeRowWaves * d.resident_blocks();
 }
 
 void schedule_long_rows(Draft& d) {
@@ -58,12 +57,7 @@ void schedule_long_rows(Draft& d) {
   const i64 roomy = !plenty || d.forced.splits != 0 ? 0 : tuning::kRowBlockBytes / leaf_bytes;
   i64 slice = std::max({i64{d.batch} * kWarp, floor_pow2(roomy / kWarps),
                         std::min(per_block, ceil_pow2(leaves)) / kWarps});
-  // Slices are powers of two, so some warps may have little to do, unless each takes a whole row.
-  const bool idle = d.reducer->ordered ? 5 * leaves < 4 * ceil_pow2(leaves)
-                                       : leaves < 4 * kWarps * d.batch * kWarp;
-  if (idle && !xp(8) && d.forced.splits == 0 && d.block_hint == 0 && leaves <= kWarps * slice &&
-      d.layout.outputs >= kWarps * 3 * d.resident_blocks())
-    slice = ceil_pow2(leaves);
+  if (leaves <= kWarps * slice && suits_one_warp(d)) slice = ceil_pow2(leaves);
   // A block reads whole sweeps of one stretch of memory: all of some rows, or part of one.
   g.down = std::min<i64>(kWarps, ceil_pow2(ceil_div(leaves, slice)));
   g.across = kWarps / g.down;
@@ -76,9 +70,6 @@ void schedule_long_rows(Draft& d) {
 void schedule_rows(Draft& d) {
   d.tree = d.tree.without_line();
   d.describe_tree();
-  for (int i = 1; i < std::ssize(d.caching); ++i) {
-    if (!d.phase.operands[i].is_index() && is_near(d, i)) d.caching[i] = Caching::near;
-  }
   d.batch = leaves_per_lane(d);
   d.choose_access(d.tree.leaf(), true);
   d.stream(Caching::streamed);

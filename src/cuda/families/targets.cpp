@@ -23,9 +23,12 @@ void follow_targets(Draft& d) {
   const auto fastest = [&] { return std::ranges::min_element(kept, {}, target_stride); };
   const i64 behind = d.layout.count * d.loaded;
   const i64 apart = std::abs(fastest()->strides[0]);
-  const bool scatters = behind < kDenseOutputBytes
+  // The sectors that a warp's stores would touch.
+  const i64 sectors = std::min<i64>(volume({fastest() + 1, kept.end()}), kWarp);
+  const bool scatters = xp(4) ? (behind < kDenseOutputBytes
                             ? apart > kNearBytes
-                            : behind < kSparseOutputBytes && apart > kFarBytes;
+                            : behind < kSparseOutputBytes && apart > kFarBytes) :
+     xp(1) || behind * kWarp < 96 * sectors || (behind < kSparseOutputBytes && apart > kFarBytes);
   if (!scatters || fastest() + 1 == kept.end()) return;
   // Rows that fill sectors can be read in any order, as long as their neighbours come soon.
   const bool whole_rows = d.tree.line().empty() && behind > kSectorBytes;

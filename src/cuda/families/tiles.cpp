@@ -184,8 +184,9 @@ bool suits_registers(const Draft& d) {
 /// elements with a mask whose bytes are too few to load as words.
 bool has_crowded_leaves(const Draft& d) {
   if (d.size == 1) return d.loaded > 1;
+  if (d.size < 4 && d.reducer->name == "CoarseWeightedMean<f32>" && !xp(2)) return true;
   for (int i = 1; d.size < 4 && i < std::ssize(d.phase.operands); ++i) {
-    if (d.tree.position_stride(i) == 1 && d.vector < 4 && !xp(64)) return true;
+    if (d.tree.position_stride(i) == 1 && d.vector < 4) return true;
   }
   return false;
 }

@@ -182,7 +182,6 @@ enum class Access {
 /// What loads ask of the L2 cache.
 enum class Caching {
   usual,
-  near,           ///< Nothing: the L1 cache has them, so they start only when they are needed.
   streamed,       ///< Their lines are the first to leave.
   streamed_wide,  ///< The same, and a miss fetches 256 bytes.
 };

@@ -115,7 +115,7 @@ TENFOLD_INLINE u64 await_post(const u64* word) {
 template <int kWords, Caching kCaching>
 TENFOLD_INLINE void load_words(u32* words, i64 address, bool wanted) {
   u32 w[4];
-  if constexpr (kCaching < Caching::streamed) {
+  if constexpr (kCaching == Caching::usual) {
     TENFOLD_LOAD_WORDS("");
   } else if constexpr (kCaching == Caching::streamed || __CUDA_ARCH__ < 800) {
     TENFOLD_LOAD_WORDS(".cs");

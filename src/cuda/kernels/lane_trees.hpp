@@ -68,8 +68,9 @@ TENFOLD_INLINE typename A::State pairwise_over_lanes(Index count, Item item) {
     for (int level = kNear; climbs && level < kAll; ++level)
       climbs = climb(far[level - kNear], level);
   }
-  TENFOLD_NO_UNROLL
-  for (u32 left = count == 0 ? 1 : kWarp; left > 1; left /= 2, distance = next(distance))
+  if (count == 0) return state;
+  TENFOLD_UNROLL
+  for (u32 left = kWarp; left > 1; left /= 2, distance = next(distance))
     state = A::merge(state, exchange_state(state, distance));
   return state;
 }

@@ -61,6 +61,7 @@ TENFOLD_INLINE T store_element(i64 address, T value) {
 /// Four bytes at any address, with 0 for those outside [low, high). Only the first and last
 /// vectors of a view need it, so it stays out of line.
 TENFOLD_OUT_OF_LINE u32 load_clipped(i64 address, i64 low, i64 high) {
+  if (address % 4 == 0 && address >= low && address + 4 <= high) return *global<const u32>(address);
   u32 word = 0;
   for (int i = 0; i < 4; ++i) {
     if (address + i >= low && address + i < high)
@@ -127,7 +128,9 @@ struct Pack<P, O, kCount> {
   u32 words[kLoaded];
 
   TENFOLD_INLINE static bool reaches_out(const typename P::Call& call, i64 address) {
-    return kClips && (address < bound(call, Slots::kLow) + 4 * kChunk) |
+    // A later operand may be a weight, whose start every row meets.
+    const i64 before = O::kIndex == 0 ? 4 * kChunk : misalignment(address);
+    return kClips && (address < bound(call, Slots::kLow) + before) |
                          (address > bound(call, Slots::kHigh) - 4 * kLoaded);
   }
 
@@ -161,7 +164,12 @@ struct Pack<P, O, kCount> {
         TENFOLD_UNROLL
         for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * skipped);
       }
-      if (kClips && clipped) load_within_view(call, address);
+      if (kClips && clipped) {
+        TENFOLD_UNROLL
+        for (int i = 0; i < kWords; ++i)
+          words[i] =
+              load_clipped(address + 4 * i, bound(call, Slots::kLow), bound(call, Slots::kHigh));
+      }
     }
   }
 
@@ -182,18 +190,6 @@ struct Pack<P, O, kCount> {
   }
   TENFOLD_INLINE static i64 bound(const typename P::Call& call, Slots::Field which) {
     return Cursor<P>::field(call, O::kIndex, which);
-  }
-  TENFOLD_INLINE void load_within_view(const typename P::Call& call, i64 address) {
-    const i64 high = bound(call, Slots::kHigh);
-    const auto left = static_cast<int>(lesser<i64>(high - address, 4 * kWords));
-    TENFOLD_UNROLL
-    for (int i = 0; i < kWords; ++i) {
-      if constexpr (alignof(T) < 4) {
-        words[i] = load_clipped(address + 4 * i, bound(call, Slots::kLow), high);
-      } else {
-        load_words<1, O::kCaching>(words + i, address + 4 * i, 4 * i < left);
-      }
-    }
   }
   template <int kDistance>
   TENFOLD_INLINE void drop_words(bool drops) {
@@ -217,23 +213,19 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
 
   /// Whether this block starts while the kernel before is ending, and has something to prefetch.
   TENFOLD_INLINE static bool leads(const Geometry& g) {
-    return ((O::kCaching >= Caching::streamed) || ...) && block_index() < g.first_wave;
+    return ((O::kCaching != Caching::usual) || ...) && block_index() < g.first_wave;
   }
   TENFOLD_INLINE static void prefetch(const Cursor<P>& cursor) {
-    ((O::kCaching >= Caching::streamed ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
+    ((O::kCaching != Caching::usual ? kernels::prefetch(cursor.at[O::kIndex]) : void()), ...);
   }
   TENFOLD_INLINE static bool reaches_out(const Call& call, const Cursor<P>& cursor) {
     return (Pack<P, O, kCount>::reaches_out(call, cursor.at[O::kIndex]) || ...);
   }
-  /// The operands that are `Caching::near`, or else the others.
-  template <bool kNear = false>
   TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any,
                             bool clipped) {
-    (((O::kCaching == Caching::near) == kNear
-          ? Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex],
-                                      Cursor<P>::field(call, O::kIndex, kAlong), count, any,
-                                      is_clipped<O>(call, cursor, clipped))
-          : void()),
+    (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex],
+                               Cursor<P>::field(call, O::kIndex, kAlong), count, any,
+                               is_clipped<O>(call, cursor, clipped)),
      ...);
   }
   TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool clipped) {
@@ -285,7 +277,6 @@ struct RunLeaf {
   TENFOLD_INLINE StateOf<P> fold(const Call& call, bool may_be_short) {
     const auto element = [&](int slot) TENFOLD_LAMBDA { return packs.map(call, slot); };
     if (count == 0) return Channels<P>::identity();
-    packs.template fetch<true>(call, cursor, count, true, clipped);
     packs.settle(call, cursor, clipped);
     if constexpr (P::kIgnoresZeros) {
       if (may_be_short) packs.zero_from(count);

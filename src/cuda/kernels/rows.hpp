@@ -118,7 +118,26 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
 
   const Index sweeps = (slice.second + kSweep - 1) / kSweep;
   StateOf<P> states[P::kBatch];
-  if constexpr (A::kOrdered) {
+  if constexpr (A::kOrdered && (P::kXp & 256) == 0) {
+    // Each lane keeps the total of one sweep, which takes fewer registers than a stack.
+    const auto fold_group = [&](Index group) TENFOLD_LAMBDA {
+      const auto count = static_cast<u32>(lesser<Index>(sweeps - group * kWarp, kWarp));
+      StateOf<P> own = A::identity();
+      TENFOLD_NO_UNROLL
+      for (u32 i = 0; i < count; ++i) {
+        fold_sweep(states, group * kWarp + i);
+        merge_transposed<A, P::kBatch>(states);
+        merge_lanes<A>(states[0], P::kBatch, kWarp);
+        merge_lanes<A>(states[0], 1, P::kBatch);
+        own = select(lane == i, exchange_state(states[0], lane), own);
+      }
+      merge_lanes<A>(own, 1, count);
+      return own;
+    };
+    // The schedule takes 64-bit indices wherever one group is not enough.
+    if constexpr (sizeof(Index) == 4) return fold_group(0);
+    return pairwise<A>((sweeps + kWarp - 1) / kWarp, fold_group);
+  } else if constexpr (A::kOrdered) {
     return pairwise_over_lanes<A, P::kBatch>(sweeps, [&](Index sweep) TENFOLD_LAMBDA {
       fold_sweep(states, sweep);
       merge_transposed<A, P::kBatch>(states);
