@@ -96,7 +96,6 @@ class Writer {
     }
     constant("kRepeating", join(repeating, "UL"));
     constant("kCycling", join(cycling, "UL"));
-    constant("kXp", overrides().knobs[13] & ~255);
     constant("kMasked", std::ranges::any_of(phase_.channels,
                                             [](const Channel& each) { return each.keep >= 0; }));
     constant("kGated", schedule_.gated);

@@ -14,6 +14,13 @@ int weight(const ReducerInfo& reducer) {
   return reducer.ordered && reducer.adds ? reducer.value_size : reducer.state_size;
 }
 
+/// Whether vectors of narrow elements would hold their weights through two passes. Those that are
+/// misaligned go through shared memory instead.
+bool is_crowded(const ReducerInfo& reducer, const Layout& layout) {
+  return reducer.scans && reducer.value_size == 8 && reducer.state_size == 16 && layout.element_size < 4 && !layout.axes.empty() &&
+         !layout.axes.back().reduced && layout.axes.back().extent * layout.element_size % kLineBytes == 0;
+}
+
 }  // namespace
 
 bool has_large_states(const ReducerInfo& reducer, const Layout& layout) {
@@ -50,7 +57,7 @@ Tree make_tree(const ReducerInfo& reducer, const Layout& layout) {
           {.element_size = size,
            .ordered = reducer.ordered,
            .row_leaf = std::min(row_leaf, flat ? kColumnLeaf : math::kMaxLeaf),
-           .column_leaf = flat ? kColumnLeaf : xp(2) ? 16 : column_rows(vector * size),
+           .column_leaf = flat ? kColumnLeaf : column_rows(vector * size) / (is_crowded(reducer, layout) ? 2 : 1),
            // A run a little longer than a leaf would leave too few loads in flight with its second.
            .stretched_leaf = flat ? 0 : kColumnLeaf,
            .line_bytes = kLineBytes,

@@ -82,6 +82,8 @@ inline constexpr int kRowsPerSm = 128;
 inline constexpr int kWholeRowWaves = 4;
 /// Contiguous bytes of each row in a sliced tile of columns.
 inline constexpr int kColumnBytes = 512;
+/// Up to this many rows, a large input's are four times as long: up to 14 points.
+inline constexpr int kFewColumnRows = 4096;
 /// Fewer where loads are narrow: more slices shorten each thread's stack, worth 4 points for var.
 inline constexpr int kMostColumnThreads = 64;
 
@@ -189,11 +191,9 @@ inline constexpr int kMostBinsInAll = 8192;
 inline constexpr int kLeastRadixChunk = 32 << 10;
 
 // Outputs whose order differs from the input's.
-/// With fewer bytes of input than this behind each, their stores cost more than their loads, unless
-/// neighbours are `kNearBytes` apart in the input, and so in one tile.
-inline constexpr int kDenseOutputBytes = 64;
-inline constexpr int kNearBytes = 2 << 10;
-/// Up to this many, the same holds where neighbours are too far apart to meet in the L2 cache.
+/// A store that has a sector to itself costs about as much as so many bytes of input.
+inline constexpr int kDenseOutputBytes = 96;
+/// The same where its neighbours are too far apart to meet in the L2 cache.
 inline constexpr int kSparseOutputBytes = 512;
 inline constexpr int kFarBytes = 512 << 10;
 /// The least that a tile then reads of each row.
@@ -214,8 +214,8 @@ inline constexpr int kLightWidth = 2;
 inline constexpr std::size_t kLightOperands = 2;
 /// A lane of the row family that holds one leaf has room for this much.
 inline constexpr int kRowState = 64;
-/// Tiles with longer maps keep `kBlocksPerSm`.
-inline constexpr int kLightMap = 4;
+/// Tiles whose maps have more steps, casts aside, keep `kBlocksPerSm`.
+inline constexpr int kLightMap = 3;
 /// The compiler needs more registers from sm_100 on, so there only these states are light.
 inline constexpr int kLightStateOnSm100 = 8;
 

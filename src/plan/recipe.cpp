@@ -86,7 +86,7 @@ Recipe weighted_mean(const Needs& needs, DType weight) {
   const DType value = real_or_wide(promote(floats(needs).value, weight));
   if (!is_exact(needs)) {
     const bool coarse = is_on_gpu(needs) && value == DType::float32 &&
-                        info(needs.result).size <= 2 && !is_saved(needs) && !xp(1);
+                        info(needs.result).size <= 2 && !is_saved(needs);
     return {coarse ? "CoarseWeightedMean" : "WeightedMean", value,
             float_type(is_complex(needs), true)};
   }

@@ -53,7 +53,7 @@ void even_out_slices(Draft& d) {
 /// Puts a piece of each of several lines in a tile, which has no slices.
 void fill_across_lines(Draft& d) {
   kernels::Geometry& g = d.geometry;
-  const i64 narrowest = ceil_div(tuning::kTransposedPieceBytes, i64{d.vector} * d.size);
+  const i64 narrowest = ceil_div(tuning::kTransposedPieceBytes, d.vector * std::max<i64>(xp(4) ? 0 : std::abs(d.tree.position_stride(0)), d.size));
   const i64 threads = std::min(std::max(narrowest, floor_pow2(kThreads / d.transposed_lines)),
                                ceil_div(d.tree.width(), d.vector));
   d.cut_lines(threads * d.vector, kThreads / threads, volume(d.tree.lines()));
@@ -98,8 +98,10 @@ void schedule_columns(Draft& d) {
   const i64 slices =
       std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
   const i64 contiguous = knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
+  // Few rows lie far apart in memory, which serves long stretches of each faster.
+  const i64 widening = !d.large || d.fused || xp(16) ? 1 : xp(32) ? 2 : leaves * tree.leaf() <= tuning::kFewColumnRows ? 4 : 1;
   const i64 narrowest =
-      std::min((xp(32) ? 4 : xp(16) ? 2 : 1) * std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads), floor_pow2(vectors));
+      std::min(widening * std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads), floor_pow2(vectors));
   d.transposed_lines != 0 ? fill_across_lines(d)
                           : fill_threads(d, std::max(narrowest, kThreads / slices));
   d.choose_access(d.vector, false);

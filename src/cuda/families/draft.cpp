@@ -65,9 +65,6 @@ bool Draft::is_reused(int operand) const {
 }
 
 bool Draft::only_adds() const {
-  const auto is_cast = [](const Instruction& step) {
-    return step.kind == Instruction::Kind::operand || step.kind == Instruction::Kind::convert;
-  };
   return reducer->adds && phase.operands.size() == 1 && std::ranges::all_of(phase.map, is_cast);
 }
 

@@ -19,6 +19,11 @@ inline i64 ceil_pow2(i64 n) {
 }
 inline i64 round_up(i64 n, i64 step) { return ceil_div(n, step) * step; }
 
+/// Whether a step of a map only reads or converts.
+inline bool is_cast(const Instruction& step) {
+  return step.kind == Instruction::Kind::operand || step.kind == Instruction::Kind::convert;
+}
+
 /// `standard`, unless a tuning run replaces it.
 i64 knob(Knob which, i64 standard);
 

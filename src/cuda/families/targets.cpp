@@ -1,7 +1,7 @@
 // The order of the outputs, where the targets' innermost axis is not the input's.
 //
 // A sector that is written in parts is read from memory and written back for each, unless the
-// parts meet in the L2 cache. Even there, each part costs as much as 30 bytes of input.
+// parts meet in the L2 cache. Even there, each part costs more than a sector of input.
 #include "cuda/families/draft.hpp"
 
 namespace tenfold::cuda {
@@ -25,14 +25,14 @@ void follow_targets(Draft& d) {
   const i64 apart = std::abs(fastest()->strides[0]);
   // The sectors that a warp's stores would touch.
   const i64 sectors = std::min<i64>(volume({fastest() + 1, kept.end()}), kWarp);
-  const bool scatters = xp(4) ? (behind < kDenseOutputBytes
-                            ? apart > kNearBytes
-                            : behind < kSparseOutputBytes && apart > kFarBytes) :
-     xp(1) || behind * kWarp < 96 * sectors || (behind < kSparseOutputBytes && apart > kFarBytes);
+  const bool crowds = behind * kWarp < kDenseOutputBytes * sectors * std::ssize(d.phase.targets);
+  const bool scatters = crowds || (behind < kSparseOutputBytes && apart > kFarBytes);
   if (!scatters || fastest() + 1 == kept.end()) return;
   // Rows that fill sectors can be read in any order, as long as their neighbours come soon.
-  const bool whole_rows = d.tree.line().empty() && behind > kSectorBytes;
-  if (whole_rows && fastest()->extent * behind > apart) return;
+  const bool come_soon = fastest()->extent * behind <= apart;
+  const bool fill_sectors = d.tree.line().empty() && behind > (xp(1) ? 2 : 1) * kSectorBytes;
+  if (fill_sectors && !come_soon && !crowds) return;
+  const bool whole_rows = fill_sectors && come_soon;
 
   // The line is what remains after the last axis that moves inward among the lines.
   const i64 wanted = std::max(
@@ -56,7 +56,7 @@ void follow_targets(Draft& d) {
   if (whole_rows) return;
   d.transposed_lines = static_cast<int>(std::min(wanted, volume(moved)));
   // Positions that lie apart are loaded singly, and neighbouring threads should share sectors.
-  if (d.tree.position_stride(0) != d.size) d.vector = std::min(d.vector, behind <= 8 ? 2 : 1);
+  if (d.tree.position_stride(0) != d.size) d.vector = std::min(d.vector, xp(256) ? 4 : behind <= 8 || xp(512) ? 2 : 1);
 }
 
 }  // namespace tenfold::cuda

@@ -180,24 +180,26 @@ bool suits_registers(const Draft& d) {
   return d.aligned && starts % kVectorBytes == 0 ? light || percent >= 75 : light && percent >= 90;
 }
 
-/// Whether a leaf of columns would take too many registers: bytes with another operand, or narrow
-/// elements with a mask whose bytes are too few to load as words.
+/// Whether a leaf of columns would take too many registers: bytes with another operand, narrow
+/// elements with a mask whose bytes are too few to load as words, or two inputs of words.
 bool has_crowded_leaves(const Draft& d) {
   if (d.size == 1) return d.loaded > 1;
-  if (d.size < 4 && d.reducer->name == "CoarseWeightedMean<f32>" && !xp(2)) return true;
-  for (int i = 1; d.size < 4 && i < std::ssize(d.phase.operands); ++i) {
-    if (d.tree.position_stride(i) == 1 && d.vector < 4) return true;
+  for (int i = 1; i < std::ssize(d.phase.operands); ++i) {
+    const i64 stride = d.tree.position_stride(i);
+    if (d.size == 2 && stride == 1 && d.vector < 4) return true;
+    if (d.size == 4 && stride == 4 && !d.is_reused(i) && xp(8)) return true;
   }
   return false;
 }
 
 int resident_tiles(const Draft& d) {
   using namespace tuning;
-  if (d.is_heavy()) return d.phase.width() > kLightWidth ? 1 : kBlocksPerSm;
+  if (d.phase.width() > kLightWidth) return 1;
   const int light = d.card.architecture >= 100 ? kLightStateOnSm100 : kLightState;
-  if (d.state > light || d.phase.map.size() > kLightMap) return kBlocksPerSm;
-  return d.state > kSmallState / (d.reducer->ordered ? 2 : 1) ? kLightBlocksPerSm
-                                                              : kStagingBlocksPerSm;
+  const auto steps = std::ssize(d.phase.map) - std::ranges::count_if(d.phase.map, is_cast);
+  if (d.state > light || steps > kLightMap || d.phase.operands.size() > kLightOperands + 1) return kBlocksPerSm;
+  const bool crowded = d.is_heavy() || (d.size == 1 && steps > 0 && d.loaded > 1);
+  return crowded || d.state > kSmallState ? kLightBlocksPerSm : kStagingBlocksPerSm;
 }
 
 }  // namespace
@@ -236,7 +238,7 @@ bool prefers_tiles(const Draft& d) {
   if (tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1) return true;
   const i64 starts = tree.run().strides[0] | tree.width() * d.size;
   if (d.aligned && starts % kVectorBytes == 0) return has_crowded_leaves(d);
-  return d.size < 4 ||
+  return d.size < 4 || has_crowded_leaves(d) ||
          (d.size == 4 && d.vector > 1 && (d.reducer->scans || has_costly_merges(*d.reducer)));
 }
 

@@ -35,13 +35,10 @@ template <class A, int kLanes, class Index, class Item>
 TENFOLD_INLINE typename A::State pairwise_over_lanes(Index count, Item item) {
   using State = typename A::State;
   constexpr int kAll = sizeof(Index) == 4 ? kNarrowSweepLevels : kWideLevels;
-  constexpr int kNear = sizeof(State) <= 8    ? kNarrowSweepLevels
-                        : sizeof(State) <= 16 ? 3
-                        : sizeof(State) <= 40 ? 2
-                                              : 1;
+  constexpr int kNear = sizeof(State) <= 40 ? 2 : 1;  // The busiest levels stay in registers.
   const auto next = [](u32 distance) TENFOLD_LAMBDA { return distance == 16 ? 1 : 2 * distance; };
   State near[kNear];
-  State far[larger(kAll - kNear, 1)];
+  State far[kAll - kNear];
   State state = A::identity();
   u32 distance = 0;
   TENFOLD_NO_UNROLL

@@ -118,7 +118,14 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
 
   const Index sweeps = (slice.second + kSweep - 1) / kSweep;
   StateOf<P> states[P::kBatch];
-  if constexpr (A::kOrdered && (P::kXp & 256) == 0) {
+  if constexpr (P::Reducer::kScans && P::kElementSize >= 8) {
+    // A leaf is short, and a merge rescales, so merges would be most of the work.
+    return pairwise_over_lanes<A, P::kBatch>(sweeps, [&](Index sweep) TENFOLD_LAMBDA {
+      fold_sweep(states, sweep);
+      merge_transposed<A, P::kBatch>(states);
+      return states[0];
+    });
+  } else if constexpr (A::kOrdered) {
     // Each lane keeps the total of one sweep, which takes fewer registers than a stack.
     const auto fold_group = [&](Index group) TENFOLD_LAMBDA {
       const auto count = static_cast<u32>(lesser<Index>(sweeps - group * kWarp, kWarp));
@@ -137,12 +144,6 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
     // The schedule takes 64-bit indices wherever one group is not enough.
     if constexpr (sizeof(Index) == 4) return fold_group(0);
     return pairwise<A>((sweeps + kWarp - 1) / kWarp, fold_group);
-  } else if constexpr (A::kOrdered) {
-    return pairwise_over_lanes<A, P::kBatch>(sweeps, [&](Index sweep) TENFOLD_LAMBDA {
-      fold_sweep(states, sweep);
-      merge_transposed<A, P::kBatch>(states);
-      return states[0];
-    });
   } else {
     StateOf<P> state = pairwise<A>(sweeps, [&](Index sweep) TENFOLD_LAMBDA {
       fold_sweep(states, sweep);
