@@ -14,11 +14,11 @@ int weight(const ReducerInfo& reducer) {
   return reducer.ordered && reducer.adds ? reducer.value_size : reducer.state_size;
 }
 
-/// Whether vectors of narrow elements would hold their weights through two passes. Those that are
-/// misaligned go through shared memory instead.
+/// Whether a full leaf of columns would spill. Other lines mostly go through shared memory.
 bool is_crowded(const ReducerInfo& reducer, const Layout& layout) {
-  return reducer.scans && reducer.value_size == 8 && reducer.state_size == 16 && layout.element_size < 4 && !layout.axes.empty() &&
-         !layout.axes.back().reduced && layout.axes.back().extent * layout.element_size % kLineBytes == 0;
+  return holds_weights(reducer) && layout.element_size == 2 && !layout.axes.empty() &&
+         !layout.axes.back().reduced &&
+         layout.axes.back().extent * layout.element_size % kLineBytes == 0;
 }
 
 }  // namespace
@@ -30,6 +30,8 @@ bool has_large_states(const ReducerInfo& reducer, const Layout& layout) {
 bool has_costly_merges(const ReducerInfo& reducer) {
   return reducer.ordered && (reducer.scans || (!reducer.adds && reducer.state_size > 8));
 }
+
+bool holds_weights(const ReducerInfo& reducer) { return reducer.scans && reducer.weighted; }
 
 int widest_vector(const ReducerInfo& reducer, const Layout& layout, int channels) {
   const int size = layout.element_size;
@@ -57,7 +59,8 @@ Tree make_tree(const ReducerInfo& reducer, const Layout& layout) {
           {.element_size = size,
            .ordered = reducer.ordered,
            .row_leaf = std::min(row_leaf, flat ? kColumnLeaf : math::kMaxLeaf),
-           .column_leaf = flat ? kColumnLeaf : column_rows(vector * size) / (is_crowded(reducer, layout) ? 2 : 1),
+           .column_leaf = flat ? kColumnLeaf
+                               : column_rows(vector * size) / (is_crowded(reducer, layout) ? 2 : 1),
            // A run a little longer than a leaf would leave too few loads in flight with its second.
            .stretched_leaf = flat ? 0 : kColumnLeaf,
            .line_bytes = kLineBytes,

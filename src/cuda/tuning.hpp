@@ -58,7 +58,7 @@ inline constexpr int kMostBytesInFlight = kBytesInFlight * 5 / 4;
 inline constexpr int kMostLeafBytes = 512;
 /// Enough work to pay for a block's final merge, and little enough to even out the last wave.
 inline constexpr int kRowBlockBytes = 128 << 10;
-/// Large states take longer to merge. This measures 2 points better for var.
+/// Large states take longer to merge, and a second operand leaves fewer sweeps: 2 to 7 points.
 inline constexpr int kLaboriousRowBlockBytes = 256 << 10;
 /// So do those of many results: a sumcheck round takes 12% less time than with the usual blocks.
 inline constexpr int kManyResultsRowBlockBytes = 512 << 10;
@@ -79,11 +79,13 @@ inline constexpr long kSmallLeaves = 33 << 10;
 /// With this many rows for each SM, a warp takes a long stretch of one before a block shares it.
 inline constexpr int kRowsPerSm = 128;
 /// A grid may take larger blocks to keep its threads busy, if that leaves it so many waves.
-inline constexpr int kWholeRowWaves = 4;
+inline constexpr int kEnoughRowWaves = 4;
+inline constexpr int kEnoughColumnWaves = 3;
 /// Contiguous bytes of each row in a sliced tile of columns.
 inline constexpr int kColumnBytes = 512;
-/// Up to this many rows, a large input's are four times as long: up to 14 points.
+/// Four times as many of rows that are so few and so far apart, which is worth up to 14 points.
 inline constexpr int kFewColumnRows = 4096;
+inline constexpr int kDistantRowBytes = 128 << 10;
 /// Fewer where loads are narrow: more slices shorten each thread's stack, worth 4 points for var.
 inline constexpr int kMostColumnThreads = 64;
 
@@ -196,6 +198,8 @@ inline constexpr int kDenseOutputBytes = 96;
 /// The same where its neighbours are too far apart to meet in the L2 cache.
 inline constexpr int kSparseOutputBytes = 512;
 inline constexpr int kFarBytes = 512 << 10;
+/// What a thread then loads at most, where that takes a load for each element.
+inline constexpr int kTransposedThreadBytes = 48;
 /// The least that a tile then reads of each row.
 inline constexpr int kTransposedPieceBytes = 64;
 

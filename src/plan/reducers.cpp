@@ -16,6 +16,9 @@ constexpr bool kAdds<Sum<T>> = true;
 template <class T>
 constexpr bool kAdds<Mean<T>> = true;
 
+template <class R>
+constexpr bool kWeighted = kSame<typename R::Value, Weighted<f32>>;
+
 /// Adds the bytes of `x` that are not padding, as they lie within `state`.
 template <class T>
 void add_members(T& x, const void* state, std::vector<Member>& members) {
@@ -45,6 +48,7 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
                     R::kScans,
                     R::kRunning,
                     R::kTentative,
+                    kWeighted<R>,
                     kAdds<R>};
   if constexpr (requires { Result::second; }) {
     entry.result_count = 2;

@@ -79,7 +79,8 @@ struct ReducerInfo {
   bool scans;
   bool running;
   bool tentative;
-  bool adds;  ///< Its state is plain sums, which zero bytes do not change.
+  bool weighted;  ///< Each element is an f32 with a weight.
+  bool adds;      ///< Its state is plain sums, which zero bytes do not change.
   /// The bytes of a state that hold numbers. The rest are padding.
   std::vector<Member> members{};
   int exact_parts = 0;  ///< Real exact sums in the state, if it is made of them.

@@ -31,7 +31,6 @@ struct Overrides {
 };
 /// Those of the calling thread.
 Overrides& overrides();
-inline bool xp(int bit) { return (overrides().knobs[13] & bit) != 0; }
 
 /// What becomes of each output's final state.
 enum class Sink {

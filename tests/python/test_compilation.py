@@ -242,5 +242,12 @@ def test_a_few_rows_of_a_wide_line_are_not_cut_into_tiny_blocks():
     assert 3 * 10**6 * 17 * 2 / blocks_of("sum", "float16", (3, 10**6, 17), (0, 2)) > 8192
 
 
+def test_short_rows_whose_outputs_lie_apart_are_transposed():
+    x = np.empty((100_000, 64, 5), np.float16)
+    text = _plans.explain(x.transpose(1, 0, 2), "sum", 2, architecture="sm_90")
+    assert "columns;" in text
+    assert "tiles;" in _plans.explain(x, "sum", 2, architecture="sm_90")
+
+
 def test_splits_in_any_order_use_the_workspace_to_reach_every_sm():
     assert blocks_of("any", "bool", (12483, 12, 448, 8), (0, 2)) >= 132

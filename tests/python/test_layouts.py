@@ -5,7 +5,7 @@ import mmap
 
 import numpy as np
 import pytest
-from devices import forced
+from devices import Device, forced
 from reference import FLOATS, draw, misaligned, random_view, run, same_bits, spread
 
 import tenfold
@@ -61,6 +61,30 @@ def in_every_family(device, op, x, axes, **options):
     for schedule in schedules:
         with forced(**schedule):
             assert same_bits(getattr(device, op)(x, axis=axes, **options), first), schedule
+
+
+@pytest.mark.parametrize("length", [300, 2600, 22_000, 150_001])
+def test_float64_moments_of_any_number_of_sweeps(device, length):
+    x = spread(np.random.default_rng(length), (3, length), "float64")
+    with forced("general"):
+        want = run(device, "var", x, (1,))
+    for schedule in ({"splits": 1}, {"splits": 3}, {"splits": 1, "wide_indices": True}):
+        with forced("rows", **schedule):
+            assert same_bits(device.var(x, axis=1), want), schedule
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((70, 900_000), 0), ((132, 300_000), 0), ((365, 200_000), 0), ((9000, 5504), 1)],
+)
+@pytest.mark.parametrize(("op", "dtype"), [("sum", "float32"), ("var", "float64")])
+def test_blocks_that_are_reshaped_to_keep_their_threads_busy(shape, axis, op, dtype):
+    device, x = Device("cuda"), np.random.default_rng(2).standard_normal(shape, dtype)
+    got = getattr(device, op)(x, axis)
+    np.testing.assert_allclose(got, getattr(np, op)(x, axis, float), 1e-5, 1e-4)
+    with forced(splits=2):
+        assert same_bits(getattr(device, op)(x, axis), got)
 
 
 #: The emulator takes one of these for each layout, in turn.

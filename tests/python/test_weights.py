@@ -71,6 +71,48 @@ def test_every_schedule_gives_the_same_bits(device, op):
                 assert same_bits(getattr(device, op)(x, axes, weights=weights), first), schedule
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes", "varying"),
+    [
+        ((70, 9, 7, 7), (0, 2, 3), (7,)),
+        ((70, 9, 7, 7), (0, 2, 3), (7, 1)),
+        ((3, 2001, 4), (1, 2), (3, 1, 4)),
+    ],
+    ids=str,
+)
+def test_weights_and_masks_that_start_again_along_a_line(device, shape, axes, varying):
+    rng = np.random.default_rng(8)
+    x = draw(rng, shape, "float16")
+    weights, keep = rng.random(varying).astype(np.float16), rng.random(varying) < 0.6
+    for keywords in ({"weights": weights}, {"where": keep}):
+        first = device.mean(x, axes, dtype="float32", **keywords)
+        check(first, expected("mean", x, keywords.get("weights", keep), axes))
+        for schedule in device.schedules((3,)) if "weights" in keywords else []:
+            with forced(**schedule):
+                assert same_bits(device.mean(x, axes, dtype="float32", **keywords), first), schedule
+
+
+def test_narrow_results_have_the_range_and_the_rules_of_wide_ones(device):
+    inf, nan = np.inf, np.nan
+    rows = [  # Three elements, their weights, and their mean.
+        ([1, 5, 7], [3, 1, 4], 4.5),
+        ([1, 5, nan], [3, 1, 0], 2),
+        ([1, 5, inf], [3, 1, -0.0], 2),
+        ([1, 5, inf], [3, 1, 1], inf),
+        ([1, 5, 9], [3, 1, -1e-30], nan),
+        ([1, 5, 0], [3, 1, inf], nan),
+        ([1, 5, 9], [0, 0, 0], nan),
+        ([2.0**100, 3 * 2.0**100, 0], [2.0**100, 2.0**100, 0], 2.0**101),
+        ([2.0**-100, 3 * 2.0**-100, 0], [2.0**-100, 2.0**-100, 0], 2.0**-99),
+        ([2.0**-20, 3 * 2.0**-20, 0], [2.0**127, 2.0**127, 0], 2.0**-19),
+    ]
+    x, weights, want = (np.array(part).astype("bfloat16") for part in zip(*rows, strict=True))
+    for padding in (0, 253):  # A short leaf in a tile, and a full one in a row.
+        padded = [np.pad(each, [(0, 0), (0, padding)]) for each in (x, weights)]
+        got = device.mean(padded[0], 1, weights=padded[1])
+        np.testing.assert_array_equal(got.astype(float), want.astype(float))
+
+
 def test_a_row_alone_has_the_bits_that_it_has_in_a_batch(hardware):
     rng = np.random.default_rng(2)
     x, weights = draw(rng, (40, 333), "float64"), rng.random(333)

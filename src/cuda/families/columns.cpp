@@ -35,14 +35,15 @@ void even_out_slices(Draft& d) {
   kernels::Geometry best = g;
   u64 least = cost() * 7 / 8;
   const auto usual = static_cast<i64>(g.slice);
-  for (i64 slice = std::max<i64>(d.batch, usual / 2); slice <= 4 * usual;
-       slice *= 2) {
+  for (i64 slice = std::max<i64>(d.batch, usual / 2); slice <= 4 * usual; slice *= 2) {
     const i64 down = ceil_div(d.tree.leaves(), slice);
     if (down > kThreads / kWarp) continue;
     fill_threads(d, kThreads / down / 8 * 8, down);
     g.slice = std::min(slice, d.tree.leaves());
     const bool fits = g.across * down <= kThreads;
-    if (!fits || cost() >= least || static_cast<i64>(g.tiles) < 3 * d.resident_blocks()) continue;
+    if (!fits || cost() >= least ||
+        static_cast<i64>(g.tiles) < tuning::kEnoughColumnWaves * d.resident_blocks())
+      continue;
     least = cost() * 15 / 16;
     best = g;
   }
@@ -50,10 +51,19 @@ void even_out_slices(Draft& d) {
   d.blocks = static_cast<i64>(g.tiles);
 }
 
+/// The fewest threads across a tile that has slices.
+i64 least_threads(const Draft& d) {
+  const i64 contiguous = knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
+  const bool are_distant = d.large && !d.fused &&
+                           d.tree.leaves() * d.tree.leaf() <= tuning::kFewColumnRows &&
+                           d.tree.steps()[0].strides[0] >= tuning::kDistantRowBytes;
+  return (are_distant ? 4 : 1) * std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads);
+}
+
 /// Puts a piece of each of several lines in a tile, which has no slices.
 void fill_across_lines(Draft& d) {
   kernels::Geometry& g = d.geometry;
-  const i64 narrowest = ceil_div(tuning::kTransposedPieceBytes, d.vector * std::max<i64>(xp(4) ? 0 : std::abs(d.tree.position_stride(0)), d.size));
+  const i64 narrowest = ceil_div(tuning::kTransposedPieceBytes, i64{d.vector} * d.size);
   const i64 threads = std::min(std::max(narrowest, floor_pow2(kThreads / d.transposed_lines)),
                                ceil_div(d.tree.width(), d.vector));
   d.cut_lines(threads * d.vector, kThreads / threads, volume(d.tree.lines()));
@@ -97,11 +107,7 @@ void schedule_columns(Draft& d) {
       d.leaves_per_block(ceil_div(vectors, kThreads), leaf_bytes * kThreads, block_bytes);
   const i64 slices =
       std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
-  const i64 contiguous = knob(Knob::column_bytes, tuning::kColumnBytes) / (i64{d.vector} * d.size);
-  // Few rows lie far apart in memory, which serves long stretches of each faster.
-  const i64 widening = !d.large || d.fused || xp(16) ? 1 : xp(32) ? 2 : leaves * tree.leaf() <= tuning::kFewColumnRows ? 4 : 1;
-  const i64 narrowest =
-      std::min(widening * std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads), floor_pow2(vectors));
+  const i64 narrowest = std::min(least_threads(d), floor_pow2(vectors));
   d.transposed_lines != 0 ? fill_across_lines(d)
                           : fill_threads(d, std::max(narrowest, kThreads / slices));
   d.choose_access(d.vector, false);
@@ -112,8 +118,7 @@ void schedule_columns(Draft& d) {
       d.leaves_per_block(static_cast<i64>(g.tiles), leaf_bytes * g.across, block_bytes);
   const i64 slice = std::max<i64>(d.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
   d.split(leaves, slice, d.batch, g.across, g.down);
-  if (d.large && !d.fused && g.splits == 1 && g.down > 1 && d.reducer->ordered &&
-      tree.group() == 1)
+  if (d.large && !d.fused && g.splits == 1 && g.down > 1 && d.reducer->ordered && tree.group() == 1)
     even_out_slices(d);
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};

@@ -10,7 +10,7 @@ int leaves_per_lane(const Draft& d) {
   // A small problem waits on the length of each thread's code, and not on memory.
   const bool small = d.layout.outputs < tuning::kSmallLeaves / d.tree.leaves();
   return static_cast<int>(
-      std::min({floor_pow2(tuning::kMostBytesInFlight / (i64{d.tree.leaf()} * (xp(2) ? d.size : d.held()))),
+      std::min({floor_pow2(tuning::kMostBytesInFlight / (i64{d.tree.leaf()} * d.held())),
                 d.reducer->state_size > tuning::kLightState
                     ? 1
                     : floor_pow2(2 * tree_rules::kStateBytes / d.state),
@@ -32,9 +32,9 @@ void schedule_short_rows(Draft& d) {
 /// Warps that share a row each end with merges, and take a power of two of leaves, which may leave
 /// some idle. That tells where the reducer does much work: by up to 25 points.
 bool suits_one_warp(const Draft& d) {
-  return (d.is_laborious() || has_costly_merges(*d.reducer)) && d.forced.splits == 0 &&
-         d.block_hint == 0 &&
-         d.layout.outputs >= kWarps * (xp(128) ? 2 : tuning::kWholeRowWaves) * d.resident_blocks();
+  const bool works = d.is_laborious() || has_costly_merges(*d.reducer) || d.is_gated();
+  return works && d.forced.splits == 0 && d.block_hint == 0 &&
+         d.layout.outputs >= kWarps * tuning::kEnoughRowWaves * d.resident_blocks();
 }
 
 void schedule_long_rows(Draft& d) {
@@ -48,8 +48,8 @@ void schedule_long_rows(Draft& d) {
     d.reside(tuning::kLightBlocksPerSm);
   }
   const i64 block_bytes = d.phase.width() > tuning::kLightWidth ? tuning::kManyResultsRowBlockBytes
-                          : d.is_laborious() || (d.loaded > d.size && !xp(64))                    ? tuning::kLaboriousRowBlockBytes
-                                                                : tuning::kRowBlockBytes;
+                          : d.is_laborious() || d.loaded > d.size ? tuning::kLaboriousRowBlockBytes
+                                                                  : tuning::kRowBlockBytes;
   const i64 per_block = d.leaves_per_block(d.layout.outputs, leaf_bytes, block_bytes);
   const bool plenty = d.layout.outputs >= i64{d.card.sm_count} * tuning::kRowsPerSm;
   const i64 roomy = !plenty || d.forced.splits != 0 ? 0 : tuning::kRowBlockBytes / leaf_bytes;

@@ -23,16 +23,16 @@ void follow_targets(Draft& d) {
   const auto fastest = [&] { return std::ranges::min_element(kept, {}, target_stride); };
   const i64 behind = d.layout.count * d.loaded;
   const i64 apart = std::abs(fastest()->strides[0]);
-  // The sectors that a warp's stores would touch.
-  const i64 sectors = std::min<i64>(volume({fastest() + 1, kept.end()}), kWarp);
-  const bool crowds = behind * kWarp < kDenseOutputBytes * sectors * std::ssize(d.phase.targets);
+  // A warp's stores go to so many places, and fill a sector at each only if those are few.
+  const i64 places = std::min<i64>(volume({fastest() + 1, kept.end()}), kWarp);
+  const bool crowds = places > target_stride(*fastest()) &&
+                      behind * kWarp < kDenseOutputBytes * places * std::ssize(d.phase.targets);
   const bool scatters = crowds || (behind < kSparseOutputBytes && apart > kFarBytes);
   if (!scatters || fastest() + 1 == kept.end()) return;
   // Rows that fill sectors can be read in any order, as long as their neighbours come soon.
-  const bool come_soon = fastest()->extent * behind <= apart;
-  const bool fill_sectors = d.tree.line().empty() && behind > (xp(1) ? 2 : 1) * kSectorBytes;
-  if (fill_sectors && !come_soon && !crowds) return;
-  const bool whole_rows = fill_sectors && come_soon;
+  const bool whole_rows = d.tree.line().empty() && behind > kSectorBytes &&
+                          (behind > 2 * kSectorBytes || d.layout.count > kWarp / 2);
+  if (whole_rows && fastest()->extent * behind > apart) return;
 
   // The line is what remains after the last axis that moves inward among the lines.
   const i64 wanted = std::max(
@@ -56,7 +56,8 @@ void follow_targets(Draft& d) {
   if (whole_rows) return;
   d.transposed_lines = static_cast<int>(std::min(wanted, volume(moved)));
   // Positions that lie apart are loaded singly, and neighbouring threads should share sectors.
-  if (d.tree.position_stride(0) != d.size) d.vector = std::min(d.vector, xp(256) ? 4 : behind <= 8 || xp(512) ? 2 : 1);
+  const i64 singly = std::min<i64>(floor_pow2(kTransposedThreadBytes / behind), kMaxBatch);
+  if (d.tree.position_stride(0) != d.size) d.vector = std::min(d.vector, static_cast<int>(singly));
 }
 
 }  // namespace tenfold::cuda

@@ -187,7 +187,7 @@ bool has_crowded_leaves(const Draft& d) {
   for (int i = 1; i < std::ssize(d.phase.operands); ++i) {
     const i64 stride = d.tree.position_stride(i);
     if (d.size == 2 && stride == 1 && d.vector < 4) return true;
-    if (d.size == 4 && stride == 4 && !d.is_reused(i) && xp(8)) return true;
+    if (d.size == 4 && stride == 4 && !d.is_reused(i)) return true;
   }
   return false;
 }
@@ -197,8 +197,10 @@ int resident_tiles(const Draft& d) {
   if (d.phase.width() > kLightWidth) return 1;
   const int light = d.card.architecture >= 100 ? kLightStateOnSm100 : kLightState;
   const auto steps = std::ssize(d.phase.map) - std::ranges::count_if(d.phase.map, is_cast);
-  if (d.state > light || steps > kLightMap || d.phase.operands.size() > kLightOperands + 1) return kBlocksPerSm;
-  const bool crowded = d.is_heavy() || (d.size == 1 && steps > 0 && d.loaded > 1);
+  if (d.state > light || steps > kLightMap || d.phase.operands.size() > kLightOperands + 1)
+    return kBlocksPerSm;
+  const bool crowded =
+      d.is_heavy() || holds_weights(*d.reducer) || (d.size == 1 && steps > 0 && d.loaded > 1);
   return crowded || d.state > kSmallState ? kLightBlocksPerSm : kStagingBlocksPerSm;
 }
 

@@ -59,7 +59,7 @@ TENFOLD_INLINE T store_element(i64 address, T value) {
 }
 
 /// Four bytes at any address, with 0 for those outside [low, high). Only the first and last
-/// vectors of a view need it, so it stays out of line.
+/// vectors of a view need it, so it stays out of line. A weight has those in every row.
 TENFOLD_OUT_OF_LINE u32 load_clipped(i64 address, i64 low, i64 high) {
   if (address % 4 == 0 && address >= low && address + 4 <= high) return *global<const u32>(address);
   u32 word = 0;
@@ -128,9 +128,7 @@ struct Pack<P, O, kCount> {
   u32 words[kLoaded];
 
   TENFOLD_INLINE static bool reaches_out(const typename P::Call& call, i64 address) {
-    // A later operand may be a weight, whose start every row meets.
-    const i64 before = O::kIndex == 0 ? 4 * kChunk : misalignment(address);
-    return kClips && (address < bound(call, Slots::kLow) + before) |
+    return kClips && (address < bound(call, Slots::kLow) + 4 * kChunk) |
                          (address > bound(call, Slots::kHigh) - 4 * kLoaded);
   }
 
@@ -224,13 +222,11 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   TENFOLD_INLINE void fetch(const Call& call, const Cursor<P>& cursor, int count, bool any,
                             bool clipped) {
     (Pack<P, O, kCount>::fetch(call, cursor.at[O::kIndex],
-                               Cursor<P>::field(call, O::kIndex, kAlong), count, any,
-                               is_clipped<O>(call, cursor, clipped)),
+                               Cursor<P>::field(call, O::kIndex, kAlong), count, any, clipped),
      ...);
   }
   TENFOLD_INLINE void settle(const Call& call, const Cursor<P>& cursor, bool clipped) {
-    (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], is_clipped<O>(call, cursor, clipped)),
-     ...);
+    (Pack<P, O, kCount>::settle(call, cursor.at[O::kIndex], clipped), ...);
   }
   TENFOLD_INLINE void zero_from(int count) { (Pack<P, O, kCount>::zero_from(count), ...); }
   [[nodiscard]] TENFOLD_INLINE auto map(const Call& call, int i) const {
@@ -239,14 +235,6 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   /// Loads and maps one element.
   TENFOLD_INLINE static auto map_at(const Call& call, const Cursor<P>& cursor) {
     return P::map(call, load_element<P, O>(call, cursor.at[O::kIndex])...);
-  }
-
- private:
-  /// A weight reaches out at the ends of every row, where the input need not wait with it.
-  template <class Own>
-  TENFOLD_INLINE static bool is_clipped(const Call& call, const Cursor<P>& cursor, bool clipped) {
-    if constexpr (((O::kAccess == Access::shifted ? 1 : 0) + ...) <= 1) return clipped;
-    return clipped & Pack<P, Own, kCount>::reaches_out(call, cursor.at[Own::kIndex]);
   }
 };
 
