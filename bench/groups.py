@@ -3,7 +3,6 @@
 import ctypes
 import json
 import math
-import multiprocessing
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from layers import ceiling_of
-from plans import choose
+from plans import warm
 from sections import Row
 from timing import Function, graph_seconds, native, pointer, random_data, seconds, stream
 
@@ -171,16 +170,12 @@ def measure(case: Grouped, device: str, peers: Sequence[str]) -> Iterator[Row]:
         }
 
 
-def _warm(case: Grouped, variant: str) -> None:
-    choose(variant)
+def _call_once(case: Grouped) -> None:
     case.ours()(case.operands("cuda"))
-    torch.cuda.synchronize()
 
 
 def precompile(chosen: Sequence[Grouped], variants: Sequence[str] = ("-",)) -> None:
-    """As `layers.precompile`."""
-    with multiprocessing.Pool(min(multiprocessing.cpu_count(), 6)) as pool:
-        pool.starmap(_warm, [(case, variant) for case in chosen for variant in variants], 1)
+    warm(_call_once, chosen, variants, 6)
 
 
 def select(names: str) -> list[Grouped]:

@@ -3,7 +3,6 @@
 import functools
 import json
 import math
-import multiprocessing
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from cases import results
-from plans import choose
+from plans import warm
 from sections import Row
 from timing import Function, ceiling_seconds, graph_seconds, random_data, seconds
 from torch.nn import functional
@@ -166,17 +165,13 @@ def _with_grad(layer: Layer, device: str) -> tuple[list[list[Any]], Any]:
     return inputs, random_data(like.dtype, like.numel(), device).view(like.shape)
 
 
-def _warm(layer: Layer, variant: str) -> None:
-    choose(variant)
+def _call_once(layer: Layer) -> None:
     inputs, grad = _with_grad(layer, "cuda")
     bind(layer, layer.ours(), inputs[0], grad)()
-    torch.cuda.synchronize()
 
 
 def precompile(chosen: Sequence[Layer], variants: Sequence[str] = ("-",)) -> None:
-    """Fills the kernel cache from several processes. Call it before CUDA starts: it forks."""
-    with multiprocessing.Pool(min(multiprocessing.cpu_count(), 12)) as pool:
-        pool.starmap(_warm, [(layer, variant) for layer in chosen for variant in variants], 1)
+    warm(_call_once, chosen, variants, 12)
 
 
 @functools.cache

@@ -4,7 +4,6 @@ import ctypes
 import dataclasses
 import json
 import math
-import multiprocessing
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ import torch
 from cases import results
 from groups import Contender
 from layers import ceiling_of
-from plans import choose
+from plans import warm
 from sections import Row
 from timing import Function, graph_seconds, native, pointer, random_data, seconds, stream
 
@@ -161,17 +160,12 @@ def measure(case: Ordered, device: str, peers: Sequence[str]) -> Row:
     return row | {"ceiling": min([ceiling, *row["peers"].values()])}
 
 
-def _warm(case: Ordered, variant: str) -> None:
-    choose(variant)
+def _call_once(case: Ordered) -> None:
     case.ours()(case.operand("cuda"))
-    torch.cuda.synchronize()
 
 
 def precompile(chosen: Sequence[Ordered], variants: Sequence[str] = ("-",)) -> None:
-    """As `layers.precompile`."""
-    jobs = [(case, variant) for case in chosen if case.law == "random" for variant in variants]
-    with multiprocessing.Pool(min(multiprocessing.cpu_count(), 6)) as pool:
-        pool.starmap(_warm, jobs, 1)
+    warm(_call_once, [case for case in chosen if case.law == "random"], variants, 6)
 
 
 def select(names: str) -> list[Ordered]:

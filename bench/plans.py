@@ -2,10 +2,11 @@
 
 import importlib
 import multiprocessing
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from cases import Case
 
 from tenfold import _core, _plans
@@ -73,3 +74,17 @@ def precompile(cases: Iterable[Case], variants: Sequence[str] = ("-",)) -> None:
     jobs = {_source(case, variant): (case, variant) for case in cases for variant in variants}
     with multiprocessing.Pool() as pool:
         pool.starmap(_precompile, jobs.values(), 1)
+
+
+def _run(call: Callable[[Any], object], case: Any, variant: str) -> None:
+    choose(variant)
+    call(case)
+    torch.cuda.synchronize()
+
+
+def warm(
+    call: Callable[[Any], object], cases: Iterable[Any], variants: Sequence[str], most: int
+) -> None:
+    """As `precompile`, by running cases that need their data, in up to `most` processes."""
+    with multiprocessing.Pool(min(multiprocessing.cpu_count(), most)) as pool:
+        pool.starmap(_run, [(call, case, variant) for case in cases for variant in variants], 1)

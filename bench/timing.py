@@ -41,6 +41,8 @@ def seconds(
     the long queue's seconds; it must dwarf the jitter of the final wait, up to 0.5 ms for JAX.
     A call that takes over a second, and never `compiles` anything, is timed without a warm-up.
     """
+    if device == "cpu":
+        time.sleep(0.05)  # The threads of the library before may still be spinning.
     first = _elapsed(function, inputs, 1, device)
     if first > 1 and not compiles:
         return first

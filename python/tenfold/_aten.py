@@ -6,7 +6,7 @@ and either serves it or raises its own error. So a handler writes nothing until 
 
 If it makes one `run` of its arguments, or of views that start where they do, and returns results of
 that run, later calls of the same types, shapes, strides and numbers repeat the run without it. So
-it must not change those results in place, nor look at any element. Products are never repeated.
+it must not change those results in place, nor look at any element.
 """
 
 from collections.abc import Callable
@@ -72,14 +72,14 @@ def with_out(handler: Handler, *names: str) -> Handler:
     def write(mode: str, *arguments: Any, **keywords: Any) -> Any:
         outs = [keywords.pop(name) for name in names]
         require(len(set(map(id, outs))) == len(outs), "out has one tensor twice")
-        results = handler(mode, *arguments, **keywords)
+        results = _core.call_handler(handler, mode, arguments, keywords)
         pairs = list(zip(outs, results if len(outs) > 1 else [results], strict=True))
         for out, result in pairs:
             require(out.dtype == result.dtype, "out has another type")
             require(out.device == result.device, "out is on another device")
             require(out.shape == result.shape or not out.numel(), "out has another shape")
         for out, result in pairs:
-            out.resize_(result.shape).copy_(result)
+            (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
         return tuple(outs) if len(outs) > 1 else outs[0]
 
     return write

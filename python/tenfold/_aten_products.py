@@ -38,9 +38,9 @@ def _added(
     check_broadcasts("its addend", tuple(x.shape), tuple(result.shape))
     # Each step is rounded by itself, since PyTorch fuses them only in some lanes.
     if alpha != 1:
-        result.mul_(alpha)
+        result = result * alpha
     if beta != 0:
-        result.add_(x if beta == 1 else torch.mul(x.to(result.dtype), beta))
+        result = result + (x if beta == 1 else torch.mul(x.to(result.dtype), beta))
     return result.to(a.dtype)
 
 

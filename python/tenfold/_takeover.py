@@ -76,10 +76,7 @@ def _kernel(name: str, handler: Handler, original: Any, is_product: bool) -> Cal
         if scopes and (not is_product or scopes[-1].matmul):
             scope = scopes[-1]
             try:
-                if is_product:
-                    result = handler(scope.mode, *arguments, **keywords)
-                else:
-                    result = _core.call_handler(handler, scope.mode, arguments, keywords)
+                result = _core.call_handler(handler, scope.mode, arguments, keywords)
             except (TypeError, ValueError) as reason:
                 scope.count(name, str(reason), arguments[counted])
             else:

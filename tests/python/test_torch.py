@@ -138,11 +138,13 @@ def test_calls_that_differ_in_one_argument_are_not_taken_for_repeats(place):
         lambda: x.var(1, correction=2),
         lambda: x.var(1, correction=3),
         lambda: torch.std_mean(x, 1),
+        lambda: torch.amax(x, 1, out=x.new_empty(0)),
+        lambda: torch.addmv(b, x, w, alpha=2),
         lambda: (x > 1).to(torch.uint8).any(1),
     ]
     for _ in range(2):
         x.mul_(3)
-        with enabled():
+        with enabled(matmul=True):
             got = [call() for call in calls]
         torch.testing.assert_close(got, [call() for call in calls])
 

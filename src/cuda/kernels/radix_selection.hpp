@@ -7,6 +7,75 @@
 
 namespace tenfold::kernels {
 
+/// A thread's share of one round over a long line: `kBatch` leaves, which are `stride` apart.
+template <class P>
+struct Round {
+  using Value = typename P::Reducer::Value;
+  static constexpr int kCount = P::kBatch * P::kLeaf;
+  static constexpr u32 kLeaves = P::kBatch * kThreads;
+
+  Value values[kCount];
+  u32 kept = 0;  ///< A bit for each value that exists and is not left out.
+
+  TENFOLD_INLINE Round(const Lines<P>& lines, typename P::Index first, u32 stride) {
+    const auto& call = lines.call;
+    const auto cursor = [&](int leaf) TENFOLD_LAMBDA {
+      return lines.leaf(lines.start(0), first + leaf * stride);
+    };
+    const auto steps = [&](int leaf)
+                           TENFOLD_LAMBDA { return lines.steps_of(first + leaf * stride); };
+    bool is_ragged = false;
+    TENFOLD_UNROLL
+    for (int leaf = 0; leaf < P::kBatch; ++leaf)
+      is_ragged |= (steps(leaf) < P::kLeaf) | Leaf::reaches_out(call, cursor(leaf));
+
+    if (any_lane(is_ragged)) {  // Only at the ends of a run, so its steps are loaded one by one.
+      TENFOLD_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        Cursor<P> step = cursor(i / P::kLeaf);
+        step.move_along_run(call, i % P::kLeaf);
+        const bool exists = i % P::kLeaf < steps(i / P::kLeaf);
+        set(i, exists ? Leaf::map_at(call, step) : Mapped<Value, 1>{});
+      }
+      return;
+    }
+    Leaf leaves[P::kBatch];
+    TENFOLD_UNROLL
+    for (int leaf = 0; leaf < P::kBatch; ++leaf)
+      leaves[leaf].fetch(call, cursor(leaf), P::kLeaf, true, false);
+    TENFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (i % P::kLeaf == 0) leaves[i / P::kLeaf].settle(call, cursor(i / P::kLeaf), false);
+      set(i, leaves[i / P::kLeaf].map(call, i % P::kLeaf));
+    }
+  }
+  template <class Keys>
+  TENFOLD_INLINE void make_keys(typename Keys::Key (&keys)[kCount]) const {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      keys[i] = Keys::of(values[i]) & (0 - typename Keys::Key{kept >> i & 1});
+  }
+
+  /// Calls `use(first)` with the first leaf of each round of the block's chunk.
+  template <class Use>
+  TENFOLD_INLINE static void for_each_round(const Lines<P>& lines, Use use) {
+    using Index = typename P::Index;
+    const auto leaves = static_cast<Index>(lines.call.geometry.leaves);
+    const Index begin = lines.chunk * static_cast<Index>(lines.g.chunk);
+    const Index end = lesser<Index>(begin + static_cast<Index>(lines.g.chunk), leaves);
+    TENFOLD_NO_UNROLL
+    for (Index first = begin; first < end; first += kLeaves) use(first);
+  }
+
+ private:
+  using Leaf = Packs<P, P::kLeaf, Slots::kRunStride>;
+
+  TENFOLD_INLINE void set(int i, Mapped<Value, 1> mapped) {
+    values[i] = mapped.values[0];
+    kept |= u32{mapped.keep[0]} << i;
+  }
+};
+
 template <class P>
 class RadixSelector {
   using Order = Ranking<P>;
