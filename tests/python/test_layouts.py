@@ -65,12 +65,12 @@ def in_every_family(device, op, x, axes, **options):
 
 @pytest.mark.parametrize("length", [300, 2600, 22_000, 150_001])
 def test_float64_moments_of_any_number_of_sweeps(device, length):
-    x = spread(np.random.default_rng(length), (3, length), "float64")
+    x = np.random.default_rng(length).standard_normal((3, length))
     with forced("general"):
-        want = run(device, "var", x, (1,))
+        want = run(device, "var_mean", x, (1,))
     for schedule in ({"splits": 1}, {"splits": 3}, {"splits": 1, "wide_indices": True}):
         with forced("rows", **schedule):
-            assert same_bits(device.var(x, axis=1), want), schedule
+            assert same_bits(device.var_mean(x, axis=1), want), schedule
 
 
 @pytest.mark.gpu

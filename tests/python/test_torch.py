@@ -123,9 +123,10 @@ def test_a_repeated_call_skips_its_handler(place, monkeypatch):
 def test_calls_that_differ_in_one_argument_are_not_taken_for_repeats(place):
     x, w, b = random(6, 6, device=place), *random(2, 6, seed=1, device=place)
     calls = [
+        lambda: functional.layer_norm(x, (6,), w, b, 0.5),
+        lambda: functional.layer_norm(x, (6,), w, b, 1.5),
         lambda: functional.layer_norm(x, (6,), w, w),
         lambda: functional.layer_norm(x, (6,), w, b),
-        lambda: functional.layer_norm(x, (6,), w, b, 0.5),
         lambda: functional.layer_norm(x, (6,), w, None),
         lambda: functional.layer_norm(x, (6,), None, w),
         lambda: x.sum(0),
