@@ -107,6 +107,8 @@ def _std_mean(mode: str, x: Tensor, dim: Any = None, **keywords: Any) -> Any:
 
 def _norm_settings(mode: str, x: Tensor, ord: Any, dtype: Any) -> tuple[str, Any]:
     admit(x, INEXACT)
+    # PyTorch's gradient looks for the result among moduli that it rounds in its own way.
+    require(not (x.is_complex() and ord in (math.inf, -math.inf)), "its result is a modulus")
     if dtype is not None:
         widens = dtype in INEXACT and torch.promote_types(x.dtype, dtype) == dtype
         require(widens and dtype.is_complex == x.is_complex(), "its dtype does not widen it")
@@ -144,6 +146,7 @@ def _top_k(
 def _median(skip_nan: bool, mode: str, x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     admit(x, ORDERED)
     whole = dim is None
+    require(whole or x.is_cpu or x.ndim < 25, "it has more axes than PyTorch takes")
     value = run(order_fields("quantile", x, dim, _LOWER_MEDIAN, None, None, skip_nan, not whole))
     if whole:
         return value

@@ -1,5 +1,6 @@
 """What `enabled` takes, whom it reaches, and PyTorch's machinery under it."""
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -91,6 +92,19 @@ def test_rows_by_key(place, dtype):
     if place == "cpu":
         with enabled():
             pytest.raises((IndexError, RuntimeError), table.index_add, 0, keys - 2, rows)
+
+
+@pytest.mark.parametrize("order", [math.inf, -math.inf])
+def test_the_gradient_of_an_extreme_modulus_finds_its_element(place, order):
+    x = torch.view_as_complex(random(200, 5, 2, device=place)).requires_grad_()
+
+    def gradient():
+        return torch.autograd.grad(torch.linalg.vector_norm(x, order, 1).sum(), x)
+
+    with enabled() as context:
+        got = gradient()
+    torch.testing.assert_close(got, gradient())
+    assert "linalg_vector_norm" not in taken(context)
 
 
 def test_weights_at_any_address():

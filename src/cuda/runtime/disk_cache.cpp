@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
@@ -17,6 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uintmax_t kMaxBytes = std::uintmax_t{256} << 20;
+/// A trim looks at thousands of entries in a full cache. A process's first store makes one.
+constexpr unsigned kStoresPerTrim = 32;
 constexpr std::string_view kExtension = ".tenfold-kernel";
 
 // An entry is its whole key, the cubin, and the cubin's checksum as 16 hexadecimal digits.
@@ -112,7 +115,8 @@ bool DiskCache::store(const std::string& source, const std::string& cubin) const
   const bool stored =
       close(file) == 0 && written && rename(temporary.c_str(), path_of(key).c_str()) == 0;
   if (!stored) fs::remove(temporary, error);
-  trim();
+  static std::atomic<unsigned> stores = 0;
+  if (stores++ % kStoresPerTrim == 0) trim();
   return stored;
 }
 
