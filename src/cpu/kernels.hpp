@@ -2,8 +2,7 @@
 // types and nothing of shapes; the rest of the back end knows shapes and handles only bytes.
 #pragma once
 
-#include <bit>
-
+#include "cpu/prefetch.hpp"
 #include "expr/code.hpp"
 #include "math/reducer.hpp"
 #include "plan/reducers.hpp"
@@ -20,20 +19,6 @@ inline constexpr int kMaxBytesAtOnce = 128;
 struct StateArray {
   char* memory;
   i64 capacity;
-};
-
-/// Cache lines that are prefetched a few at a time, as a loop works on other data. All at once,
-/// they would stall it until most had come.
-struct Backlog {
-  const i64* next = nullptr;  ///< Their addresses.
-  const i64* end = nullptr;
-  i64 step = 1;  ///< For each row of a group of lanes. So many may be read past the end.
-
-  TENFOLD_INLINE void prefetch_some() {
-    const i64* const stop = next + step;
-    do __builtin_prefetch(std::bit_cast<const char*>(*next), 0, 2);
-    while (++next != stop);
-  }
 };
 
 /// How a fold takes its values.
@@ -67,7 +52,8 @@ struct Leaves {
   i64 index_per_outer;
   i64 index_per_slot;
   const i64* index_per_lane;
-  i64 ahead = 0;  ///< Bytes from a value to one that is worth prefetching with it.
+  i64 ahead = 0;       ///< Bytes from a value to one that is worth prefetching with it.
+  bool woven = false;  ///< Whether they are part of a long stream. See `Lookout`.
   Backlog* backlog = nullptr;
 };
 

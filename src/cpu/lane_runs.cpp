@@ -18,7 +18,7 @@ struct Cutter {
                                                    bool down) const {
     const char* const row = leaves.values + outer * leaves.outer_stride;
     // Where a leaf is one stretch of memory, its groups prefetch in the order of addresses.
-    const bool dense = leaves.slot_stride == leaves.width * size;
+    const bool dense = leaves.count == 1 || leaves.slot_stride == leaves.width * size;
     const i64 ahead_size = dense ? size * leaves.count : size;
     return {
         .groups = groups,
@@ -27,9 +27,10 @@ struct Cutter {
         .whole = leaves.count,
         .last_width = 0,
         .last = (leaves.count - 1) * leaves.slot_stride,
-        .ahead = {row + leaves.ahead + first * ahead_size,
+        .ahead = {std::bit_cast<i64>(row) + leaves.ahead + first * ahead_size,
                   down ? leaves.outer_stride : lanes * ahead_size},
         .ahead_stride = dense ? lanes * size : leaves.slot_stride,
+        .woven = dense && leaves.woven,
         .keep = {leaves.keep + outer * leaves.keep_outer_stride + first * leaves.keep_lane_stride,
                  down ? leaves.keep_outer_stride : lanes * leaves.keep_lane_stride},
         .state = {leaves.first_state + outer * leaves.states_pitch + first,

@@ -21,8 +21,9 @@ struct LaneRun {
   int whole;       ///< Slots that every lane has.
   int last_width;  ///< Lanes that have one more, which is `last` bytes from the top.
   i64 last;
-  Stepping<const char*> ahead;
+  Stepping<i64> ahead;  ///< This and the next two are for a `Lookout`.
   i64 ahead_stride;
+  bool woven;
   Stepping<const math::u8*> keep;
   Stepping<i64> state;
   Stepping<i64> index;

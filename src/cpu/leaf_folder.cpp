@@ -12,7 +12,6 @@ constexpr i64 kRowPrefetchBytes = 512;
 /// While a run this short is folded, the whole of the next is fetched.
 constexpr i64 kShortRunBytes = 64 << 10;
 
-constexpr i64 kCacheLine = 64;
 constexpr i64 kMostListed = 2048;
 constexpr i64 kMostAtOnce = 16;
 /// So many lines are worth a call of the vector loop that lists them.
@@ -131,6 +130,7 @@ void LeafFolder::fold_in_place(const Block& block) const {
   leaves.slot_stride = block.slots.stride(0);
   leaves.readable_end = block.readable_end;
   leaves.ahead = s_.streams ? prefetch_distance(block) : 0;
+  leaves.woven = s_.woven;
   for (i64 done = 0; done < block.outer.count; done += s_.burst) {
     leaves.outer = std::min(s_.burst, block.outer.count - done);
     s_.loops.fold(leaves, frame_.arguments);
@@ -158,6 +158,7 @@ bool LeafFolder::has_short_runs(const Block& block) const {
 }
 
 i64 LeafFolder::prefetch_distance(const Block& block) const {
+  if (s_.woven) return block.slots.count * block.slots.stride(0);
   const i64 bytes = block.lanes.count * block.lanes.stride(0);
   const i64 next = s_.tree.run().extent > 1 ? next_leaf(block, 0) : 0;
   if (next != 0 && bytes >= 16 * kRowPrefetchBytes) return kRowPrefetchBytes;

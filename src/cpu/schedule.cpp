@@ -1,6 +1,7 @@
 #include "cpu/schedule.hpp"
 
 #include <bit>
+#include <ranges>
 
 #include "cpu/tasks.hpp"
 
@@ -38,6 +39,10 @@ constexpr i64 kFewestAcross = 8;
 constexpr i64 kMostAcrossBytes = 32 << 10;
 constexpr i64 kPage = 4096;
 constexpr i64 kCachedBytes = 512 << 10;
+/// An input this large comes from memory, and not from the last cache.
+constexpr i64 kDistantBytes = 32 << 20;
+/// A woven stream starts with a window that was not fetched, and ends with one that is not read.
+constexpr i64 kWovenBytes = 32 * Lookout::kWindow;
 
 /// Kept elements inside the innermost reduced axis.
 i64 inner_elements(const Layout& layout) {
@@ -195,6 +200,19 @@ i64 bytes_if_readable(const Layout& layout, i64 size) {
   return size;
 }
 
+/// The bytes of the first operand that are read in the order of their addresses, without a gap,
+/// from a tile's first `bytes` on.
+i64 stream_bytes(const Tree& tree, i64 bytes) {
+  for (const Axes* axes : {&tree.steps(), &tree.lines()}) {
+    for (const Axis& axis : *axes | std::views::reverse) {
+      if (axis.extent == 1) continue;
+      if (axis.strides[0] <= 0 || axis.strides[0] > bytes + kCacheLine) return bytes;
+      bytes = axis.extent * axis.strides[0];
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Tree make_tree(const Phase& phase, const Layout& layout) {
@@ -226,8 +244,9 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   const i64 group = tree.group();
   const i64 leaves = std::max<i64>(tree.leaves(), 1);
   const i64 per_position = volume(tree.steps());
-  const i64 threads =
-      threads_for(static_cast<double>(layout.count * layout.outputs) * layout.element_size);
+  const double bytes = static_cast<double>(layout.count * layout.outputs) * layout.element_size;
+  const i64 threads = threads_for(bytes);
+  const bool distant = bytes >= kDistantBytes;
   const i64 tile_elements =
       std::clamp(layout.count * layout.outputs / (kTilesPerThread * threads),
                  kSmallestTileBytes / layout.element_size, kTileBytes / layout.element_size);
@@ -237,8 +256,13 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
                              ? kMaxLanes
                              : std::max(2 * tile_elements / std::max<i64>(per_position, 1),
                                         2 * kWideBytes / layout.element_size);
-  const i64 lanes = std::clamp(std::min(kTileStateBytes / reducer.state_size, most_lanes),
-                               std::max<i64>(group, 64), kMaxLanes);
+  i64 lanes = std::clamp(std::min(kTileStateBytes / reducer.state_size, most_lanes),
+                         std::max<i64>(group, 64), kMaxLanes);
+  // Each row of a piece is a stream of its own, which memory is slow to start.
+  if (distant && width > lanes && per_position >= 4 && !turns && !across) {
+    lanes = std::max(lanes, std::min({4 * kTileStateBytes / reducer.state_size,
+                                      kStretchBytes / layout.element_size, kMostPositions}));
+  }
   pieces = across ? 1 : ceil_div(width, lanes / group * group);
   const i64 unit = group == 1 ? 16 : group;
   piece = pieces == 1
@@ -276,6 +300,7 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   tiles = volume(tree.lines()) / line_run * ceil_div(line_run, lines_per_tile) * pieces;
 
   direct = !across && (tree.position_stride(0) == stored || width == 1) && is_bare(phase, feeds);
+  woven = direct && distant && stream_bytes(tree, piece * stored) >= threads * kWovenBytes;
   if (!across && group > 1 && tree.line().back().reduced)
     neighbours = i64{1} << std::countr_zero(static_cast<u64>(tree.line().back().extent));
   burst = ceil_div(kBurstBytes, tree.leaf() * piece * stored);

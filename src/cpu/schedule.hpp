@@ -10,7 +10,9 @@ namespace tenfold::cpu {
 /// Rows further apart than this are separate streams of loads.
 inline constexpr i64 kWideBytes = 1024;
 
-inline constexpr std::array<i64, 2048 + kMaxLanesAtOnce> kNoIndices{};
+/// The most positions of a tile.
+inline constexpr i64 kMostPositions = 4096;
+inline constexpr std::array<i64, kMostPositions + kMaxLanesAtOnce> kNoIndices{};
 
 /// Some consecutive lines, or one piece of a line. Its outputs are consecutive too.
 struct Tile {
@@ -45,6 +47,7 @@ struct Schedule {
   Script finish;            ///< The phase's, then a canonical form of each output.
 
   bool direct = false;  ///< The fold reads the input in place, as there is no map to run.
+  bool woven = false;   ///< Each thread reads long streams of it, from beyond the caches.
   /// Bytes from the first element to the end of the input, if all of them may be read; else 0.
   i64 readable_bytes = 0;
   i64 piece = 1;

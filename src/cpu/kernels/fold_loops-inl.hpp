@@ -78,17 +78,16 @@ struct FoldLoops {
     const Kept leading = Kept::leading(run.last_width);
     constexpr std::size_t kRowBytes =
         kLanes * sizeof(Value) / (kSifts || kSame<Stored, Value> ? 1 : 2);
+    Lookout lookout(run.ahead_stride, run.woven);
 
     for (; run.groups != 0; --run.groups) {
       Lanes<R, kLanes> lanes(empty);
-      const char* ahead = run.ahead.first;
+      lookout.move_to(run.ahead.first);
       const auto pass = [&]<bool kScan>(int slot, std::bool_constant<kScan>) TENFOLD_LAMBDA {
         const auto load = [&](const char* first) TENFOLD_LAMBDA {
           if constexpr (!kScan) {
-            for (std::size_t byte = 0; byte < kRowBytes; byte += 64)
-              __builtin_prefetch(ahead + byte, 0, 2);
-            ahead += run.ahead_stride;
-            if (backlog.next < backlog.end) backlog.prefetch_some();
+            lookout.prefetch_row<kRowBytes>();
+            backlog.prefetch_some();
           }
           return Slot(first, stored);
         };
