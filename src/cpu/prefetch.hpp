@@ -3,12 +3,18 @@
 #pragma once
 
 #include <bit>
+#include <utility>
 
 #include "expr/dtype.hpp"
 
 namespace tenfold::cpu {
 
 inline constexpr i64 kCacheLine = 64;
+
+/// To the L2 cache.
+TENFOLD_INLINE void prefetch(u64 address) {
+  __builtin_prefetch(std::bit_cast<const char*>(address), 0, 2);
+}
 
 /// Runs ahead of the rows that a fold reads in place.
 ///
@@ -35,11 +41,8 @@ class Lookout {
   }
 
   /// It has no branch, as any more work here slows the reducers that arithmetic bounds.
-  template <i64 kRowBytes>
-  TENFOLD_INLINE void prefetch_row() {
-    for (i64 byte = 0; byte < kRowBytes; byte += kCacheLine)
-      __builtin_prefetch(std::bit_cast<const char*>(window_ + offset_ + byte), 0, 2);
-    offset_ = (offset_ + step_) & wrap_;
+  TENFOLD_INLINE u64 next_row() {
+    return window_ + std::exchange(offset_, (offset_ + step_) & wrap_);
   }
 
  private:
@@ -60,7 +63,7 @@ struct Backlog {
     if (next >= end) [[likely]]
       return;
     const i64* const stop = next + step;
-    do __builtin_prefetch(std::bit_cast<const char*>(*next), 0, 2);
+    do prefetch(*next);
     while (++next != stop);
   }
 };

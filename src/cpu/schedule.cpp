@@ -12,6 +12,9 @@ namespace {
 constexpr int kLineBytes = 128;
 /// States of one tile: with the stack above them, they stay in the L2 cache.
 constexpr i64 kTileStateBytes = 16 << 10;
+/// Wide lines that come from memory may take more, if they have so many steps.
+constexpr i64 kWideTileStateBytes = 64 << 10;
+constexpr i64 kFewestWideSteps = 4;
 constexpr i64 kMaxLanes = 2048;
 /// Where outputs turn, each lane has a cache line of them open, which should stay in the L1 cache.
 constexpr i64 kTurningLanes = 512;
@@ -256,13 +259,14 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
                              ? kMaxLanes
                              : std::max(2 * tile_elements / std::max<i64>(per_position, 1),
                                         2 * kWideBytes / layout.element_size);
-  i64 lanes = std::clamp(std::min(kTileStateBytes / reducer.state_size, most_lanes),
-                         std::max<i64>(group, 64), kMaxLanes);
+  const i64 usual = std::clamp(std::min(kTileStateBytes / reducer.state_size, most_lanes),
+                               std::max<i64>(group, 64), kMaxLanes);
   // Each row of a piece is a stream of its own, which memory is slow to start.
-  if (distant && width > lanes && per_position >= 4 && !turns && !across) {
-    lanes = std::max(lanes, std::min({4 * kTileStateBytes / reducer.state_size,
-                                      kStretchBytes / layout.element_size, kMostPositions}));
-  }
+  const bool widens =
+      distant && width > usual && per_position >= kFewestWideSteps && !turns && !across;
+  const i64 widest = std::min({kWideTileStateBytes / reducer.state_size,
+                               kStretchBytes / layout.element_size, kMostPositions});
+  const i64 lanes = widens ? std::max(usual, widest) : usual;
   pieces = across ? 1 : ceil_div(width, lanes / group * group);
   const i64 unit = group == 1 ? 16 : group;
   piece = pieces == 1

@@ -1,12 +1,14 @@
-// What only the CPU's internals show: the limits on its threads, and what exact mode need not
-// repair.
+// What only the CPU's internals show: the limits on its threads, what it prefetches, and what
+// exact mode need not repair.
 #include <gtest/gtest.h>
 
 #include <climits>
 #include <cmath>
 #include <fstream>
+#include <set>
 
 #include "cpu/allowance.hpp"
+#include "cpu/prefetch.hpp"
 #include "math/certified_sum.hpp"
 
 namespace {
@@ -43,6 +45,37 @@ TEST(CpuQuota, IsFoundInTheFirstVersionsHierarchy) {
                         {"cpu,cpuacct/a/cpu.cfs_quota_us", "200000\n"},
                         {"cpu,cpuacct/a/cpu.cfs_period_us", "50000\n"}}),
             4);
+}
+
+using tenfold::cpu::kCacheLine;
+using tenfold::cpu::Lookout;
+
+TEST(Lookout, FollowsRowsThatAreNotWoven) {
+  for (const math::i64 stride : {128, 4004, -64}) {
+    Lookout lookout(stride, false);
+    lookout.move_to(1'000'003);
+    for (int row = 0; row < 600; ++row) ASSERT_EQ(lookout.next_row(), 1'000'003 + row * stride);
+  }
+}
+
+TEST(Lookout, WeavesTheNextWindowFromStrandsInTurn) {
+  constexpr math::u64 kWindow = Lookout::kWindow;
+  for (const math::u64 row_bytes : {16, 32, 64, 128}) {
+    for (const math::u64 rows_in_group : {1, 2, 7, 128}) {
+      Lookout lookout(static_cast<math::i64>(row_bytes), true);
+      std::set<math::u64> lines;
+      for (math::u64 row = 0; row < kWindow / row_bytes; ++row) {
+        if (row % rows_in_group == 0) lookout.move_to(5 * kWindow + row * row_bytes);
+        const math::u64 offset = lookout.next_row() - 6 * kWindow;
+        ASSERT_EQ(offset / (kWindow / Lookout::kStrands), row % Lookout::kStrands);
+        for (math::u64 byte = 0; byte < row_bytes && offset + byte < kWindow; byte += kCacheLine)
+          lines.insert((offset + byte) / kCacheLine);
+      }
+      // Later strands start part of a row in, which with the widest rows skips one line.
+      EXPECT_EQ(lines.size(), kWindow / kCacheLine - (row_bytes == 128 ? 1 : 0))
+          << row_bytes << " x " << rows_in_group;
+    }
+  }
 }
 
 /// The fast pass's verdict on two leaves.

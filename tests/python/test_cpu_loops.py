@@ -212,6 +212,21 @@ def test_an_infinite_part_makes_a_norm_infinite():
     np.testing.assert_array_equal(tenfold.vector_norm(x, 1), [np.inf, np.inf, np.nan])
 
 
+@pytest.mark.parametrize(
+    ("op", "dtype"), [("sum", "float32"), ("argmax", "float16"), ("var", "float64")]
+)
+def test_columns_from_beyond_the_caches_keep_their_bits_in_wider_tiles(op, dtype):
+    rng, function = np.random.default_rng(5), getattr(tenfold, op)
+    rows = draw(rng, (131, 9001), dtype, op)
+    x = rows[rng.integers(131, size=(33 << 20) // rows[0].nbytes)]
+    for where in (None, rng.random(x.shape[1]) < 0.8) if op == "sum" else (None,):
+        whole = function(x, 0, where=where)
+        for part in np.s_[:2100], np.s_[2100:6000], np.s_[6000:]:
+            options = {} if where is None else {"where": where[part]}
+            assert same_bits(whole[part], function(x[:, part], 0, **options))
+        check(whole[::97], op, x[:, ::97], (0,), **{} if where is None else {"where": where[::97]})
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_an_exact_sum_tells_overflow_from_nan(dtype):
     x, largest = spread(np.random.default_rng(4), (5, 4000), dtype), np.finfo(dtype).max

@@ -86,7 +86,8 @@ struct FoldLoops {
       const auto pass = [&]<bool kScan>(int slot, std::bool_constant<kScan>) TENFOLD_LAMBDA {
         const auto load = [&](const char* first) TENFOLD_LAMBDA {
           if constexpr (!kScan) {
-            lookout.prefetch_row<kRowBytes>();
+            const u64 ahead = lookout.next_row();
+            for (std::size_t byte = 0; byte < kRowBytes; byte += kCacheLine) prefetch(ahead + byte);
             backlog.prefetch_some();
           }
           return Slot(first, stored);
