@@ -1,7 +1,6 @@
 #include "cpu/schedule.hpp"
 
 #include <bit>
-#include <ranges>
 
 #include "cpu/tasks.hpp"
 
@@ -207,10 +206,10 @@ i64 bytes_if_readable(const Layout& layout, i64 size) {
 /// from a tile's first `bytes` on.
 i64 stream_bytes(const Tree& tree, i64 bytes) {
   for (const Axes* axes : {&tree.steps(), &tree.lines()}) {
-    for (const Axis& axis : *axes | std::views::reverse) {
-      if (axis.extent == 1) continue;
-      if (axis.strides[0] <= 0 || axis.strides[0] > bytes + kCacheLine) return bytes;
-      bytes = axis.extent * axis.strides[0];
+    for (auto axis = axes->rbegin(); axis != axes->rend(); ++axis) {
+      if (axis->extent == 1) continue;
+      if (axis->strides[0] <= 0 || axis->strides[0] > bytes + kCacheLine) return bytes;
+      bytes = axis->extent * axis->strides[0];
     }
   }
   return bytes;
