@@ -261,11 +261,11 @@ Schedule::Schedule(const Request& request, const Phase& phase, const Layout& lay
   const i64 usual = std::clamp(std::min(kTileStateBytes / reducer.state_size, most_lanes),
                                std::max<i64>(group, 64), kMaxLanes);
   // Each row of a piece is a stream of its own, which memory is slow to start.
-  const bool widens =
+  const bool takes_more =
       distant && width > usual && per_position >= kFewestWideSteps && !turns && !across;
   const i64 widest = std::min({kWideTileStateBytes / reducer.state_size,
                                kStretchBytes / layout.element_size, kMostPositions});
-  const i64 lanes = widens ? std::max(usual, widest) : usual;
+  const i64 lanes = takes_more ? std::max(usual, widest) : usual;
   pieces = across ? 1 : ceil_div(width, lanes / group * group);
   const i64 unit = group == 1 ? 16 : group;
   piece = pieces == 1

@@ -213,18 +213,27 @@ def test_an_infinite_part_makes_a_norm_infinite():
 
 
 @pytest.mark.parametrize(
-    ("op", "dtype"), [("sum", "float32"), ("argmax", "float16"), ("var", "float64")]
+    ("op", "dtype", "masked"),
+    [
+        ("sum", "float32", False),
+        ("sum", "float32", True),
+        ("argmax", "float16", False),
+        ("var", "float64", False),
+    ],
 )
-def test_columns_from_beyond_the_caches_keep_their_bits_in_wider_tiles(op, dtype):
+def test_columns_from_beyond_the_caches_keep_their_bits_in_wider_tiles(op, dtype, masked):
     rng, function = np.random.default_rng(5), getattr(tenfold, op)
     rows = draw(rng, (131, 9001), dtype, op)
     x = rows[rng.integers(131, size=(33 << 20) // rows[0].nbytes)]
-    for where in (None, rng.random(x.shape[1]) < 0.8) if op == "sum" else (None,):
-        whole = function(x, 0, where=where)
-        for part in np.s_[:2100], np.s_[2100:6000], np.s_[6000:]:
-            options = {} if where is None else {"where": where[part]}
-            assert same_bits(whole[part], function(x[:, part], 0, **options))
-        check(whole[::97], op, x[:, ::97], (0,), **{} if where is None else {"where": where[::97]})
+    where = rng.random(x.shape[1]) < 0.8
+
+    def options(part):
+        return {"where": where[part]} if masked else {}
+
+    whole = function(x, 0, **options(np.s_[:]))
+    for part in np.s_[:2100], np.s_[2100:6000], np.s_[6000:]:
+        assert same_bits(whole[part], function(x[:, part], 0, **options(part)))
+    check(whole[::97], op, x[:, ::97], (0,), **options(np.s_[::97]))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
