@@ -15,7 +15,7 @@ namespace tenfold::python {
 void bind_expressions(nb::module_& module);
 void bind_reduce(nb::module_& module);
 void bind_accumulator(nb::module_& module);
-void bind_replay(nb::module_& module);
+void bind_takeover(nb::module_& module);
 void bind_xla(nb::module_& module);
 
 /// Calls `run` without the GIL, unless it is CPU work that takes less time than to hand that over.

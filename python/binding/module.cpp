@@ -120,6 +120,6 @@ NB_MODULE(_core, module) {
   bind_expressions(module);
   bind_reduce(module);
   bind_accumulator(module);
-  bind_replay(module);
+  bind_takeover(module);
   bind_xla(module);
 }

@@ -163,7 +163,8 @@ class Recorder {
   std::vector<nb::object> made_;
 };
 
-/// `handler(mode, *arguments, **keywords)`.
+}  // namespace
+
 nb::object call_handler(nb::handle handler, nb::handle mode, const nb::tuple& arguments,
                         const nb::dict& keywords) {
   static auto& replays = *new LruCache<const Replay>(kKeptReplays);
@@ -186,13 +187,9 @@ nb::object call_handler(nb::handle handler, nb::handle mode, const nb::tuple& ar
   return result.is_valid() ? result : replay->prepared ? replay->run(signature) : call();
 }
 
-}  // namespace
-
 void record_run(const Problem& problem, const std::shared_ptr<const Prepared>& prepared,
                 std::span<const nb::object> results) {
   if (Recorder* const recorder = Recorder::current()) recorder->add(problem, prepared, results);
 }
-
-void bind_replay(nb::module_& module) { module.def("call_handler", call_handler); }
 
 }  // namespace tenfold::python

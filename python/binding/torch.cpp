@@ -100,6 +100,13 @@ void mark_written(nb::handle tensors) {
   increment(tensors);
 }
 
+nb::object thread_local_object(nb::handle key) {
+  static const nb::handle module = nb::getattr(loaded_torch(), "_C").release();
+  static const nb::handle has = nb::getattr(module, "_is_key_in_tls").release();
+  static const nb::handle get = nb::getattr(module, "_get_obj_in_tls").release();
+  return has(key).is(Py_True) ? get(key) : nb::object();
+}
+
 nb::object new_tensor(Device device, const Dims& shape, DType dtype) {
   // What Inductor's code allocates with. `new_empty` takes a microsecond more, in the dispatcher.
   static const nb::handle guards =

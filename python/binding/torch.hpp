@@ -18,5 +18,7 @@ bool is_conjugated(nb::handle tensor);
 void mark_written(nb::handle tensors);
 /// A contiguous one, with no values yet.
 nb::object new_tensor(Device device, const Dims& shape, DType dtype);
+/// What PyTorch's thread-local state holds under a key, or null.
+nb::object thread_local_object(nb::handle key);
 
 }  // namespace tenfold::python

@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -23,8 +24,6 @@ _KEY = "tenfold.scopes"
 _HANDLERS = _aten_plain.HANDLERS | _aten_layers.HANDLERS | _aten_groups.HANDLERS
 #: A report counts the bytes of the first argument, but for these.
 _COUNTED = {"index_add": 3, "scatter_add": 3, "scatter_reduce": 3}
-#: So many reasons are told apart. Those of the engine hold the values of arguments.
-_MOST_USES = 1000
 
 
 class Use(NamedTuple):
@@ -42,14 +41,8 @@ class Use(NamedTuple):
 class Scope:
     mode: str
     matmul: bool
-    uses: dict[tuple[str, str | None], list[int]] = field(default_factory=dict)
-
-    def count(self, name: str, reason: str | None, reduced: Any) -> None:
-        if reason is not None and len(self.uses) >= _MOST_USES:
-            reason = "other reasons"
-        totals = self.uses.setdefault((name, reason), [0, 0])
-        totals[0] += 1
-        totals[1] += sum(x.nbytes for x in reduced) if type(reduced) is list else reduced.nbytes
+    #: Calls and bytes, by operator and reason. `_core.serve` counts them.
+    uses: dict[tuple[str, str | None], tuple[int, int]] = field(default_factory=dict)
 
     def report(self) -> list[Use]:
         uses = [Use(*key, *totals) for key, totals in self.uses.copy().items()]
@@ -66,25 +59,16 @@ def _scopes() -> list[Scope]:
     return torch._C._get_obj_in_tls(_KEY)  # type: ignore[no-any-return]
 
 
-def _kernel(name: str, handler: Handler, original: Any, is_product: bool) -> Callable[..., Any]:
-    counted = _COUNTED.get(
-        name.partition(".")[0].rstrip("_"), int(name.startswith(("add", "badd")))
-    )
+class Route(NamedTuple):
+    """What `_core.serve` needs to stand in for one of PyTorch's kernels."""
 
-    def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
-        scopes = torch._C._is_key_in_tls(_KEY) and torch._C._get_obj_in_tls(_KEY)
-        if scopes and (not is_product or scopes[-1].matmul):
-            scope = scopes[-1]
-            try:
-                result = _core.call_handler(handler, scope.mode, arguments, keywords)
-            except (TypeError, ValueError) as reason:
-                scope.count(name, str(reason), arguments[counted])
-            else:
-                scope.count(name, None, arguments[counted])
-                return result
-        return original.call_boxed(keys, *arguments, **keywords)
-
-    return kernel
+    name: str
+    handler: Handler
+    original: Callable[..., Any]
+    #: The place of the argument whose bytes are reported.
+    counted: int
+    is_product: bool
+    scopes_key: str = _KEY
 
 
 class _Overrides:
@@ -115,9 +99,13 @@ class _Overrides:
             self._library._destroy()
 
     def _install(self, name: str, key: str, handler: Handler) -> Any:
-        original = torch.library.get_kernel(f"aten::{name}", key)
-        kernel = _kernel(name, handler, original, self._are_products)
-        self._library.impl(name, kernel, key, with_keyset=True)
+        # A device's kernel is the last, so the call's own keys are not worth their conversion.
+        keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+        original = partial(torch.library.get_kernel(f"aten::{name}", key).call_boxed, keys)
+        stem = name.partition(".")[0].rstrip("_")
+        counted = _COUNTED.get(stem, int(name.startswith(("add", "badd"))))
+        route = Route(name, handler, original, counted, self._are_products)
+        self._library.impl(name, partial(_core.serve, route), key)
         return torch.library.get_kernel(f"aten::{name}", key)
 
 

@@ -99,11 +99,17 @@ class Gatherer {
     const auto is_narrow = [&](const ConstView& view) {
       return variant.compute == DType::float32 && info(view.dtype).size <= 2;
     };
+    const ConstView& x = problem_.inputs[0];
     variant.coarse = variant.coarse_terms = is_narrow(problem_.outputs[0]);
-    // A GPU's coarse exponential is off by a few ulps where it counts in a sum; a CPU's by far
-    // more.
-    if (const ConstView& x = problem_.inputs[0]; variant.function == Function::cross_entropy)
+    if (variant.function == Function::cross_entropy) {
+      // A GPU's coarse exponential is off by a few ulps where it counts in a sum; a CPU's by far
+      // more.
       variant.coarse_terms = is_narrow(x) && x.device.kind == Device::Kind::cuda;
+    } else if (variant.function >= Function::rms_norm) {
+      // The gradient has the result's type, so both passes find the same statistics.
+      variant.coarse_terms =
+          is_narrow(x) && (variant.backward ? is_narrow(problem_.inputs[1]) : variant.coarse);
+    }
     problem_.map = map_of(variant);
     return std::move(problem_);
   }

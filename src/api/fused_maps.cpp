@@ -23,11 +23,13 @@ Expr in_f64(const Expr& x) { return x.cast(DType::float64); }
 Expr total(const Expr& x) { return Node::make({Node::Kind::total, 0, 0, {x}}); }
 
 /// `operands` may end with a mask.
-std::array<Expr, 2> both(Statistic statistic, const std::vector<Expr>& operands) {
+Expr result_of(Statistic statistic, const std::vector<Expr>& operands, int which = 0) {
   Node node{Node::Kind::reduce, code_of(statistic), 0, operands, {.masked = operands.size() > 1}};
-  const Expr first = Node::make(node);
-  node.result = 1;
-  return {first, Node::make(node)};
+  node.result = which;
+  return Node::make(node);
+}
+std::array<Expr, 2> both(Statistic statistic, const std::vector<Expr>& operands) {
+  return {result_of(statistic, operands), result_of(statistic, operands, 1)};
 }
 
 /// sum(exp(x)) is exp(top) * (1 + rest). `rest` is NaN unless `top` is finite.
@@ -96,11 +98,14 @@ Normalized normalize(const Variant& v) {
   const bool centres = v.function == Function::layer_norm;
   const Expr x = Expr::input(0).cast(v.compute);
   const Expr eps = Expr::parameter(kEps);
-  const auto [deviation, average] = both(Statistic::std_mean, {x});
+  const auto [deviation, average] =
+      both(v.coarse_terms ? Statistic::coarse_std_mean : Statistic::std_mean, {x});
   const Expr mean = in_f64(average);
   // In f64, no square of an f32 overflows. Those of an f64 are avoided.
   if (v.compute == DType::float32) {
-    const Expr square(Fn::square, {in_f64(centres ? deviation : reduced(Op::vector_norm, {x}))});
+    const Expr norm =
+        v.coarse_terms ? result_of(Statistic::coarse_norm, {x}) : reduced(Op::vector_norm, {x});
+    const Expr square(Fn::square, {in_f64(centres ? deviation : norm)});
     const Expr variance = centres ? square : relaxed(square / Expr::parameter(kRowLength));
     return standardize(v, relaxed(1 / relaxed({Fn::sqrt, {variance + eps}})), mean);
   }

@@ -12,7 +12,7 @@ struct Variant {
   bool backward = false;
   DType compute = DType::float32;
   bool coarse = false;        ///< An exponential need only suit a result of 16 bits or fewer.
-  bool coarse_terms = false;  ///< The same for those that are summed.
+  bool coarse_terms = false;  ///< The same for the terms that are summed.
   bool bounded = false;       ///< The elements are far inside the range of `compute`.
   bool masked = false;
   bool weighted = false;

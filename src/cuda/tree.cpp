@@ -16,7 +16,7 @@ int weight(const ReducerInfo& reducer) {
 
 /// Whether a full leaf of columns would spill. Other lines mostly go through shared memory.
 bool is_crowded(const ReducerInfo& reducer, const Layout& layout) {
-  return holds_weights(reducer) && layout.element_size == 2 && !layout.axes.empty() &&
+  return reducer.holds_weights && layout.element_size == 2 && !layout.axes.empty() &&
          !layout.axes.back().reduced &&
          layout.axes.back().extent * layout.element_size % kLineBytes == 0;
 }
@@ -30,8 +30,6 @@ bool has_large_states(const ReducerInfo& reducer, const Layout& layout) {
 bool has_costly_merges(const ReducerInfo& reducer) {
   return reducer.ordered && (reducer.scans || (!reducer.adds && reducer.state_size > 8));
 }
-
-bool holds_weights(const ReducerInfo& reducer) { return reducer.scans && reducer.weighted; }
 
 int widest_vector(const ReducerInfo& reducer, const Layout& layout, int channels) {
   const int size = layout.element_size;

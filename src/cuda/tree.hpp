@@ -37,8 +37,6 @@ inline constexpr int kStackedBytes = 32;
 bool has_large_states(const ReducerInfo& reducer, const Layout& layout);
 /// Whether a merge must bring two states to a common scale or pivot.
 bool has_costly_merges(const ReducerInfo& reducer);
-/// Whether a leaf keeps both its elements and their weights in registers between two passes.
-bool holds_weights(const ReducerInfo& reducer);
 /// The positions of a line for which a thread can hold `channels` states each.
 int widest_vector(const ReducerInfo& reducer, const Layout& layout, int channels);
 /// Rows of `vector_bytes` that a thread loads at once: more where they are narrow.

@@ -124,6 +124,8 @@ inline constexpr int kHeldTilesPerSm = 6;
 inline constexpr int kLeastHeldTilesPerSm = 2;
 /// The most that a block takes of a row.
 inline constexpr int kMostFusedBytes = 128 << 10;
+/// The fewest SMs of an H100 that is not partitioned.
+inline constexpr int kWholeHopperSms = 114;
 /// The least, in elements, and what a small input's tiles take.
 inline constexpr int kLeastFusedElements = 2048;
 /// An input that is small is cut into this many tiles.

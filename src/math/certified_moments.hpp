@@ -105,18 +105,33 @@ struct CertifiedNorm : HeadedSum<Pair<f64>> {
   }
 };
 
-/// Squares of f32 cannot cancel, so a leaf is the default mode's, with a bound that holds for any.
+/// Squares of f32 cannot cancel, so a CPU's leaf is the default mode's, with a bound that holds for
+/// any. A GPU's stays a point while it is exact: short rows of narrow floats have ties, and too
+/// many undecided outputs would send all to the second pass.
 template <OneOf<f32, c64> T>
 struct CertifiedNorm<T> : WholeNorm<T, 2> {
   static constexpr bool kOrdered = false;
   static constexpr bool kTentative = true;
+  using Leaf = If<kOnGpu, Interval, f64>;
   using State = Enclosure;
 
   TENFOLD_INLINE static State identity() { return {}; }
-  /// Each of at most 2^8 additions errs by 2^-53 of the sum. The rest covers the roots' rounding.
-  TENFOLD_INLINE static State close(f64 leaf, i64 /*index*/, i64 /*step*/) {
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
+  TENFOLD_INLINE static void add(auto& leaf, T x, int slot) {
+    if constexpr (kOnGpu) {
+      for_each_part(x, [&](f32 part) TENFOLD_LAMBDA { leaf.add(f64{part} * f64{part}); });
+    } else {
+      WholeNorm<T, 2>::add(leaf, x, slot);
+    }
+  }
+  /// Each of a CPU's 2^8 additions at most errs by 2^-53 of the sum.
+  TENFOLD_INLINE static State close(auto leaf, i64 /*index*/, i64 /*step*/) {
     static_assert(kLongLeaf == 1 << 7);
-    return Enclosure::around(leaf, leaf * 0x1.1p-45);
+    if constexpr (kOnGpu) {
+      return leaf;
+    } else {
+      return {leaf, leaf * 0x1.1p-45};
+    }
   }
   TENFOLD_INLINE static State merge(State a, State b) {
     a.add(b);
@@ -124,7 +139,8 @@ struct CertifiedNorm<T> : WholeNorm<T, 2> {
   }
   TENFOLD_INLINE static f64 finish(State sum, const Arguments& arguments) {
     const auto root = [&](f64 end) TENFOLD_LAMBDA {
-      return round_to_format(TENFOLD_LIBM(sqrt)(magnitude(end)), arguments.format);
+      const f64 nearest = TENFOLD_LIBM(sqrt)(magnitude(end));
+      return round_pair({nearest, fused(-nearest, nearest, magnitude(end))}, arguments.format);
     };
     const f64 high = root(sum.template bound<true>());
     const f64 result = root(sum.template bound<false>()) == high ? high : undecided();

@@ -30,9 +30,6 @@ struct Interval {
   f64 low = -0.0;
   f64 high = -0.0;
 
-  TENFOLD_INLINE static Interval around(f64 x, f64 distance) {
-    return {directed_sum<false>(x, -distance), directed_sum<true>(x, distance)};
-  }
   TENFOLD_INLINE void add(f64 x) { add(Interval{x, x}); }
   TENFOLD_INLINE void add(Interval other) {
     low = directed_sum<false>(low, other.low);
@@ -56,7 +53,6 @@ struct Ball {
   f64 middle = -0.0;
   f64 radius = 0;
 
-  TENFOLD_INLINE static Ball around(f64 x, f64 distance) { return {x, distance}; }
   TENFOLD_INLINE void add(f64 x) {
     const Pair<f64> sum = two_sum(middle, x);
     middle = sum.first;

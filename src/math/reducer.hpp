@@ -11,7 +11,8 @@
 //   neutral()                 optional: an element that changes no result. It is shown in place
 //                             of a masked one, which takes fewer instructions than to skip that
 //   add_if(leaf, x, slot, b)  optional: `add` if `b`, where there is a still shorter way
-//   is_settled(leaf)          optional: whether the first pass has made the main one needless
+//   sketch(leaf, x, b)        optional: a cheaper pass before the main one; `x` counts if `b`
+//   is_settled(leaf)          with it: whether that has made the main pass needless
 //   close(leaf, index, step)  the State; the element in `slot` has index `index + slot * step`
 //   merge(left, right)        need not commute
 //   shift(state, distance)    moves the indices in a State, if `kIndexed`
@@ -101,10 +102,7 @@ TENFOLD_INLINE void add_if(typename R::Leaf& leaf, typename R::Value x, int slot
 }
 
 template <class R>
-TENFOLD_INLINE bool is_settled(const typename R::Leaf& leaf) {
-  if constexpr (requires { R::is_settled(leaf); }) return R::is_settled(leaf);
-  return false;
-}
+concept Sketches = requires { R::sketch; };
 
 /// A reducer whose elements are already states. `Self` supplies `identity` and `merge`.
 template <class Self, class T>

@@ -3,6 +3,7 @@
 
 #include "math/certified_moments.hpp"
 #include "math/certified_sum.hpp"
+#include "math/coarse.hpp"
 #include "math/exact_moments.hpp"
 #include "math/extremes.hpp"
 #include "math/logsumexp.hpp"

@@ -70,39 +70,6 @@ struct WeightedMean<f32> : Reducer {
   }
 };
 
-/// For a GPU's results of 16 bits or fewer, since it is slow to convert to f64. A first pass sums a
-/// leaf in f32, which settles it unless a weight is bad or a product leaves that range.
-template <class T>
-struct CoarseWeightedMean : WeightedMean<T> {
-  static constexpr bool kScans = true;
-  using Wide = WeightedMean<T>;
-  using typename Wide::State;
-  using typename Wide::Value;
-  struct Leaf {
-    T sum;
-    T weight;
-    Bits<T> signs;
-    typename Wide::Leaf wide;
-  };
-
-  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {}; }
-  TENFOLD_INLINE static void scan(Leaf& leaf, Value x) {
-    leaf.sum = fused(x.first, x.second, leaf.sum);
-    leaf.weight += x.second;
-    leaf.signs |= bits(x.second);
-  }
-  /// Underflow costs a sum less than 2^-143, which must not show in its mean.
-  TENFOLD_INLINE static bool is_settled(const Leaf& leaf) {
-    const bool resolves =
-        (magnitude(leaf.sum) >= 0x1p-120F) | (leaf.weight >= 0x1p-6F) | (leaf.weight == 0);
-    return resolves & is_finite(leaf.sum + leaf.weight) & (bit_cast<i32>(leaf.signs) >= 0);
-  }
-  TENFOLD_INLINE static void add(Leaf& leaf, Value x, int slot) { Wide::add(leaf.wide, x, slot); }
-  TENFOLD_INLINE static State close(Leaf leaf, i64 index, i64 step) {
-    return is_settled(leaf) ? State{leaf.sum, leaf.weight} : Wide::close(leaf.wide, index, step);
-  }
-};
-
 /// As `Mean`, it keeps a second sum on a scale where that does not overflow.
 template <>
 struct WeightedMean<f64> : Reducer {

@@ -33,6 +33,8 @@ constexpr auto kStatistics = std::to_array<Operation>({
   {"softmax", "SoftmaxTerms",       recipes::floats,     "r", {measure, measure}},
   {"softmax", "CoarseSoftmaxTerms", recipes::floats,     "r", {measure, measure}},
   {"norm",    "Moments",            recipes::deviations, "r", {measure, average}},
+  {"norm",    "CoarseMoments",      recipes::deviations, "r", {measure, average}},
+  {"norm",    "CoarseNorm2",        recipes::norms,      "r", {measure}},
 });
 // clang-format on
 

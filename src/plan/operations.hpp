@@ -55,8 +55,14 @@ struct Operation {
 std::span<const Operation> operations();
 const Operation& info(Op op);
 
-/// What the named fused functions reduce with, beside the operations. Each has two results.
-enum class Statistic { softmax_terms, coarse_softmax_terms, std_mean };
+/// What the named fused functions reduce with, beside the operations.
+enum class Statistic {
+  softmax_terms,
+  coarse_softmax_terms,
+  std_mean,
+  coarse_std_mean,
+  coarse_norm
+};
 /// The `Node::code` of one, which no Op has.
 inline int code_of(Statistic statistic) { return -1 - static_cast<int>(statistic); }
 const Operation& operation_of(const Node& reduction);

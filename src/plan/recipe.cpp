@@ -35,6 +35,11 @@ bool avoids_maps(const Needs& needs) {
 bool skips_counting(const Needs& needs) {
   return needs.operation.gives(Result::truth) && avoids_maps(needs);
 }
+/// Whether f32 arithmetic within a leaf is far finer than the result.
+bool may_be_coarse(const Needs& needs, DType value) {
+  return value == DType::float32 && info(needs.result).size <= 2 && !is_saved(needs);
+}
+bool XP(int bit) { return (overrides().knobs[13] >> bit & 1) != 0; }
 DType as_number(DType element) { return element == DType::boolean ? DType::uint8 : element; }
 bool wraps(const Needs& needs) { return is_integral(needs.element) && is_integral(needs.result); }
 
@@ -85,8 +90,7 @@ Recipe exact_sum(const Needs& needs, bool counted) {
 Recipe weighted_mean(const Needs& needs, DType weight) {
   const DType value = real_or_wide(promote(floats(needs).value, weight));
   if (!is_exact(needs)) {
-    const bool coarse = is_on_gpu(needs) && value == DType::float32 &&
-                        info(needs.result).size <= 2 && !is_saved(needs);
+    const bool coarse = is_on_gpu(needs) && may_be_coarse(needs, value);
     return {coarse ? "CoarseWeightedMean" : "WeightedMean", value,
             float_type(is_complex(needs), true)};
   }
@@ -216,7 +220,9 @@ Recipe variances(const Needs& needs) {
     const bool bytes = as_number(needs.element) == DType::uint8 && has_narrow_lanes(needs);
     return {"WholeMoments", bytes ? DType::uint8 : DType::int32, DType::int64};
   }
-  return {needs.operation.reducer, beyond_f64 ? needs.element : floats(needs).value, wide};
+  const DType value = beyond_f64 ? needs.element : floats(needs).value;
+  if (XP(0)) return {"Moments", value, wide};
+  return {may_be_coarse(needs, value) ? "CoarseMoments" : needs.operation.reducer, value, wide};
 }
 
 Recipe deviations(const Needs& needs) {
@@ -234,9 +240,12 @@ Recipe norms(const Needs& needs) {
     return {"Norm2", plain.value, DType::float64};
   if ((ord == 1 || ord == INFINITY) && !is_complex(needs) && avoids_maps(needs))
     return {ord == 1 ? "Norm1" : "MaxNorm", plain.value};
+  if (ord == 2 && XP(0) && !is_complex(needs)) return {"Norm2", plain.value, DType::float64};
+  if (ord == 2 && may_be_coarse(needs, plain.value))
+    return {"CoarseNorm2", plain.value, DType::float64};
   // The modulus of a complex64 may overflow f32 where a norm of negative order does not.
   const DType real = is_complex(needs) ? DType::float64 : plain.value;
-  Recipe recipe = ord == 2          ? Recipe{"Norm2", real, DType::float64}
+  Recipe recipe = ord == 2          ? Recipe{plain.reducer, real, DType::float64}
                   : ord == 1        ? Recipe{"Sum", real}
                   : std::isinf(ord) ? Recipe{ord > 0 ? "Max" : "Min", real}
                                     : Recipe{"NormP", DType::float64};

@@ -17,7 +17,7 @@ template <class T>
 constexpr bool kAdds<Mean<T>> = true;
 
 template <class R>
-constexpr bool kWeighted = kSame<typename R::Value, Weighted<f32>>;
+constexpr bool kHoldsWeights = Sketches<R> && kSame<typename R::Value, Weighted<f32>>;
 
 /// Adds the bytes of `x` that are not padding, as they lie within `state`.
 template <class T>
@@ -48,7 +48,7 @@ void enter(std::vector<ReducerInfo>& catalogue, std::string_view name) {
                     R::kScans,
                     R::kRunning,
                     R::kTentative,
-                    kWeighted<R>,
+                    kHoldsWeights<R>,
                     kAdds<R>};
   if constexpr (requires { Result::second; }) {
     entry.result_count = 2;

@@ -38,6 +38,7 @@
   TENFOLD_FOR_REALS(X, Moments) X(Moments<c64>) X(Moments<i64>) X(WholeMoments<u8>)        \
   X(WholeMoments<i32>) TENFOLD_FOR_REALS(X, Norm2) X(Norm2<c64>) TENFOLD_FOR_REALS(X, Norm3) \
   TENFOLD_FOR_REALS(X, LogSumExp) X(CoarseLogSumExp<f32>)                                  \
+  X(CoarseMoments<f32>) X(CoarseNorm2<f32>)                                                \
   TENFOLD_FOR_REALS(X, SoftmaxTerms) X(CoarseSoftmaxTerms<f32>) X(WeightedMoments<f64>)    \
   TENFOLD_FOR_REALS(X, CertifiedMoments) TENFOLD_FOR_REALS(X, CertifiedNorm)
 
@@ -79,8 +80,8 @@ struct ReducerInfo {
   bool scans;
   bool running;
   bool tentative;
-  bool weighted;  ///< Each element is an f32 with a weight.
-  bool adds;      ///< Its state is plain sums, which zero bytes do not change.
+  bool holds_weights;  ///< A leaf keeps its elements and their weights between two passes.
+  bool adds;           ///< Its state is plain sums, which zero bytes do not change.
   /// The bytes of a state that hold numbers. The rest are padding.
   std::vector<Member> members{};
   int exact_parts = 0;  ///< Real exact sums in the state, if it is made of them.

@@ -38,6 +38,8 @@ struct FoldLoops {
   static constexpr bool kSkipsNan = kVectorises && Real<Value>;
   static_assert(kLanes * sizeof(Value) <= kMaxBytesAtOnce && std::has_single_bit(unsigned{kLanes}));
 
+  template <Step kStep>
+  using Pass = std::integral_constant<Step, kStep>;
   using Kept = Masks<typename Lanes<R, kLanes>::Mask, kLanes>;
 
   /// Tells which lanes of a row count.
@@ -83,9 +85,9 @@ struct FoldLoops {
     for (; run.groups != 0; --run.groups) {
       Lanes<R, kLanes> lanes(empty);
       lookout.move_to(run.ahead.first);
-      const auto pass = [&]<bool kScan>(int slot, std::bool_constant<kScan>) TENFOLD_LAMBDA {
+      const auto pass = [&]<Step kStep>(int slot, Pass<kStep>) TENFOLD_LAMBDA {
         const auto load = [&](const char* first) TENFOLD_LAMBDA {
-          if constexpr (!kScan) {
+          if constexpr (kStep == (Sketches<R> ? Step::sketch : Step::add)) {
             const u64 ahead = lookout.next_row();
             for (std::size_t byte = 0; byte < kRowBytes; byte += kCacheLine) prefetch(ahead + byte);
             backlog.prefetch_some();
@@ -97,17 +99,17 @@ struct FoldLoops {
              ++slot, first += run.stride) {
           const Slot row = load(first);
           if constexpr (kSifts) {
-            lanes.template feed<kScan>(row.values(), slot,
+            lanes.template feed<kStep>(row.values(), slot,
                                        sieve(row.values(), run.keep.first, slot));
           } else {
-            lanes.template feed<kScan>(row.values(), slot);
+            lanes.template feed<kStep>(row.values(), slot);
           }
         }
         if (run.last_width == 0) return;
         const Slot row = load(run.top.first + run.last);
         Kept masks = leading;
         if constexpr (kSifts) masks = masks & sieve(row.values(), run.keep.first, slot);
-        lanes.template feed<kScan>(row.values(), slot, masks);
+        lanes.template feed<kStep>(row.values(), slot, masks);
       };
       // The last slot from which on every lane has an element.
       const auto last_needed = [&]() TENFOLD_LAMBDA {
@@ -119,8 +121,13 @@ struct FoldLoops {
         }
         return slot;
       };
-      if constexpr (R::kScans) pass(R::kScansOne ? last_needed() : 0, std::true_type{});
-      pass(0, std::false_type{});
+      if constexpr (R::kScans) pass(R::kScansOne ? last_needed() : 0, Pass<Step::scan>{});
+      bool settled = false;
+      if constexpr (Sketches<R>) {
+        pass(0, Pass<Step::sketch>{});
+        settled = lanes.are_settled();
+      }
+      if (!settled) pass(0, Pass<Step::add>{});
       lanes.close(states, run.state.first, run.index.first, run.index_per_lane.first,
                   index_per_slot);
       [](auto&... each) TENFOLD_LAMBDA { ((each.first += each.step), ...); }(

@@ -36,6 +36,9 @@ TENFOLD_INLINE T blend(Mask mask, T chosen, T other) {
   }
 }
 
+/// The passes over a leaf's elements.
+enum class Step { scan, sketch, add };
+
 /// Leaves of `kLanes` adjacent positions, whose planes become vectors.
 template <class R, int kLanes>
 class Lanes {
@@ -48,16 +51,23 @@ class Lanes {
     change<false>([&](Leaf& leaf, int /*lane*/) TENFOLD_LAMBDA { leaf = empty; });
   }
 
-  template <bool kScan>
+  template <Step kStep>
   TENFOLD_INLINE void feed(const Value* values, int slot) {
-    change([&](Leaf& leaf, int lane) TENFOLD_LAMBDA { step<R, kScan>(leaf, values[lane], slot); });
+    change([&](Leaf& leaf, int lane) TENFOLD_LAMBDA { step<R, kStep>(leaf, values[lane], slot); });
   }
-  template <bool kScan>
+  template <Step kStep>
   TENFOLD_INLINE void feed(const Value* values, int slot, Masks<Mask, kLanes> masks) {
     alignas(64) Mask lanes[kLanes];
     masks.store(lanes);
     change([&](Leaf& leaf, int lane)
-               TENFOLD_LAMBDA { step_where<R, kScan>(lanes[lane], leaf, values[lane], slot); });
+               TENFOLD_LAMBDA { step_where<R, kStep>(lanes[lane], leaf, values[lane], slot); });
+  }
+
+  TENFOLD_INLINE bool are_settled() {
+    alignas(64) Mask settled[kLanes];
+    change([&](Leaf& leaf, int lane)
+               TENFOLD_LAMBDA { settled[lane] = R::is_settled(leaf) ? -1 : 0; });
+    return Masks<Mask, kLanes>{Registers<Mask, kLanes>::load(settled)}.all();
   }
 
   template <class States>
@@ -71,8 +81,8 @@ class Lanes {
 
  private:
   /// Calls `step(leaf, lane)`. The memory that the leaves pass through is optimised away.
-  template <bool kReads = true, class Step>
-  TENFOLD_INLINE void change(Step step) {
+  template <bool kReads = true, class Action>
+  TENFOLD_INLINE void change(Action step) {
     if constexpr (kLanes == 1) {
       step(leaves_, 0);
     } else {
@@ -92,32 +102,38 @@ class Lanes {
     }
   }
 
-  template <class Part, bool kScan>
+  template <class Part, Step kStep>
   TENFOLD_INLINE static void step(typename Part::Leaf& leaf, Value x, int slot) {
-    kScan ? Part::scan(leaf, x) : Part::add(leaf, x, slot);
+    if constexpr (kStep == Step::sketch) {
+      Part::sketch(leaf, x, true);
+    } else {
+      kStep == Step::scan ? Part::scan(leaf, x) : Part::add(leaf, x, slot);
+    }
   }
-  template <class Part, bool kScan>
+  template <class Part, Step kStep>
   TENFOLD_INLINE static void step_where(Mask mask, typename Part::Leaf& leaf, Value x, int slot) {
-    if constexpr (requires { Part::neutral(); }) {
-      step<Part, kScan>(leaf, blend(mask, x, Part::neutral()), slot);
+    if constexpr (kStep == Step::sketch) {
+      Part::sketch(leaf, x, mask != 0);
+    } else if constexpr (requires { Part::neutral(); }) {
+      step<Part, kStep>(leaf, blend(mask, x, Part::neutral()), slot);
     } else if constexpr (requires { requires kSame<typename Part::First::Value, Value>; }) {
-      step_where<typename Part::First, kScan>(mask, leaf.first, x, slot);
-      step_where<typename Part::Second, kScan>(mask, leaf.second, x, slot);
+      step_where<typename Part::First, kStep>(mask, leaf.first, x, slot);
+      step_where<typename Part::Second, kStep>(mask, leaf.second, x, slot);
     } else if constexpr (kLanes == 1) {
-      if (mask != 0) step<Part, kScan>(leaf, x, slot);
-    } else if constexpr (!kScan && !__is_class(Value) &&
+      if (mask != 0) step<Part, kStep>(leaf, x, slot);
+    } else if constexpr (kStep == Step::add && !__is_class(Value) &&
                          requires { Part::add_if(leaf, x, slot, true); }) {
       Part::add_if(leaf, x, slot, mask != 0);
     } else {
       typename Part::Leaf fed = leaf;
-      step<Part, kScan>(fed, x, slot);
+      step<Part, kStep>(fed, x, slot);
       leaf = blend(mask, fed, leaf);
     }
   }
 
   /// Loops of one vector each, which vectorise to straight code whose planes stay in registers.
-  template <class Step>
-  TENFOLD_INLINE static void for_each_lane(Step step) {
+  template <class Action>
+  TENFOLD_INLINE static void for_each_lane(Action step) {
     constexpr int kVector = std::clamp<int>(HWY_MAX_BYTES / alignof(Value), 1, kLanes);
 #pragma GCC unroll 8
     for (int first = 0; first < kLanes; first += kVector) {
@@ -146,13 +162,13 @@ class Lanes<R<T>, kLanes> {
 
   TENFOLD_INLINE explicit Lanes(typename R<T>::Leaf empty) : parts_(member<0>(empty)) {}
 
-  template <bool kScan>
+  template <Step kStep>
   TENFOLD_INLINE void feed(const T* values, int slot) {
-    parts_.template feed<kScan>(reinterpret_cast<const PartOf<T>*>(values), slot);
+    parts_.template feed<kStep>(reinterpret_cast<const PartOf<T>*>(values), slot);
   }
-  template <bool kScan>
+  template <Step kStep>
   TENFOLD_INLINE void feed(const T* values, int slot, Masks<Mask, kLanes> masks) {
-    parts_.template feed<kScan>(reinterpret_cast<const PartOf<T>*>(values), slot, masks.doubled());
+    parts_.template feed<kStep>(reinterpret_cast<const PartOf<T>*>(values), slot, masks.doubled());
   }
 
   template <class States>

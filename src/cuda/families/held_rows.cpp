@@ -26,6 +26,17 @@ int joined_lanes(const Draft& d) {
   return static_cast<int>(std::min({lanes, i64{d.batch}, floor_pow2(d.tree.leaves() / 8)}));
 }
 
+/// Only a whole Hopper card is sure to have room for more than the portable size, and that is taken
+/// only where it lets the blocks hold their pieces of a row.
+i64 largest_cluster(const Card& card, i64 row_bytes) {
+  if (card.architecture < 90) return 1;
+  const bool is_needed = ceil_pow2(row_bytes) == kernels::kMaxCluster * kMostFusedBytes / 2;
+  if (knob(Knob::own_bytes, 0) & 8) return kernels::kPortableCluster;
+  return is_needed && card.architecture == 90 && card.sm_count >= kWholeHopperSms
+             ? kernels::kMaxCluster
+             : kernels::kPortableCluster;
+}
+
 i64 rows_per_tile(std::span<const Draft> reductions, i64 elements, i64 room) {
   const i64 count = reductions[0].layout.count;
   const i64 fair_share = std::max(ceil_div(reductions[0].layout.outputs, kFewHeldTiles),
@@ -45,7 +56,7 @@ std::optional<Cut> cut_rows(std::span<const Draft> reductions, i64 bytes, bool o
   const i64 rows = reductions[0].layout.outputs;
   const i64 count = reductions[0].layout.count;
   const i64 room = knob(Knob::fused_bytes, floor_pow2(card.shared_per_sm / kHeldTilesPerSm));
-  const i64 cluster = card.architecture >= 90 && one_run ? kernels::kMaxCluster : 1;
+  const i64 cluster = one_run ? largest_cluster(card, count * bytes) : 1;
   const i64 least = std::max<i64>(ceil_pow2(ceil_div(count, cluster)), kLeastFusedElements);
   i64 elements = std::max(floor_pow2(room / bytes), least);
   // Where registers allow fewer blocks, those of a cluster make up for it with longer pieces.

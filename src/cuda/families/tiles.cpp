@@ -197,11 +197,12 @@ int resident_tiles(const Draft& d) {
   if (d.phase.width() > kLightWidth) return 1;
   const int light = d.card.architecture >= 100 ? kLightStateOnSm100 : kLightState;
   const auto steps = std::ssize(d.phase.map) - std::ranges::count_if(d.phase.map, is_cast);
-  if (d.state > light || steps > kLightMap || d.phase.operands.size() > kLightOperands + 1)
+  if (d.state > light || steps > kLightMap || d.phase.operands.size() > kLightOperands + 1 ||
+      d.reducer->holds_weights)
     return kBlocksPerSm;
   const bool maps_bytes = d.size == 1 && steps > 0 && d.loaded > 1;
   const bool rescales_doubles = d.size == 8 && has_costly_merges(*d.reducer);
-  const bool crowded = d.is_heavy() || holds_weights(*d.reducer) || maps_bytes || rescales_doubles;
+  const bool crowded = d.is_heavy() || maps_bytes || rescales_doubles;
   return crowded || d.state > kSmallState ? kLightBlocksPerSm : kStagingBlocksPerSm;
 }
 

@@ -9,8 +9,9 @@ using namespace math;
 
 inline constexpr int kThreads = 256;
 inline constexpr int kWarp = 32;
-/// Blocks in a cluster, on every card that has them.
-inline constexpr int kMaxCluster = 8;
+/// Blocks in a cluster, on every card that has them, and on a large one that is asked.
+inline constexpr int kPortableCluster = 8;
+inline constexpr int kMaxCluster = 16;
 /// What one prefetch brings.
 inline constexpr int kPrefetchBytes = 64;
 /// The unit of a copy to shared memory.

@@ -35,7 +35,7 @@ TENFOLD_INLINE StateOf<P> fold_short_leaf(const typename P::Call& call, const St
                                           i64 index, int count) {
   using R = typename P::Reducer;
   constexpr int kHalf = P::kLeaf / 2;
-  if constexpr ((R::kScans && !P::kPure) || P::kWidth > 1) {
+  if constexpr (((R::kScans || Sketches<R>) && !P::kPure) || P::kWidth > 1) {
     return fold_slots<P>(call, count, index, [&](int slot) TENFOLD_LAMBDA {
       return place.template map<1>(call, lesser(slot, count - 1));
     });
@@ -58,7 +58,15 @@ TENFOLD_INLINE StateOf<P> fold_short_leaf(const typename P::Call& call, const St
                                   if (P::kGated || x.keep[0]) R::scan(leaf, x.values[0]);
                                 });
     }
-    if (!is_settled<R>(leaf)) {
+    bool settled = false;
+    if constexpr (Sketches<R>) {
+      for_each_staged<P, kHalf>(call, place, count,
+                                [&](const auto& x, int /*slot*/) TENFOLD_LAMBDA {
+                                  R::sketch(leaf, x.values[0], P::kGated || x.keep[0]);
+                                });
+      settled = R::is_settled(leaf);
+    }
+    if (!settled) {
       for_each_staged<P, kHalf>(call, place, count, [&](const auto& x, int slot) TENFOLD_LAMBDA {
         add_if<R>(leaf, x.values[0], slot, P::kGated || x.keep[0]);
       });

@@ -88,7 +88,14 @@ TENFOLD_INLINE StateOf<P> fold_slots(const typename P::Call& call, int count, i6
         }
       }
     }
-    if (!is_settled<R>(leaf)) {
+    bool settled = false;
+    if constexpr (Sketches<R>) {
+      TENFOLD_UNROLL
+      for (int slot = 0; slot < kSlots; ++slot)
+        R::sketch(leaf, mapped[slot].values[channel], keeps(slot, channel));
+      settled = R::is_settled(leaf);
+    }
+    if (!settled) {
       TENFOLD_UNROLL
       for (int slot = 0; slot < kSlots; ++slot)
         add_if<R>(leaf, mapped[slot].values[channel], slot, keeps(slot, channel));

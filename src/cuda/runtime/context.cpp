@@ -117,6 +117,8 @@ CUfunction Context::load(const std::string& source) {
   check(driver().cuModuleGetFunction(&function, module, "tenfold_kernel"), "loading a kernel");
   const int most_shared = std::max(64 << 10, card_.shared_per_sm / tuning::kLeastHeldTilesPerSm);
   check(driver().cuFuncSetAttribute(function, kMaxDynamicShared, most_shared), "loading a kernel");
+  if (card_.architecture == 90)
+    check(driver().cuFuncSetAttribute(function, kLargeClusters, 1), "loading a kernel");
   return function;
 }
 

@@ -25,6 +25,7 @@ using StreamId = unsigned long long;
   X(kMinor, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)                   \
   X(kSharedPerSm, 81, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) \
   X(kMaxDynamicShared, 8, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)      \
+  X(kLargeClusters, 14, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED)    \
   X(kMemoryType, 2, CU_POINTER_ATTRIBUTE_MEMORY_TYPE)                           \
   X(kIsManaged, 8, CU_POINTER_ATTRIBUTE_IS_MANAGED)                             \
   X(kDeviceOrdinal, 9, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)                     \
