@@ -136,9 +136,14 @@ def _streamer(device: str, read: int, written: int, variant: int) -> Function:
 
 
 @functools.cache
+def _ceiling_inputs(size: int, device: str) -> list[Any]:
+    return [random_data(torch.uint8, size, device) for _ in range(2)]
+
+
+@functools.cache
 def ceiling_seconds(read: int, written: int, device: str, alone: bool = False) -> float:
     """The fastest of several plain streaming kernels that move as many bytes."""
-    inputs = [random_data(torch.uint8, read + 64, device) for _ in range(2)]
+    inputs = _ceiling_inputs(1 << (read + 64).bit_length(), device)
     kernels = (_streamer(device, read, written, i) for i in range(native(device).variants()))
     return min(
         lone_seconds(kernel, inputs) if alone else seconds(kernel, inputs, device, 0.01)

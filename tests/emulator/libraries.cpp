@@ -49,7 +49,6 @@ std::atomic<unsigned long long> generation =
     1;  // Of the primary context, whose handle is `&mutex`.
 std::map<void*, void*> stream_owners;
 std::set<void*> functions;  // Those loaded since the last reset.
-std::atomic<bool> large_clusters = false;
 std::atomic<void*> capturing = nullptr;
 std::atomic<bool> capture_is_broken = false;
 std::vector<std::pair<void*, void (*)(void*)>> user_objects;
@@ -156,8 +155,7 @@ int cuLaunchKernelEx(const tenfold::cuda::LaunchConfig* config, void* function, 
   for (const auto& attribute : std::span(config->attributes, config->attribute_count)) {
     if (attribute.id == tenfold::cuda::kClusterDimension) cluster = attribute.value[0];
   }
-  const unsigned most = large_clusters ? 16 : 8;
-  if (cluster > most || config->grid[0] % cluster != 0 || config->grid[0] == 0 ||
+  if (cluster > 8 || config->grid[0] % cluster != 0 || config->grid[0] == 0 ||
       config->shared_bytes > (114 << 10) || contexts[depth] != &mutex)
     return kInvalidValue;
   if (const std::scoped_lock lock(mutex); !functions.contains(function)) return kDestroyed;
@@ -268,10 +266,7 @@ int cuUserObjectCreate(void** /*handle*/, void* object, void (*destroy)(void*)) 
 int cuGraphRetainUserObject() { return 0; }
 int cuThreadExchangeStreamCaptureMode() { return 0; }
 
-int cuFuncSetAttribute(void* /*function*/, int attribute, int value) {
-  if (attribute == tenfold::cuda::kLargeClusters) large_clusters = value != 0;
-  return 0;
-}
+int cuFuncSetAttribute() { return 0; }
 int cuEventCreate() { return 0; }
 int cuEventRecord() { return 0; }
 int cuEventQuery() { return faulty(__func__) ? kNotReady : 0; }

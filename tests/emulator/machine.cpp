@@ -18,7 +18,7 @@ namespace {
 
 constexpr unsigned kThreads = 256;
 constexpr unsigned kWarp = 32;
-constexpr unsigned kMaxCluster = 16;
+constexpr unsigned kMaxCluster = 8;
 constexpr std::size_t kStackBytes = 1 << 20;
 
 enum class Wait { nothing, warp, block, cluster, exited };

@@ -93,11 +93,11 @@ def test_short_rows_whose_results_are_ties(hardware, dtype):
 
 def test_a_norm_at_a_tie_and_just_past_it(hardware):
     m, n = 4001, 1000  # A right triangle whose legs fit a float32, and whose hypotenuse is a tie.
-    rows = np.float32([[m * m - n * n, 2 * m * n, last] for last in (0, 2.0**-149, 2.0**-6)])
+    rows = np.float32([[m * m - n * n, 2 * m * n, last] for last in (0, 2.0**-149, 2.0**-6, 0.25)])
     for schedule in PASSES:
         with forced(**schedule):
             got = hardware.vector_norm(rows, 1, mode="exact")
-        assert [int(x) - (m * m + n * n) for x in got] == [-1, 1, 1]
+        assert [int(x) - (m * m + n * n) for x in got] == [-1, 1, 1, 1]
 
 
 def numerical_accuracy(whole):

@@ -144,3 +144,14 @@ def test_rows_whose_leaves_join_in_their_lanes(shape, plan):
     np.testing.assert_allclose(got, want, 1e-5, 1e-5)
     with forced(unfused=True):
         assert same_bits(got[-2:], gpu.layer_norm(x[-2:], weight, weight, eps=0))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("name", "length"), [("softmax", 151_936), ("layer_norm", 262_143)])
+def test_rows_that_only_a_cluster_beyond_the_portable_size_holds(name, length):
+    gpu, rng = Device("cuda"), np.random.default_rng(5)
+    run = Call(name, draw(rng, (40, length), "float32"), (1,), rng, extras=False)
+    assert re.search(r"split 1\d,.*holds", gpu.explain(run.x, name, architecture="sm_90"))
+    got = run.check(gpu)[0]
+    with forced(unfused=True):
+        assert same_bits(got, run.forward(gpu))

@@ -177,6 +177,16 @@ def test_the_report_says_what_was_left_and_why():
     ]
 
 
+def test_the_report_tells_only_so_many_reasons_apart():
+    x = torch.ones(2)
+    with enabled() as context:
+        for axis in range(1, 1004):
+            with pytest.raises(IndexError):
+                x.argmax(axis)
+    report = context.report()
+    assert (len(report), report[0]) == (1001, ("argmax", "other reasons", 3, 24))
+
+
 def test_nested_and_overlapping_uses_restore_what_they_found(place):
     def tables():
         return [
