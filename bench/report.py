@@ -149,9 +149,10 @@ def draw_sweep(rows: list[Row], path: Path) -> None:
 
 def drawn_scores(rows: list[Row]) -> dict[str, list[float]]:
     """PyTorch has no plain call for some of the cases."""
+    served = [row for row in rows if "PyTorch" in row["peers"]]
     return {
         "tenfold": [row["ceiling"] / row["tenfold"] for row in rows],
-        "PyTorch": [row["ceiling"] / row["peers"]["PyTorch"] for row in rows if row["peers"]],
+        "PyTorch": [row["ceiling"] / row["peers"]["PyTorch"] for row in served],
     }
 
 

@@ -100,15 +100,17 @@ class Gatherer {
       return variant.compute == DType::float32 && info(view.dtype).size <= 2;
     };
     const ConstView& x = problem_.inputs[0];
+    const bool on_gpu = x.device.kind == Device::Kind::cuda;
     variant.coarse = variant.coarse_terms = is_narrow(problem_.outputs[0]);
     if (variant.function == Function::cross_entropy) {
       // A GPU's coarse exponential is off by a few ulps where it counts in a sum; a CPU's by far
       // more.
-      variant.coarse_terms = is_narrow(x) && x.device.kind == Device::Kind::cuda;
+      variant.coarse_terms = is_narrow(x) && on_gpu;
     } else if (variant.function >= Function::rms_norm) {
-      // The gradient has the result's type, so both passes find the same statistics.
-      variant.coarse_terms =
-          is_narrow(x) && (variant.backward ? is_narrow(problem_.inputs[1]) : variant.coarse);
+      // Only a CPU gains. The gradient has the result's type, so both passes find the same
+      // statistics.
+      const bool narrow_result = variant.backward ? is_narrow(problem_.inputs[1]) : variant.coarse;
+      variant.coarse_terms = !on_gpu && is_narrow(x) && narrow_result;
     }
     problem_.map = map_of(variant);
     return std::move(problem_);

@@ -108,7 +108,7 @@ inline constexpr int kPieceBytes = 256;
 /// Rows with gaps between them are worth a bulk copy each from this length on: 4 points at 256.
 inline constexpr int kBulkRowBytes = 192;
 /// Narrower lines with gaps between them would leave most of a block's threads idle.
-inline constexpr int kMinTileWidth = 128;
+inline constexpr int kMinTileWidth = 96;
 /// The grid of exact sums, which an idle repair pass must get through quickly.
 inline constexpr int kDigitBlocksPerSm = 4;
 /// Up to this many elements, the fast pass's blocks repair their own outputs, if none could be left
@@ -124,8 +124,8 @@ inline constexpr int kHeldTilesPerSm = 6;
 inline constexpr int kLeastHeldTilesPerSm = 2;
 /// The most that a block takes of a row.
 inline constexpr int kMostFusedBytes = 128 << 10;
-/// The fewest SMs of an H100 that is not partitioned.
-inline constexpr int kWholeHopperSms = 114;
+/// With so many SMs, some of a Hopper card's eight groups of them can take a cluster of 16.
+inline constexpr int kLargeClusterSms = 128;
 /// The least, in elements, and what a small input's tiles take.
 inline constexpr int kLeastFusedElements = 2048;
 /// An input that is small is cut into this many tiles.

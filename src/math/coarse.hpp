@@ -65,11 +65,11 @@ struct MomentsSketch {
     sum += deviation;
     squares.add(deviation, true);
   }
-  /// An outlying pivot magnifies the squares' error by up to the count. In a CPU's long leaves that
-  /// could show in the result, so there it may be 16 at most.
+  /// An outlying pivot magnifies the squares' error by up to the count, which could show in the
+  /// result. Here it may be 16 at most.
   [[nodiscard]] TENFOLD_INLINE bool is_settled() const {
     const f32 most = static_cast<f32>(count) * squares.sum;
-    return squares.is_settled() & (kOnGpu || (sum * sum <= 0.9375F * most) & is_finite(most));
+    return squares.is_settled() & is_finite(most) & (sum * sum <= 0.9375F * most);
   }
   [[nodiscard]] TENFOLD_INLINE Moments<f32>::State state() const {
     return {pivot, static_cast<f64>(count), sum, squares.sum};
@@ -99,7 +99,6 @@ template <OneOf<f32> T>
 using CoarseNorm2 = Coarse<Norm2<T>, SquaresSketch>;
 template <OneOf<f32> T>
 using CoarseMoments = Coarse<Moments<T>, MomentsSketch>;
-/// Only for a GPU's short leaves.
 template <OneOf<f32> T>
 using CoarseWeightedMean = Coarse<WeightedMean<T>, WeightedSketch>;
 

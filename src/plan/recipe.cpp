@@ -39,7 +39,6 @@ bool skips_counting(const Needs& needs) {
 bool may_be_coarse(const Needs& needs, DType value) {
   return value == DType::float32 && info(needs.result).size <= 2 && !is_saved(needs);
 }
-bool XP(int bit) { return (overrides().knobs[13] >> bit & 1) != 0; }
 DType as_number(DType element) { return element == DType::boolean ? DType::uint8 : element; }
 bool wraps(const Needs& needs) { return is_integral(needs.element) && is_integral(needs.result); }
 
@@ -221,8 +220,9 @@ Recipe variances(const Needs& needs) {
     return {"WholeMoments", bytes ? DType::uint8 : DType::int32, DType::int64};
   }
   const DType value = beyond_f64 ? needs.element : floats(needs).value;
-  if (XP(0)) return {"Moments", value, wide};
-  return {may_be_coarse(needs, value) ? "CoarseMoments" : needs.operation.reducer, value, wide};
+  // A GPU's moments gain nothing by it: their large states hold them back, and not f64.
+  const bool coarse = !is_on_gpu(needs) && may_be_coarse(needs, value);
+  return {coarse ? "CoarseMoments" : needs.operation.reducer, value, wide};
 }
 
 Recipe deviations(const Needs& needs) {
@@ -240,7 +240,6 @@ Recipe norms(const Needs& needs) {
     return {"Norm2", plain.value, DType::float64};
   if ((ord == 1 || ord == INFINITY) && !is_complex(needs) && avoids_maps(needs))
     return {ord == 1 ? "Norm1" : "MaxNorm", plain.value};
-  if (ord == 2 && XP(0) && !is_complex(needs)) return {"Norm2", plain.value, DType::float64};
   if (ord == 2 && may_be_coarse(needs, plain.value))
     return {"CoarseNorm2", plain.value, DType::float64};
   // The modulus of a complex64 may overflow f32 where a norm of negative order does not.

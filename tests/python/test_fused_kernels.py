@@ -147,11 +147,24 @@ def test_rows_whose_leaves_join_in_their_lanes(shape, plan):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("name", "length"), [("softmax", 151_936), ("layer_norm", 262_143)])
-def test_rows_that_only_a_cluster_beyond_the_portable_size_holds(name, length):
+@pytest.mark.parametrize(
+    ("name", "length", "dtype"),
+    [
+        ("softmax", 151_936, "float32"),
+        ("layer_norm", 262_143, "float32"),
+        ("rms_norm", 200_000, "bfloat16"),
+    ],
+)
+def test_rows_that_only_a_cluster_beyond_the_portable_size_holds(name, length, dtype):
     gpu, rng = Device("cuda"), np.random.default_rng(5)
-    run = Call(name, draw(rng, (40, length), "float32"), (1,), rng, extras=False)
-    assert re.search(r"split 1\d,.*holds", gpu.explain(run.x, name, architecture="sm_90"))
-    got = run.check(gpu)[0]
+    run = Call(name, draw(rng, (40, length), dtype), (1,), rng, extras=False)
+    if dtype == "float32":
+        plan = gpu.explain(run.x, name, architecture="sm_90")
+    else:  # Only with its gradient is a row so large.
+        run.weight = draw(rng, (length,), dtype)
+        plan = run.backward_plan(gpu, "sm_90").describe()
+    assert re.search(r"split 1\d,.*holds", plan)
+    got = run.check(gpu)
     with forced(unfused=True):
-        assert same_bits(got, run.forward(gpu))
+        y = run.forward(gpu)
+        assert same_bits(got[:2], (y, run.backward(gpu, y)[0]))

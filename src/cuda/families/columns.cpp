@@ -107,13 +107,7 @@ void schedule_columns(Draft& d) {
       d.leaves_per_block(ceil_div(vectors, kThreads), leaf_bytes * kThreads, block_bytes);
   const i64 slices =
       std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
-  i64 narrowest = std::min(least_threads(d), floor_pow2(vectors));
-  if (const i64 xp = knob(Knob::own_bytes, 0) >> 1 & 3; xp != 0 && d.large && !d.fused) {
-    const i64 most_splits =
-        floor_pow2(static_cast<i64>(d.workspace_limit) / (vectors * d.vector * d.state));
-    const i64 fitting = floor_pow2(vectors * most_splits / (5 * d.resident_blocks()));
-    narrowest = std::min(narrowest, std::max<i64>(xp == 1 ? 64 : 32, fitting));
-  }
+  const i64 narrowest = std::min(least_threads(d), floor_pow2(vectors));
   d.transposed_lines != 0 ? fill_across_lines(d)
                           : fill_threads(d, std::max(narrowest, kThreads / slices));
   d.choose_access(d.vector, false);

@@ -26,13 +26,12 @@ int joined_lanes(const Draft& d) {
   return static_cast<int>(std::min({lanes, i64{d.batch}, floor_pow2(d.tree.leaves() / 8)}));
 }
 
-/// Only a whole Hopper card is sure to have room for more than the portable size, and that is taken
-/// only where it lets the blocks hold their pieces of a row.
+/// Only a large Hopper card is sure to have room for more than the portable size, and that is taken
+/// only where it lets the blocks hold their pieces of a row: 4 to 15 points.
 i64 largest_cluster(const Card& card, i64 row_bytes) {
   if (card.architecture < 90) return 1;
   const bool is_needed = ceil_pow2(row_bytes) == kernels::kMaxCluster * kMostFusedBytes / 2;
-  if (knob(Knob::own_bytes, 0) & 8) return kernels::kPortableCluster;
-  return is_needed && card.architecture == 90 && card.sm_count >= kWholeHopperSms
+  return is_needed && card.architecture == 90 && card.sm_count >= kLargeClusterSms
              ? kernels::kMaxCluster
              : kernels::kPortableCluster;
 }

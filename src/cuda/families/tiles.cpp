@@ -87,8 +87,10 @@ void schedule_short_tiles(Draft& d) {
     i64 slabs = std::min({fitting, ceil_div(fair_share, outputs), adjacent_lines(tree)});
     // Whole rounds of outputs keep every thread busy, and whole sectors are cheaper to write.
     const i64 round = slabs * outputs >= kThreads ? kThreads : kWarp;
-    if (slabs * outputs >= round && slabs < adjacent_lines(tree))
-      slabs = slabs * outputs / round * round / outputs;
+    const i64 fewer = slabs * outputs / round * round / outputs;
+    const bool is_busier =
+        fewer * round_up(slabs * outputs, round) > slabs * round_up(fewer * outputs, round);
+    if (is_busier && slabs < adjacent_lines(tree)) slabs = fewer;
     const i64 unit = 8 / std::gcd<i64>(outputs, 8);
     cut_slabs(d, slabs >= 4 * unit && slabs < adjacent_lines(tree) ? slabs / unit * unit : slabs);
     place_stages(d, d.geometry.lines_per_tile);
@@ -180,12 +182,15 @@ bool suits_registers(const Draft& d) {
   return d.aligned && starts % kVectorBytes == 0 ? light || percent >= 75 : light && percent >= 90;
 }
 
-/// Whether a leaf of columns would take too many registers: bytes with another operand, narrow
-/// elements with a mask whose bytes are too few to load as words, or two inputs of words.
+/// Whether a leaf of columns would take too many registers: states far larger than their elements,
+/// two inputs of bytes or words, or narrow elements with a mask whose bytes are too few to load as
+/// words.
 bool has_crowded_leaves(const Draft& d) {
-  if (d.size == 1) return d.loaded > 1;
+  if (d.reducer->state_size >= (d.reducer->tentative ? 12 : 16) * d.size) return true;
   for (int i = 1; i < std::ssize(d.phase.operands); ++i) {
     const i64 stride = d.tree.position_stride(i);
+    const Operand& operand = d.phase.operands[i];
+    if (d.size == 1 && operand.dtype != DType::boolean && !operand.is_index()) return true;
     if (d.size == 2 && stride == 1 && d.vector < 4) return true;
     if (d.size == 4 && stride == 4 && !d.is_reused(i)) return true;
   }
