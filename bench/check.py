@@ -79,7 +79,7 @@ def _agrees(case: Case, got: Any, want: Any) -> bool:
 def is_right(case: Case, operands: Operands, result: Any) -> bool:
     """A GPU, if there is one, works out the reference: a CPU takes longer than all the timing."""
     judge = "cuda" if torch.cuda.is_available() else "cpu"
-    x, y, present = (None if each is None else each.to(judge) for each in operands)
+    x, y, present = Operands(*(None if each is None else each.to(judge) for each in operands))
     wraps = case.op == "prod" and "int" in case.dtype
     wide = x.to(torch.complex128 if x.is_complex() else torch.int64 if wraps else torch.float64)
     if y is not None:
