@@ -148,7 +148,7 @@ def draw_sweep(rows: list[Row], path: Path) -> None:
 
 
 def drawn_scores(rows: list[Row]) -> dict[str, list[float]]:
-    """PyTorch has no plain call for some of the cases."""
+    """PyTorch has no plain call for some of the cases, and may have been left out."""
     served = [row for row in rows if "PyTorch" in row["peers"]]
     return {
         "tenfold": [row["ceiling"] / row["tenfold"] for row in rows],
@@ -165,8 +165,8 @@ def drawn_table(draws: dict[str, list[Row]]) -> str:
             mean(ours, ".1%"),
             *(str(sum(each < limit for each in ours)) for limit in (0.8, 0.5)),
             f"{min(ours):.0%}",
-            f"{mean(theirs, '.0%')} on {len(theirs)}",
-            str(sum(ratio > 1.03 for ratio in behind)),
+            f"{mean(theirs, '.0%')} on {len(theirs)}" if theirs else "not run",
+            str(sum(ratio > 1.03 for ratio in behind)) if theirs else "",
         ]
 
     return table(
@@ -181,7 +181,8 @@ def draw_distributions(draws: dict[str, list[Row]], path: Path) -> None:
     for axes, (title, rows) in zip(panels, draws.items(), strict=True):
         for (name, scores), color in zip(drawn_scores(rows).items(), ("#4c8fd0", "k"), strict=True):
             shares = [100 * (i + 0.5) / len(scores) for i in range(len(scores))]
-            axes.plot(shares, [100 * each for each in sorted(scores)], color=color, label=name)
+            label = name if scores else None
+            axes.plot(shares, [100 * each for each in sorted(scores)], color=color, label=label)
         axes.set(title=title, xlabel="% of the cases, slowest first", xlim=(0, 100), ylim=(0, 110))
         axes.grid(alpha=0.3)
     panels[0].set(ylabel="% of the memory ceiling")
