@@ -60,6 +60,11 @@ def ptxas_report(source, architecture):
     return log.value.decode()
 
 
+def spills(source, architecture):
+    """The distinct counts of bytes that its functions spill."""
+    return set(map(int, re.findall(r"(\d+) bytes spill", ptxas_report(source, architecture))))
+
+
 @architectures(90, slow=(75, 120))
 @pytest.mark.parametrize(("family", "shape", "axis"), KERNELS, ids=str)
 def test_no_family_spills_registers(family, shape, axis, architecture):
@@ -74,8 +79,18 @@ def test_no_family_spills_registers(family, shape, axis, architecture):
                 misaligned(np.zeros(shape, np.dtype(dtype)), offset), op, axis, architecture
             )
         assert plan.kernel() == family
-        spills = re.findall(r"(\d+) bytes spill", ptxas_report(plan.compile(SOURCE), architecture))
-        assert set(spills) == {"0"}, (op, dtype)
+        assert spills(plan.compile(SOURCE), architecture) == {0}, (op, dtype)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [("sum", "uint8"), ("any", "bool"), ("minmax", "int8"), ("minmax", "float8_e4m3fn")],
+)
+def test_columns_of_masked_bytes_spill_nothing(op, dtype):
+    x, keep = np.zeros((49152, 512), dtype), np.zeros((49152, 512), bool)
+    initial = {"initial": 1} if op == "minmax" else {}
+    plan = _plans.plan(x, op, 0, "sm_90", where=keep, **initial)
+    assert spills(plan.compile(SOURCE), "sm_90") == {0}
 
 
 @architectures(75, 80, 120, slow=(86, 87, 89, 90, 100, 103, 110))
@@ -103,8 +118,7 @@ def test_fused_kernels_spill_nothing_and_take_clusters_from_sm_90(
     assert ("split 1," not in plan.describe().splitlines()[3]) == (
         clusters and architecture != "sm_75"
     )
-    spills = re.findall(r"(\d+) bytes spill", ptxas_report(plan.compile(SOURCE), architecture))
-    assert set(spills) == {"0"}
+    assert spills(plan.compile(SOURCE), architecture) == {0}
 
 
 @architectures(75, 90, slow=(120,))
@@ -114,7 +128,7 @@ def test_selection_and_scans_compile_and_their_tiles_spill_nothing(architecture,
         source = _plans.plan(x[:365] if op == "median" else x, op, axis, architecture).compile(
             SOURCE
         )
-        assert set(re.findall(r"(\d+) bytes spill", ptxas_report(source, architecture))) == {"0"}
+        assert spills(source, architecture) == {0}
     assert _plans.plan((x.ravel(), 50), "top_k", 0, architecture).compile(CUBIN)
     _plans.plan((x.ravel(), 5000), "top_k", 0, architecture).precompile(tmp_path)
     assert (
@@ -129,8 +143,7 @@ def test_a_backward_pass_that_keeps_totals_spills_nothing(architecture):
     with forced(streams=True):
         plan = run.backward_plan(Device("cpu"), architecture)
     assert "keeps totals" in plan.describe()
-    spills = re.findall(r"(\d+) bytes spill", ptxas_report(plan.compile(SOURCE), architecture))
-    assert set(spills) == {"0"}
+    assert spills(plan.compile(SOURCE), architecture) == {0}
 
 
 @architectures(75, 90, slow=(120,))

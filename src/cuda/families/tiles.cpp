@@ -183,14 +183,16 @@ bool suits_registers(const Draft& d) {
 }
 
 /// Whether a leaf of columns would take too many registers: states far larger than their elements,
-/// two inputs of bytes or words, or narrow elements with a mask whose bytes are too few to load as
-/// words.
+/// two inputs of bytes or words, bytes with a mask each and states of over a word, or narrow
+/// elements with a mask whose bytes are too few to load as words.
 bool has_crowded_leaves(const Draft& d) {
   if (d.reducer->state_size >= (d.reducer->tentative ? 12 : 16) * d.size) return true;
   for (int i = 1; i < std::ssize(d.phase.operands); ++i) {
     const i64 stride = d.tree.position_stride(i);
     const Operand& operand = d.phase.operands[i];
-    if (d.size == 1 && operand.dtype != DType::boolean && !operand.is_index()) return true;
+    const bool crowds_bytes =
+        operand.dtype == DType::boolean ? stride == 1 && d.state > 4 : !operand.is_index();
+    if (d.size == 1 && crowds_bytes) return true;
     if (d.size == 2 && stride == 1 && d.vector < 4) return true;
     if (d.size == 4 && stride == 4 && !d.is_reused(i)) return true;
   }
