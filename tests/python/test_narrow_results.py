@@ -77,8 +77,9 @@ def test_an_infinity_reaches_the_mean_and_the_norm(device):
 @pytest.mark.parametrize("name", ["std", "vector_norm", "layer_norm", "rms_norm"])
 def test_a_row_ignores_whether_its_neighbours_are_settled(hardware, name):
     function = getattr(hardware, name)
-    for length in (24, 1000):
-        x = draw(np.random.default_rng(1), (3000, length), "float16")
+    # A sketch's own roundings reach the result in only a few rows of 100,000.
+    for shape in [(200_000, 24), (3000, 1000)]:
+        x = draw(np.random.default_rng(1), shape, "float16")
         mixed = x.copy()
         mixed[::2, 1] = np.inf
         want = function(x, axis=1)
