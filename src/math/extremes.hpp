@@ -52,9 +52,40 @@ struct Extreme<T, kLargest> : Monoid<Extreme<T, kLargest>, T> {
   TENFOLD_INLINE static T merge(T a, T b) { return extreme<kLargest>(a, b); }
 };
 
+/// A GPU has no instruction for these. A leaf takes plain comparisons, and mends what they miss, a
+/// NaN and the sign of a zero, at its end: the largest is negative only if all are.
+template <OneOf<f64> T, bool kLargest>
+  requires(kOnGpu)
+struct Extreme<T, kLargest> : Monoid<Extreme<T, kLargest>, T> {
+  static constexpr bool kOrdered = false;
+  struct Leaf {
+    T best;
+    u32 signs;
+    bool nan;
+  };
+
+  TENFOLD_INLINE static T identity() { return kLargest ? lowest<T>() : highest<T>(); }
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) {
+    return {identity(), kLargest ? ~0U : 0, false};
+  }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int slot) { add_if(leaf, x, slot, true); }
+  TENFOLD_INLINE static void add_if(Leaf& leaf, T x, int /*slot*/, bool keep) {
+    const auto upper = static_cast<u32>(bits(keep ? x : identity()) >> 32);
+    leaf = {keep & (kLargest ? x > leaf.best : x < leaf.best) ? x : leaf.best,
+            kLargest ? leaf.signs & upper : leaf.signs | upper,
+            static_cast<bool>(leaf.nan | (keep & (x != x)))};
+  }
+  TENFOLD_INLINE static T close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
+    constexpr u64 kSign = u64{1} << 63;
+    const u64 word = (bits(leaf.best) & ~kSign) | (u64{leaf.signs} << 32 & kSign);
+    return bit_cast<T>(leaf.nan ? ~u64{0} : word);
+  }
+  TENFOLD_INLINE static T merge(T a, T b) { return extreme<kLargest>(a, b); }
+};
+
 /// The first index of the extreme, or of a NaN; -1 over no elements.
 template <class T, bool kLargest>
-struct Position : Reducer {
+struct AnyPosition : Reducer {
   static constexpr bool kOrdered = false;
   static constexpr bool kLongLeaves = true;
   static constexpr bool kIndexed = true;
@@ -72,14 +103,8 @@ struct Position : Reducer {
   TENFOLD_INLINE static State identity() { return {Extreme<T, kLargest>::identity(), kNowhere}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return {identity().best, -1}; }
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int slot) {
-    if constexpr (kFromSm80 && kSame<T, f32>) {
-      // Adding 0 makes -0 tie with +0, and `extreme` has one NaN, so new bits mean a new winner.
-      const T best = extreme<kLargest>(leaf.best, x + T{0});
-      leaf = {best, leaf.slot < 0 || bits(best) != bits(leaf.best) ? slot : leaf.slot};
-    } else {
-      const bool wins = beats(x, leaf.best);
-      leaf = {wins ? x : leaf.best, wins | (leaf.slot < 0) ? slot : leaf.slot};
-    }
+    const bool wins = beats(x, leaf.best);
+    leaf = {wins ? x : leaf.best, wins | (leaf.slot < 0) ? slot : leaf.slot};
   }
   TENFOLD_INLINE static State close(Leaf leaf, i64 index, i64 step) {
     return {leaf.best, leaf.slot < 0
@@ -101,6 +126,45 @@ struct Position : Reducer {
   /// A NaN beats any number, and no other NaN.
   TENFOLD_INLINE static bool beats(T x, T best) {
     return !(kLargest ? x <= best : x >= best) & (best == best);
+  }
+};
+
+template <class T, bool kLargest>
+struct Position : AnyPosition<T, kLargest> {};
+
+/// A GPU finds the extreme first, with an instruction for each element. One comparison then tells
+/// whether an element is that extreme, or a NaN where the extreme is.
+template <OneOf<f32> T, bool kLargest>
+  requires(kFromSm80)
+struct Position<T, kLargest> : AnyPosition<T, kLargest> {
+  static_assert(kMaxLeaf <= 32);
+  static constexpr bool kScans = true;
+  using Base = AnyPosition<T, kLargest>;
+  using typename Base::State;
+  struct Leaf {
+    T best;
+    i32 hits;  ///< A bit for each slot.
+  };
+
+  TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) {
+    return {Base::identity().best, 0};
+  }
+  TENFOLD_INLINE static void scan(Leaf& leaf, T x) { leaf.best = extreme<kLargest>(leaf.best, x); }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int slot) { add_if(leaf, x, slot, true); }
+  TENFOLD_INLINE static void add_if(Leaf& leaf, T x, int slot, bool keep) {
+    const bool hits = !((kLargest ? x : -x) <= runner_up(kLargest ? leaf.best : -leaf.best));
+    leaf.hits = gpu::add_if(leaf.hits, static_cast<i32>(1U << slot), keep & hits);
+  }
+  TENFOLD_INLINE static State close(Leaf leaf, i64 index, i64 step) {
+    return Base::close({leaf.best + T{0}, gpu::first_bit(leaf.hits)}, index, step);
+  }
+
+ private:
+  /// The highest number that loses to `best`, or a NaN if none does.
+  TENFOLD_INLINE static T runner_up(T best) {
+    const u32 word = bits(best + T{0});
+    const u32 below = static_cast<i32>(word) > 0 ? word - 1 : (word | bits(-T{0})) + 1;
+    return bit_cast<T>(best == best ? below : bits(infinity<T>()));
   }
 };
 
@@ -161,6 +225,18 @@ struct Position<T, kLargest> : Position<i32, kLargest> {
 /// The extreme and its index.
 template <class T, bool kLargest>
 struct Located : Both<Extreme<T, kLargest>, Position<T, kLargest>> {};
+template <OneOf<f32> T, bool kLargest>
+  requires(kFromSm80)
+struct Located<T, kLargest> : Both<Extreme<T, kLargest>, Position<T, kLargest>> {
+  using typename Both<Extreme<T, kLargest>, Position<T, kLargest>>::Leaf;
+
+  /// The position's scan has found the extreme.
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int slot) { add_if(leaf, x, slot, true); }
+  TENFOLD_INLINE static void add_if(Leaf& leaf, T x, int slot, bool keep) {
+    leaf.first = leaf.second.best;
+    Position<T, kLargest>::add_if(leaf.second, x, slot, keep);
+  }
+};
 /// An integer has no second zero or NaN, so a position's best is the extreme.
 template <class T, bool kLargest>
   requires(sizeof(T) < 4)

@@ -28,6 +28,10 @@ f32 widen_f16(u16 code);
 f64 add_up(f64 a, f64 b);
 f64 add_down(f64 a, f64 b);
 f32 exp(f32 x);
+/// `sum + term` if `adds`, in one instruction. Compilers would select between the two sums.
+i32 add_if(i32 sum, i32 term, bool adds);
+/// The place of the lowest bit that is set, or -1.
+i32 first_bit(i32 word);
 /// Within 2 ulps, and 0 in place of a subnormal.
 f32 rough_exp2(f32 x);
 /// 1 / x and 1 / sqrt(x), to 20 bits. A subnormal counts as 0.
@@ -58,6 +62,13 @@ TENFOLD_INLINE f32 widen_f16(u16 code) {
 TENFOLD_INLINE f64 add_up(f64 a, f64 b) { return __dadd_ru(a, b); }
 TENFOLD_INLINE f64 add_down(f64 a, f64 b) { return __dadd_rd(a, b); }
 TENFOLD_INLINE f32 exp(f32 x) { return ::expf(x); }
+TENFOLD_INLINE i32 add_if(i32 sum, i32 term, bool adds) {
+  asm("{.reg .pred p; setp.ne.b32 p, %2, 0; @p add.s32 %0, %0, %1;}"
+      : "+r"(sum)
+      : "r"(term), "r"(int{adds}));
+  return sum;
+}
+TENFOLD_INLINE i32 first_bit(i32 word) { return __ffs(word) - 1; }
 TENFOLD_INLINE f32 rough_exp2(f32 x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;

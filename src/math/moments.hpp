@@ -51,7 +51,7 @@ struct Moments<f32> : Reducer {
   TENFOLD_INLINE static void add(Leaf& leaf, f32 x, int slot) { add_if(leaf, x, slot, true); }
   TENFOLD_INLINE static void add_if(Leaf& leaf, f32 x, int /*slot*/, bool keep) {
     const f64 deviation = f64{keep ? x : leaf.pivot} - f64{leaf.pivot};
-    leaf.count += keep ? 1 : 0;
+    leaf.count = kOnGpu ? gpu::add_if(leaf.count, 1, keep) : leaf.count + (keep ? 1 : 0);
     leaf.sum += deviation;
     leaf.squares = fused(deviation, deviation, leaf.squares);
   }

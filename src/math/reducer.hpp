@@ -203,6 +203,11 @@ struct Count : Reducer {
   TENFOLD_INLINE static State identity() { return 0; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return 0; }
   TENFOLD_INLINE static void add(Leaf& leaf, Value /*x*/, int /*slot*/) { ++leaf; }
+  TENFOLD_INLINE static void add_if(Leaf& leaf, Value /*x*/, int /*slot*/, bool keep)
+    requires(kOnGpu)
+  {
+    leaf = gpu::add_if(leaf, 1, keep);
+  }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
   TENFOLD_INLINE static State merge(State a, State b) { return a + b; }
   TENFOLD_INLINE static i64 finish(State state, const Arguments& /*arguments*/) { return state; }

@@ -38,6 +38,11 @@ struct Sum<T> : Reducer {
   TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
     leaf = static_cast<Leaf>(leaf + x);
   }
+  TENFOLD_INLINE static void add_if(Leaf& leaf, T x, int /*slot*/, bool keep)
+    requires(kOnGpu && sizeof(T) <= 2)
+  {
+    leaf = gpu::add_if(leaf, x, keep);
+  }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) {
     return static_cast<State>(leaf);
   }

@@ -44,6 +44,8 @@ inline f32 widen_f16(u16 code) {
 inline f64 add_up(f64 a, f64 b) { return add_rounding(FE_UPWARD, a, b); }
 inline f64 add_down(f64 a, f64 b) { return add_rounding(FE_DOWNWARD, a, b); }
 inline f32 exp(f32 x) { return std::exp(x); }
+inline i32 add_if(i32 sum, i32 term, bool adds) { return adds ? i32(u32(sum) + u32(term)) : sum; }
+inline i32 first_bit(i32 word) { return __builtin_ffs(word) - 1; }
 inline f32 rough_exp2(f32 x) { return x < -126 ? 0 : std::exp2(x); }
 inline f64 upper_word(f64 x) { return bit_cast<f64>(bits(x) >> 32 << 32); }
 inline f64 flushed(f64 x) { return std::abs(x) < 0x1p-1022 ? x * 0 : x; }
@@ -125,6 +127,10 @@ inline void post(u64* word, u64 value) {
 inline u64 await_post(const u64* word) {
   if (*word == 0) std::abort();
   return *word;
+}
+template <class Byte>
+Byte byte_of(u32 word, u32 place) {
+  return static_cast<Byte>(word >> 8 * place);
 }
 inline u32 funnel(u32 low, u32 high, u32 bits) {
   return static_cast<u32>(((u64{high} << 32) | low) >> (bits % 32));

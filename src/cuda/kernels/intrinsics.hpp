@@ -144,6 +144,19 @@ TENFOLD_INLINE u32 select_word(bool first, u32 a, u32 b) {
   return chosen;
 }
 
+/// One of a word's bytes, in a form that takes one logic instruction to widen, and not two.
+template <class Byte>
+TENFOLD_INLINE Byte byte_of(u32 word, u32 place) {
+  if constexpr (Signed<Byte>) {
+    asm("shl.b32 %0, %0, %1;" : "+r"(word) : "r"(24 - 8 * place));
+    return static_cast<Byte>(static_cast<i32>(word) >> 24);
+  } else {
+    asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(0x4440 + place));
+    __builtin_assume(word < 256);
+    return static_cast<Byte>(word);
+  }
+}
+
 /// The low word of (high:low) >> (bits mod 32).
 TENFOLD_INLINE u32 funnel(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }
 

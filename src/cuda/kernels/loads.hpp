@@ -25,7 +25,9 @@ struct alignas(lesser<int>(kCount * sizeof(T), 16)) Aligned {
 template <class T>
 TENFOLD_INLINE T element_of(const u32* words, int i) {
   constexpr int kSize = sizeof(T);
-  if constexpr (kSize < 4) {
+  if constexpr (kSize == 1 && !kSame<T, b8>) {
+    return bit_cast<T>(byte_of<If<kSame<T, i8>, i8, u8>>(words[i / 4], i % 4));
+  } else if constexpr (kSize < 4) {
     return bit_cast<T>(static_cast<Bits<T>>(words[i * kSize / 4] >> (i * kSize % 4 * 8)));
   } else {
     Array<u32, kSize / 4> element;
@@ -154,13 +156,19 @@ struct Pack<P, O, kCount> {
   TENFOLD_INLINE void settle(const typename P::Call& call, i64 address, bool clipped) {
     if constexpr (kShifted) {
       const int skipped = misalignment(address);
-      if constexpr (kChunk > 2) drop_words<2>((skipped & 8) != 0);
-      if constexpr (kChunk > 1) drop_words<1>((skipped & 4) != 0);
-      // Wide types need no funnel, but without it the last word would be loaded and never used.
-      // Its register would then be given away, and writing to it waits for a row's next load.
-      if constexpr (alignof(T) < 4 || (kChunk == 4 && kClips)) {
-        TENFOLD_UNROLL
-        for (int i = 0; i < kWords; ++i) words[i] = funnel(words[i], words[i + 1], 8 * skipped);
+      if constexpr (kChunk == 4 && kClips) {
+        // A row's lanes all go the same way. Wide types never take some, but those keep every
+        // loaded register in use: to write to one that was given away would wait for its load.
+        const bool odd = (skipped & 4) != 0;
+        if ((skipped & 8) != 0) {
+          odd ? drop_bytes<3>(skipped) : drop_bytes<2>(skipped);
+        } else {
+          odd ? drop_bytes<1>(skipped) : drop_bytes<0>(skipped);
+        }
+      } else {
+        if constexpr (kChunk > 2) drop_words<2>((skipped & 8) != 0);
+        if constexpr (kChunk > 1) drop_words<1>((skipped & 4) != 0);
+        if constexpr (alignof(T) < 4) drop_bytes<0>(skipped);
       }
       if (kClips && clipped) {
         TENFOLD_UNROLL
@@ -188,6 +196,13 @@ struct Pack<P, O, kCount> {
   }
   TENFOLD_INLINE static i64 bound(const typename P::Call& call, Slots::Field which) {
     return Cursor<P>::field(call, O::kIndex, which);
+  }
+  /// Drops `kDistance` words, and then `bytes` modulo 4.
+  template <int kDistance>
+  TENFOLD_INLINE void drop_bytes(int bytes) {
+    TENFOLD_UNROLL
+    for (int i = 0; i < kWords; ++i)
+      words[i] = funnel(words[i + kDistance], words[i + kDistance + 1], 8 * bytes);
   }
   template <int kDistance>
   TENFOLD_INLINE void drop_words(bool drops) {

@@ -118,7 +118,7 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
 
   const Index sweeps = (slice.second + kSweep - 1) / kSweep;
   StateOf<P> states[P::kBatch];
-  if constexpr (P::Reducer::kScans && P::kElementSize >= 8) {
+  if constexpr (A::kOrdered && P::Reducer::kScans && P::kElementSize >= 8) {
     // A leaf is short, and a merge rescales, so merges would be most of the work.
     return pairwise_over_lanes<A, P::kBatch>(sweeps, [&](Index sweep) TENFOLD_LAMBDA {
       fold_sweep(states, sweep);

@@ -139,7 +139,7 @@ struct Stage {
       // Whole words pass through the banks in fewer turns. The compiler loads each once.
       const u32* const words = shared<const u32>(origin & ~3U) + step * sizeof(T) / 4;
       const u32 word = funnel(words[0], words[1], 8 * origin);
-      return bit_cast<T>(static_cast<Bits<T>>(word >> (step * sizeof(T) % 4 * 8)));
+      return element_of<T>(&word, step % (4 / sizeof(T)));
     } else if constexpr (kShared) {
       return *shared<const T>(at);
     } else {
