@@ -69,8 +69,6 @@ struct Schedule {
   int blocks_per_sm = 1;  ///< That its registers must allow.
   /// The bytes at the start of shared memory that are the functor's, or else `own_undecided`.
   int functor_shared = 0;
-  int transposed_lines =
-      0;                  ///< If not 0, the lines whose outputs a tile should write side by side.
   bool one_leaf = false;  ///< Each run is one full leaf.
   bool may_split = false;
   // Each of these three may be true in vain, so that more shapes share a kernel.

@@ -13,6 +13,7 @@ std::string_view spelling(DType dtype) { return info(dtype).spelling; }
 std::string relaxed(const Instructions& code, const Instruction& step) {
   if (step.fn == Fn::exp) return join("coarse_exponential(v", step.a, ')');
   if (step.fn == Fn::sqrt) return join("coarse_root(v", step.a, ')');
+  if (step.fn == Fn::absolute) return join("fn::coarse_modulus(v", step.a, ')');
   if (step.fn == Fn::divide) return join("divide_by_count(v", step.a, ", v", step.b, ')');
   const auto is_product = [&](int id) {
     return code[id].kind == Step::apply && code[id].fn == Fn::multiply;
@@ -87,7 +88,6 @@ class Writer {
     constant("kPieces", schedule_.has_pieces);
     constant("kSheets", schedule_.has_sheets);
     constant("kRegroups", schedule_.regroups);
-    constant("kTransposes", schedule_.transposed_lines != 0);
     math::u64 repeating = 0;
     math::u64 cycling = 0;
     for (int i = 0; i < std::ssize(phase_.operands); ++i) {

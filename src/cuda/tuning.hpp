@@ -201,9 +201,11 @@ inline constexpr int kDenseOutputBytes = 96;
 inline constexpr int kSparseOutputBytes = 512;
 inline constexpr int kFarBytes = 512 << 10;
 /// What a thread then loads at most, where that takes a load for each element.
-inline constexpr int kTransposedThreadBytes = 48;
+inline constexpr int kTransposedThreadBytes = 16;
 /// The least that a tile then reads of each row.
 inline constexpr int kTransposedPieceBytes = 64;
+/// The most that it keeps of its positions' offsets in the targets.
+inline constexpr int kTransposedOffsetBytes = 4 << 10;
 
 // Blocks that a kernel's registers must allow on an SM.
 /// 128 registers each. At 80, most kernels spill.

@@ -27,8 +27,8 @@ struct Instruction {
   Fn fn = Fn::identity;
   int copies = 1;  ///< A `concat` may be several `dtype`s long.
   /// A back end may take a cheaper way, whose last bits differ: `coarse_exponential` for an f32
-  /// `exp`, `coarse_root` and `divide_by_count` for f64, and one rounding for a sum or a
-  /// difference together with the later of its terms that is a product.
+  /// `exp`, `coarse_root`, `coarse_modulus` and `divide_by_count` for f64, and one rounding for a
+  /// sum or a difference together with the later of its terms that is a product.
   bool relaxed = false;
 
   [[nodiscard]] int size() const { return copies * info(dtype).size; }

@@ -119,6 +119,11 @@ TENFOLD_INLINE auto absolute(T x) {
     return x > 0 ? x : Signed<T> ? negative(x) : x;
   }
 }
+/// For a complex64, whose square is far inside the range of f64, and for an f32 result.
+TENFOLD_INLINE f64 coarse_modulus(c128 x) {
+  const bool infinite = (magnitude(x.re) == infinity<f64>()) | (magnitude(x.im) == infinity<f64>());
+  return infinite ? infinity<f64>() : coarse_root(fused(x.re, x.re, x.im * x.im));
+}
 template <class T>
 TENFOLD_INLINE T sign(T x) {
   return x > 0 ? T{1} : x == 0 ? T{0} : x != x ? x : negative(T{1});

@@ -252,6 +252,7 @@ Recipe norms(const Needs& needs) {
   if (multiplies) recipe = {ord == 3 ? "Norm3" : "Norm4", real, DType::float64};
   const bool takes_signs = ord == 2 || multiplies;
   if (!takes_signs || is_complex(needs)) recipe.term = Recipe::Term::magnitude;
+  if (plain.value == DType::complex64) recipe.term = Recipe::Term::coarse_magnitude;
   return recipe;
 }
 

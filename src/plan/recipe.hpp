@@ -21,7 +21,7 @@ struct Needs {
 
 struct Recipe {
   /// What the reducer is shown for an element x.
-  enum class Term { element, magnitude, truth, falsehood };
+  enum class Term { element, magnitude, coarse_magnitude, truth, falsehood };
 
   std::string_view reducer;  ///< A template's name.
   DType value;               ///< The type of its elements.

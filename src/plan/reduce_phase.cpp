@@ -36,9 +36,10 @@ Value term(Builder& build, const Recipe& recipe, Value x) {
   using enum Recipe::Term;
   if (recipe.term == truth || recipe.term == falsehood) x = build.cast(x, DType::boolean);
   if (recipe.term == falsehood) x = build.apply(Fn::invert, {x});
-  if (recipe.term == magnitude) {
+  if (recipe.term == magnitude || recipe.term == coarse_magnitude) {
     const bool complex = kind(x.dtype) == Kind::complex;
-    x = build.apply(Fn::absolute, {build.cast(x, complex ? DType::complex128 : recipe.value)});
+    const Value wide = build.cast(x, complex ? DType::complex128 : recipe.value);
+    x = build.apply(Fn::absolute, {&wide, 1}, recipe.term == coarse_magnitude);
   }
   return build.cast(x, recipe.value);
 }

@@ -150,6 +150,24 @@ def test_outputs_in_another_order_than_the_input(device, turn):
         in_every_family(device, op, x, (order.index(axis),), **options)
 
 
+# The same, with several reduced axes, lines of few positions, and lines that start anywhere.
+@pytest.mark.parametrize(
+    ("shape", "order", "axes", "op", "dtype"),
+    [
+        ((40, 2, 3, 3, 70), (4, 2, 0, 1, 3), (3, 4), "minmax", "bfloat16"),
+        ((700, 2, 37), (2, 1, 0), (1,), "max_with_index", "int8"),
+        ((9, 130, 2, 33, 3), (4, 0, 3, 2, 1), (3,), "var_mean", "float32"),
+        ((70, 300, 3), (1, 0, 2), (2,), "sum", "int16"),
+    ],
+)
+def test_masked_pairs_of_outputs_in_another_order(device, shape, order, axes, op, dtype):
+    rng = np.random.default_rng(len(shape))
+    x = misaligned(draw(rng, shape, dtype), 1).transpose(order)
+    keep = (rng.random(shape) < 0.9).transpose(order)
+    initial = {"initial": 0} if op == "minmax" else {}
+    in_every_family(device, op, x, axes, where=keep, **initial)
+
+
 @pytest.mark.parametrize("length", [17, 33, 100, 257, 1025])
 def test_cropped_rows_of_any_length(device, length):
     rng = np.random.default_rng(length)

@@ -120,6 +120,26 @@ def test_nan_propagates_from_any_position_with_one_pattern(hardware, dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("op", "sign"), [("max_with_index", 1), ("min_with_index", -1)])
+def test_extremes_among_ties_neighbours_zeros_and_nans(device, op, sign, dtype):
+    limits, rng = np.finfo(dtype), np.random.default_rng(8)
+    sizes = [0, limits.smallest_subnormal, 1, 1 + limits.eps, limits.max, np.inf, np.nan]
+    values = np.array([side * size for size in sizes for side in (1.0, -1.0)], dtype)
+    # Each row is drawn from three values, so that any of them may be its extreme.
+    x = np.take_along_axis(rng.choice(values, (900, 3)), rng.integers(0, 3, (900, 21)), 1)
+    keep = rng.random(x.shape) < rng.random((900, 1))
+    keep[:, 7] = True
+    for where in (None, keep):
+        value, index = getattr(device, op)(x, axis=1, where=where)
+        for row, kept, got, place in zip(
+            sign * x, keep | (where is None), value, index, strict=True
+        ):
+            assert place == np.flatnonzero(kept)[row[kept].argmax()]
+            want = row[place] if np.signbit(row[kept]).all() else row[place] + 0
+            np.testing.assert_equal(sign * got, want)  # It tells the zeros apart.
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
 def test_narrow_floats_convert_exactly(hardware, dtype):
     kind = np.dtype(getattr(ml_dtypes, dtype, dtype))
@@ -196,6 +216,13 @@ def test_the_modulus_of_huge_and_tiny_complex_numbers(device):
     sizes = np.exp2(np.arange(-1070.0, 1021, 11))
     z = np.concatenate([sizes * (3 + 4j), [0, complex(np.inf, np.nan), complex(1, np.nan)]])
     np.testing.assert_array_equal(device.vector_norm(z, axis=(), ord=1), abs(z))
+
+
+def test_the_modulus_of_any_complex64(device):
+    parts = np.array([0, 1e-45, -3e-39, 3, -4, 0.1, 2e38, np.inf, -np.inf, np.nan], np.float32)
+    x = np.stack(np.meshgrid(parts, parts), -1).view(np.complex64).reshape(-1, 1)
+    want = np.hypot(x.real, x.imag, dtype=float)[:, 0].astype(np.float32)
+    np.testing.assert_array_equal(device.vector_norm(x, axis=1, ord=1), want)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])

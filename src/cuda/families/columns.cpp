@@ -60,16 +60,6 @@ i64 least_threads(const Draft& d) {
   return (are_distant ? 4 : 1) * std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads);
 }
 
-/// Puts a piece of each of several lines in a tile, which has no slices.
-void fill_across_lines(Draft& d) {
-  kernels::Geometry& g = d.geometry;
-  const i64 narrowest = ceil_div(tuning::kTransposedPieceBytes, i64{d.vector} * d.size);
-  const i64 threads = std::min(std::max(narrowest, floor_pow2(kThreads / d.transposed_lines)),
-                               ceil_div(d.tree.width(), d.vector));
-  d.cut_lines(threads * d.vector, kThreads / threads, volume(d.tree.lines()));
-  g.across = g.lines_per_tile * g.threads_per_piece;
-}
-
 /// Gives no registers to rows that a short run lacks. A full leaf also takes fewer instructions,
 /// which is worth a kernel of its own to a large input.
 void fit_leaf(Draft& d) {
@@ -89,6 +79,7 @@ void schedule_columns(Draft& d) {
   const bool newest = d.card.architecture >= 100;
   const bool crowded = newest && (d.size < 4 || d.state > tuning::kLightStateOnSm100);
   d.reside(d.is_heavy() || crowded ? 1 : tuning::kBlocksPerSm);
+  if (d.transposed_lines != 0) return schedule_transposed(d);
   const Tree& tree = d.tree;
   const kernels::Geometry& g = d.geometry;
   const i64 leaves = tree.leaves();
@@ -108,8 +99,7 @@ void schedule_columns(Draft& d) {
   const i64 slices =
       std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
   const i64 narrowest = std::min(least_threads(d), floor_pow2(vectors));
-  d.transposed_lines != 0 ? fill_across_lines(d)
-                          : fill_threads(d, std::max(narrowest, kThreads / slices));
+  fill_threads(d, std::max(narrowest, kThreads / slices));
   d.choose_access(d.vector, false);
   if (d.is_plain_sum() && d.size == 4 && tree.leaf() <= tree_rules::kColumnLeaf && !newest)
     d.reside(tuning::kLightBlocksPerSm);

@@ -236,13 +236,12 @@ i64 Draft::fill_waves(i64 most) const {
 void Draft::plan_regrouping() {
   kernels::Geometry& g = geometry;
   regroups |= g.positions_per_output > 1;
-  if (!regroups && vector == 1 && transposed_lines == 0) return;
+  if (!regroups && vector == 1) return;
   const i64 positions = ceil_pow2(g.positions_per_output);
   const i64 spare = floor_pow2(kThreads / (i64{g.lines_per_tile} * g.outputs_per_piece));
   g.regrouping_lanes = std::min({positions, spare, i64{kWarp}});
   g.regrouped = positions / g.regrouping_lanes;
-  const u32 seats = transposed_lines != 0 ? g.threads_per_piece * (g.lines_per_tile | 1) : g.across;
-  const auto pitch = static_cast<int>(kernels::lane_pitch(seats, vector));
+  const auto pitch = static_cast<int>(kernels::lane_pitch(g.across, vector));
   shared_bytes = std::max(shared_bytes, pitch * vector * state);
 }
 

@@ -40,6 +40,8 @@ struct Draft : Schedule {
   bool large;          ///< The input cannot stay in the L2 cache.
   bool sizeable;       ///< It is worth a kernel that is compiled for the length of a short run.
   bool fused = false;  ///< Its kernel runs other phases too.
+  /// If not 0, the lines whose outputs a tile should write side by side.
+  int transposed_lines = 0;
 
   Draft(const Request& request, const Phase& phase, const Layout& layout, const Card& card,
         bool aligned);
@@ -122,6 +124,8 @@ void schedule_held_rows(Draft& d, const Cut& cut);
 Axes columns_of(std::span<const Axis> axes, std::ptrdiff_t first, std::ptrdiff_t count);
 /// Reorders the kept axes where neighbouring outputs would be stored far apart.
 void follow_targets(Draft& d);
+/// The grid of columns for which that has set `transposed_lines`.
+void schedule_transposed(Draft& d);
 void schedule_rows(Draft& d);
 void schedule_columns(Draft& d);
 /// Whether the tile family can serve, and whether it is the best choice.

@@ -1,4 +1,5 @@
-// The order of the outputs, where the targets' innermost axis is not the input's.
+// The order of the outputs, where the targets' innermost axis is not the input's, and the grid of
+// kernels/transposed.hpp.
 //
 // A sector that is written in parts is read from memory and written back for each, unless the
 // parts meet in the L2 cache. Even there, each part costs more than a sector of input.
@@ -58,6 +59,42 @@ void follow_targets(Draft& d) {
   // Positions that lie apart are loaded singly, and neighbouring threads should share sectors.
   const i64 singly = std::min<i64>(floor_pow2(kTransposedThreadBytes / behind), kMaxBatch);
   if (d.tree.position_stride(0) != d.size) d.vector = std::min(d.vector, static_cast<int>(singly));
+}
+
+void schedule_transposed(Draft& d) {
+  using namespace tuning;
+  const Tree& tree = d.tree;
+  kernels::Geometry& g = d.geometry;
+  d.kernel = {"transposed", "reduce_transposed"};
+  d.one_leaf = tree.leaves() == 1 && tree.run().extent == tree.leaf();
+  // An element that is loaded singly takes a register to itself.
+  const i64 stride = std::abs(tree.position_stride(0));
+  const i64 held = stride == d.size && d.vector * d.size >= 4 ? d.held() : d.held() + 3;
+  d.batch = static_cast<int>(
+      std::clamp<i64>(std::min<i64>(kBytesInFlight / (held * tree.leaf() * d.vector),
+                                    tree_rules::kStateBytes / (d.vector * d.state)),
+                      1, kMaxBatch));
+
+  if (!d.is_heavy() && d.card.architecture < 100) d.reside(kLightBlocksPerSm);
+
+  const i64 offsets = std::ssize(d.phase.targets) * i64{sizeof(i64)};
+  const i64 vectors = ceil_div(tree.width(), d.vector);
+  const i64 least = ceil_div(kTransposedPieceBytes, d.vector * std::max<i64>(stride, d.size));
+  const i64 most = std::clamp<i64>(kTransposedOffsetBytes / (offsets * d.vector), 1, kThreads);
+  const i64 wanted = std::min(most, std::max<i64>(least, kThreads * d.batch / d.transposed_lines));
+  g.across = std::min(floor_pow2(wanted), vectors);
+  while (g.across >= 2 * least && 8 * round_up(vectors, g.across) > 9 * vectors) g.across /= 2;
+  g.down = kThreads / g.across;
+  d.cut_lines(i64{g.across} * d.vector, i64{g.down} * d.batch, volume(tree.lines()));
+  const i64 side_by_side = ceil_pow2(std::min<i64>(g.lines_per_tile, d.transposed_lines));
+  g.regrouping_lanes = std::max(side_by_side, kThreads / floor_pow2(g.piece));
+  d.blocks = static_cast<i64>(g.tiles);
+
+  d.choose_access(d.vector, false);
+  d.stream(Caching::streamed);
+  const u32 period = kernels::padding_period(d.state, d.vector);
+  const i64 states = i64{g.lines_per_tile} * kernels::padded_pitch(g.across * d.vector, period);
+  d.shared_bytes = static_cast<int>(round_up(g.piece, 2) * offsets + states * d.state);
 }
 
 }  // namespace tenfold::cuda

@@ -205,5 +205,12 @@ constexpr u32 mailbox_bytes(u32 state_size) { return 16 + kWarp * state_size; }
 constexpr u32 lane_pitch(u32 across, int vector) {
   return (across + kWarp - 1) / kWarp * kWarp + kWarp / vector;
 }
+/// The same for a transposed tile's lines, which leave a gap after each `period` of states.
+constexpr u32 padding_period(u32 state_size, u32 vector) {
+  return larger(vector, state_size <= 4 ? 32U : state_size <= 8 ? 16U : 8U);
+}
+constexpr u32 padded_pitch(u32 positions, u32 period) {
+  return (positions + (positions - 1) / period) | 1;
+}
 
 }  // namespace tenfold::kernels

@@ -62,29 +62,6 @@ TENFOLD_INLINE void merge_positions(const typename P::Call& call, const Position
   }
 }
 
-/// Delivers a position of all the tile's lines before the next, as those are neighbours in the
-/// targets. An odd pitch keeps the threads of a line in different banks.
-template <class P>
-TENFOLD_INLINE void deliver_across_lines(const typename P::Call& call, const Team& team,
-                                         const typename Columns<P>::State& states,
-                                         const Tile<P>& tile) {
-  using Index = typename P::Index;
-  const Geometry& g = call.geometry;
-  const u32 pitch = g.lines_per_tile | 1;
-  const u32 own_line = divide(team.x, g.by_threads_per_piece);
-  const u32 seat = (team.x - own_line * g.threads_per_piece) * pitch + own_line;
-  const Positions<P> positions({seat, team.y, g.threads_per_piece * pitch, team.down}, states);
-  TENFOLD_NO_UNROLL
-  for (u32 i = thread_index(); i < tile.width(g) * g.lines_per_tile; i += kThreads) {
-    const u32 position = divide(i, g.by_lines_per_tile);
-    const u32 line = i - position * g.lines_per_tile;
-    if (line >= tile.lines) continue;
-    deliver<P>(
-        call, tile.first_output(g) + line * static_cast<Index>(g.width) + position,
-        positions[(position / P::kVector * pitch + line) * P::kVector + position % P::kVector]);
-  }
-}
-
 /// Delivers a tile's outputs from the states of its positions, which slice 0 holds.
 template <class P>
 TENFOLD_INLINE void regroup(const typename P::Call& call, const Team& team,
@@ -97,8 +74,6 @@ TENFOLD_INLINE void regroup(const typename P::Call& call, const Team& team,
       static_cast<u32>(lesser<Index>(end - first, g.lines_per_tile * g.outputs_per_piece));
   if constexpr (P::kRegroups) {
     merge_positions<P>(call, {team, states}, first, count);
-  } else if constexpr (P::kTransposes) {
-    deliver_across_lines<P>(call, team, states, tile);
   } else if constexpr (P::kVector == 1) {
     if (thread_index() < count) deliver<P>(call, first + thread_index(), states[0]);
   } else {

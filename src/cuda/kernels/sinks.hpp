@@ -65,12 +65,12 @@ TENFOLD_INLINE void note_undecided(const typename P::Call& call, typename P::Ind
   }
 }
 
-/// Hands the final state of one output to the phase's sink. Only a group comes with its `count`.
+/// `deliver`, for an output that has been located.
 template <class P>
-TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index output,
-                            StateOf<P> state, i64 count = 0) {
+TENFOLD_INLINE void deliver_at(const typename P::Call& call,
+                               const Array<i64, P::kSlots.targets>& at, typename P::Index output,
+                               StateOf<P> state, i64 count = 0) {
   using R = typename P::Reducer;
-  const auto at = locate_targets<P>(call, output);
   if constexpr (P::kPrior >= 0) {
     StateOf<P> prior = *global<StateOf<P>>(at[P::kPrior]);
     Channels<P>::shift(prior, call.first_index);
@@ -90,6 +90,13 @@ TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index outp
     if (undecided) note_undecided<P>(call, output);
     P::store(call, at, results, count);
   }
+}
+
+/// Hands the final state of one output to the phase's sink. Only a group comes with its `count`.
+template <class P>
+TENFOLD_INLINE void deliver(const typename P::Call& call, typename P::Index output,
+                            const StateOf<P>& state, i64 count = 0) {
+  deliver_at<P>(call, locate_targets<P>(call, output), output, state, count);
 }
 
 }  // namespace tenfold::kernels
