@@ -54,8 +54,8 @@ class Writer {
   }
 
   void write_constants() {
-    constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",  "index",
-                                 "bulk",    "staged",  "padded",    "gathered", "per_line"};
+    constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",  "index",   "bulk",
+                                 "staged",  "padded",  "packed",    "gathered", "per_line"};
     constexpr std::array kCaching{"usual", "streamed", "streamed_wide"};
     out_ << "  using Call = kernels::Call<" << words_.count
          << ">;\n  using Reducer = " << schedule_.reducer->name

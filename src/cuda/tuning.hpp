@@ -56,6 +56,9 @@ inline constexpr int kMaxBatch = 4;
 inline constexpr int kMostBytesInFlight = kBytesInFlight * 5 / 4;
 /// Registers for one leaf of a thread's columns. Beyond these bytes, it takes fewer columns.
 inline constexpr int kMostLeafBytes = 512;
+/// The registers that loads and states may take, beyond which columns and long rows spill.
+inline constexpr int kColumnRegisters = 100;
+inline constexpr int kRowRegisters = 64;
 /// Enough work to pay for a block's final merge, and little enough to even out the last wave.
 inline constexpr int kRowBlockBytes = 128 << 10;
 /// Large states take longer to merge, and a second operand leaves fewer sweeps: 2 to 7 points.
@@ -201,7 +204,7 @@ inline constexpr int kDenseOutputBytes = 96;
 inline constexpr int kSparseOutputBytes = 512;
 inline constexpr int kFarBytes = 512 << 10;
 /// What a thread then loads at most, where that takes a load for each element.
-inline constexpr int kTransposedThreadBytes = 16;
+inline constexpr int kTransposedThreadBytes = 24;
 /// The least that a tile then reads of each row.
 inline constexpr int kTransposedPieceBytes = 64;
 /// The most that it keeps of its positions' offsets in the targets.

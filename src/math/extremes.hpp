@@ -11,6 +11,11 @@ struct Extreme : Monoid<Extreme<T, kLargest>, T> {
   static constexpr bool kLongLeaves = true;
 
   TENFOLD_INLINE static T identity() { return kLargest ? lowest<T>() : highest<T>(); }
+  TENFOLD_INLINE static T neutral()
+    requires(kOnGpu && Integer<T>)
+  {
+    return identity();
+  }
   TENFOLD_INLINE static T merge(T a, T b) { return extreme<kLargest>(a, b); }
 };
 

@@ -68,13 +68,24 @@ void fit_leaf(Draft& d) {
   d.tree = d.tree.with_leaf(std::min<i64>(d.tree.leaf(), fitted));
 }
 
+/// Takes fewer positions where loads would spill: a thread would wait for each before the next.
+void fit_vector(Draft& d) {
+  const auto registers = [&] {
+    return d.tree.leaf() * d.pack_registers(d.vector, false) + 2 * d.vector * d.state / 4;
+  };
+  while (d.vector > 1 && d.tree.group() <= kThreads * d.vector / 2 && !d.is_heavy() &&
+         registers() > tuning::kColumnRegisters)
+    d.vector /= 2;
+  // Vectors of a line that is only a few positions wide would be half empty, and seldom aligned.
+  while (d.vector > 1 && d.tree.width() < 2 * d.vector && d.tree.width() % d.vector != 0)
+    d.vector /= 2;
+}
+
 }  // namespace
 
 void schedule_columns(Draft& d) {
   fit_leaf(d);
-  // Vectors of a line that is only a few positions wide would be half empty, and seldom aligned.
-  while (d.vector > 1 && d.tree.width() < 2 * d.vector && d.tree.width() % d.vector != 0)
-    d.vector /= 2;
+  fit_vector(d);
   d.describe_tree();
   const bool newest = d.card.architecture >= 100;
   const bool crowded = newest && (d.size < 4 || d.state > tuning::kLightStateOnSm100);

@@ -116,31 +116,55 @@ void Draft::describe_tree() {
   g.across = g.down = g.splits = 1;
 }
 
-void Draft::choose_access(int count, bool along_run) {
-  const kernels::Geometry& g = geometry;
+std::pair<i64, i64> Draft::walk_of(int operand, bool along_run) const {
+  i64 starts = (along_run ? tree.run().extent : tree.width() | tree.ragged() | geometry.piece) *
+               info(phase.operands[operand].dtype).size;
+  for (const Axis& axis : tree.lines()) starts |= axis.strides[operand];
+  for (const Axis& axis : along_run ? tree.outer_steps() : std::span<const Axis>(tree.steps()))
+    starts |= axis.strides[operand];
+  const i64 along_line = tree.repeat(operand) > 1 ? 0 : tree.position_stride(operand);
+  return {along_run ? tree.run().strides[operand] : along_line, starts};
+}
+
+Access Draft::access_of(int operand, int count, i64 stride, i64 starts) const {
+  const DTypeInfo& type = info(phase.operands[operand].dtype);
+  const int chunk = std::min(count * type.size, kVectorBytes);
+  const bool vectors = stride == type.size && chunk >= 4;
+  const Access misaligned = count * type.size <= type.alignment ? Access::strided : Access::shifted;
+  return phase.operands[operand].is_index() ? Access::index
+         : stride == 0                      ? Access::broadcast
+         : !vectors                         ? Access::strided
+         : aligned && starts % chunk == 0   ? Access::aligned
+                                            : misaligned;
+}
+
+int Draft::pack_registers(int count, bool along_run) const {
+  int total = 0;
   for (int i = 0; i < std::ssize(phase.operands); ++i) {
-    const i64 along_line = tree.repeat(i) > 1 ? 0 : tree.position_stride(i);
-    i64 starts = static_cast<i64>(along_run ? g.run : g.width | g.ragged | g.piece) *
-                 info(phase.operands[i].dtype).size;
-    for (const Axis& axis : tree.lines()) starts |= axis.strides[i];
-    for (const Axis& axis : along_run ? tree.outer_steps() : std::span<const Axis>(tree.steps()))
-      starts |= axis.strides[i];
-    add_access(count, along_run ? tree.run().strides[i] : along_line, starts);
+    const auto [stride, starts] = walk_of(i, along_run);
+    const Access how = access_of(i, count, stride, starts);
+    const int bytes = info(phase.operands[i].dtype).size;
+    const int words = count * bytes / 4;
+    if (how == Access::aligned) total += words;
+    if (how == Access::shifted) total += words + kernels::shifted_chunk(words);
+    if (how == Access::broadcast) total += (bytes + 3) / 4;
+    if (how == Access::strided) total += (bytes + 3) / 4 * count;
+  }
+  return total;
+}
+
+void Draft::choose_access(int count, bool along_run) {
+  for (int i = 0; i < std::ssize(phase.operands); ++i) {
+    const auto [stride, starts] = walk_of(i, along_run);
+    add_access(count, stride, starts);
   }
 }
 
 void Draft::add_access(int count, i64 stride, i64 starts) {
-  const std::size_t i = access.size();
-  const DTypeInfo& type = info(phase.operands[i].dtype);
-  const int chunk = std::min(count * type.size, kVectorBytes);
-  const bool vectors = stride == type.size && chunk >= 4;
-  const Access misaligned = count * type.size <= type.alignment ? Access::strided : Access::shifted;
-  access.push_back(phase.operands[i].is_index()     ? Access::index
-                   : stride == 0                    ? Access::broadcast
-                   : !vectors                       ? Access::strided
-                   : aligned && starts % chunk == 0 ? Access::aligned
-                                                    : misaligned);
-  if (access.back() == Access::aligned) alignments[i] = chunk;
+  const auto i = static_cast<int>(access.size());
+  access.push_back(access_of(i, count, stride, starts));
+  if (access.back() == Access::aligned)
+    alignments[i] = std::min(count * info(phase.operands[i].dtype).size, kVectorBytes);
 }
 
 void Draft::stream(Caching how) {

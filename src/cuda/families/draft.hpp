@@ -48,6 +48,8 @@ struct Draft : Schedule {
 
   /// Bytes of registers that one element takes, between its load and its reducer.
   [[nodiscard]] int held() const;
+  /// The registers that `count` consecutive elements of every operand take while in flight.
+  [[nodiscard]] int pack_registers(int count, bool along_run) const;
   /// Whether the reducer does much work for each byte, on rows long enough for that to tell.
   [[nodiscard]] bool is_laborious() const;
   /// Whether an operand is broadcast along some axis, so that its elements are read again.
@@ -86,6 +88,9 @@ struct Draft : Schedule {
   void plan_regrouping();
 
  private:
+  [[nodiscard]] Access access_of(int operand, int count, i64 stride, i64 starts) const;
+  /// An operand's stride along the run or the line, and the `starts` of its packs.
+  [[nodiscard]] std::pair<i64, i64> walk_of(int operand, bool along_run) const;
   /// Makes a leaf fit the registers, in whichever way leaves the bits alone.
   void fit_registers();
   /// About as many splits as now, and at most `most`, whose last wave of blocks is the fullest.

@@ -47,6 +47,11 @@ void schedule_long_rows(Draft& d) {
     d.batch = std::min(d.batch, 2);
     d.reside(tuning::kLightBlocksPerSm);
   }
+  // Each leaf has an address for every operand, and a state.
+  const i64 registers =
+      d.pack_registers(d.tree.leaf(), true) + 2 * std::ssize(d.access) + d.state / 4;
+  while (d.batch > 1 && d.blocks_per_sm > 1 && d.batch * registers > tuning::kRowRegisters)
+    d.batch /= 2;
   const i64 block_bytes = d.phase.width() > tuning::kLightWidth ? tuning::kManyResultsRowBlockBytes
                           : d.is_laborious() || d.loaded > d.size ? tuning::kLaboriousRowBlockBytes
                                                                   : tuning::kRowBlockBytes;

@@ -10,6 +10,17 @@ bool is_gathered(const Draft& d, int i) {
   return !d.phase.operands[i].is_index() && d.tree.position_stride(i) == 0 && !fills_slab(d, i);
 }
 
+/// Whether such an operand's lines follow one another without gaps, and are too short to meet in
+/// the banks. Whole vectors of it can then be copied.
+bool is_packed(const Draft& d, int i) {
+  const Axis& run = d.tree.run();
+  const i64 size = operand_size(d, i);
+  const i64 bytes = run.strides[i] == 0 ? size : run.extent * size;
+  return is_gathered(d, i) && !d.tree.lines().empty() && bytes <= kSectorBytes &&
+         d.tree.lines().back().strides[i] == bytes &&
+         (run.strides[i] == 0 || run.strides[i] == size);
+}
+
 /// The most threads of a warp that share a bank, when each reads its own position's first element.
 int bank_conflicts(i64 pitch, i64 width, i64 size) {
   std::array<int, 32> hits{};
@@ -92,6 +103,9 @@ i64 choose_stages(Draft& d, bool slabs, i64 piece) {
     Access access = d.phase.operands[i].is_index() ? Access::index : Access::strided;
     if (access != Access::index && tree.cycle(i) != 0) {
       access = Access::broadcast;
+    } else if (slabs && is_packed(d, i)) {
+      access = Access::packed;
+      stage.row_stride = stage.pitch = stage.bytes = line_stride;
     } else if (is_gathered(d, i)) {
       const int size = operand_size(d, i);
       const bool varies = stage.run_stride != 0;

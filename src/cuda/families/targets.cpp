@@ -67,15 +67,15 @@ void schedule_transposed(Draft& d) {
   kernels::Geometry& g = d.geometry;
   d.kernel = {"transposed", "reduce_transposed"};
   d.one_leaf = tree.leaves() == 1 && tree.run().extent == tree.leaf();
-  // An element that is loaded singly takes a register to itself.
   const i64 stride = std::abs(tree.position_stride(0));
-  const i64 held = stride == d.size && d.vector * d.size >= 4 ? d.held() : d.held() + 3;
-  d.batch = static_cast<int>(
-      std::clamp<i64>(std::min<i64>(kBytesInFlight / (held * tree.leaf() * d.vector),
-                                    tree_rules::kStateBytes / (d.vector * d.state)),
-                      1, kMaxBatch));
+  const int held = 4 * d.pack_registers(d.vector, false);
+  d.batch = !d.one_leaf ? 1
+                        : static_cast<int>(std::clamp<i64>(
+                              std::min<i64>(kBytesInFlight / std::max(held * tree.leaf(), 1),
+                                            tree_rules::kStateBytes / (d.vector * d.state)),
+                              1, kMaxBatch));
 
-  if (!d.is_heavy() && d.card.architecture < 100) d.reside(kLightBlocksPerSm);
+  if (d.one_leaf && !d.is_heavy() && d.card.architecture < 100) d.reside(kLightBlocksPerSm);
 
   const i64 offsets = std::ssize(d.phase.targets) * i64{sizeof(i64)};
   const i64 vectors = ceil_div(tree.width(), d.vector);

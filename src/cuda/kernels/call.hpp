@@ -176,7 +176,8 @@ enum class Access {
   bulk,       ///< From a copy of the tile in shared memory, made by the copy engine of sm_90.
   staged,     ///< The same, made by the threads, 16 bytes at a time.
   padded,     ///< The same by 4 bytes, which can spread its rows over all the banks.
-  gathered,   ///< The same by elements, of which there is one for each step of a line.
+  packed,     ///< As `staged`, for one element in each step or line, with no gaps between lines.
+  gathered,   ///< From a copy made by elements, of which there is one for each step of a line.
   per_line,   ///< The same, with one for each line.
 };
 
@@ -187,6 +188,9 @@ enum class Caching {
   streamed_wide,  ///< The same, and a miss fetches 256 bytes.
 };
 
+/// Words in one load of a shifted pack. A single vector takes narrower loads, which waste fewer
+/// registers.
+constexpr int shifted_chunk(int words) { return lesser(words, words == 4 ? 2 : 4); }
 /// Words of a state that pass through shared memory at a time.
 constexpr int exchange_words(int state_size) { return lesser((state_size + 3) / 4, 32); }
 /// Rows of a real exact sum in shared memory: 16-bit digits, then its count's, then its flags.

@@ -124,8 +124,7 @@ struct Pack<P, O, kCount> {
   static constexpr bool kClips = kShifted && !is_held<P>(O::kIndex);
   static constexpr int kSize = sizeof(T);
   static constexpr int kWords = kCount * kSize / 4;
-  // Words in one load. A single shifted vector takes narrower loads, which waste fewer registers.
-  static constexpr int kChunk = lesser(kWords, kShifted&& kWords == 4 ? 2 : 4);
+  static constexpr int kChunk = kShifted ? shifted_chunk(kWords) : lesser(kWords, 4);
   static constexpr int kLoaded = kWords + (kShifted ? kChunk : 0);
   u32 words[kLoaded];
 

@@ -32,6 +32,7 @@ struct Stage {
   static constexpr bool kShared = O::kAccess >= Access::bulk;
   static constexpr bool kGathered = O::kAccess >= Access::gathered;
   static constexpr bool kCopied = kShared && !kGathered;
+  static constexpr bool kPacked = O::kAccess == Access::packed;
   static constexpr int kChunk = O::kAccess == Access::padded ? 4 : 16;
   /// A round's steps are seldom more than the threads, which then need not wait for their loads.
   static constexpr bool kDefers = O::kAccess == Access::gathered && P::kSplits;
@@ -47,11 +48,15 @@ struct Stage {
   TENFOLD_INLINE static u32 elements_in(const Call& call, u32 positions) {
     return Cursor<P>::elements_along(call.geometry, O::kIndex, positions);
   }
+  TENFOLD_INLINE static u32 row_bytes(const Call& call, u32 positions) {
+    return static_cast<u32>(kPacked ? field(call, Slots::kSharedPitch)
+                                    : elements_in(call, positions) * sizeof(T));
+  }
 
   /// Whether whole chunks around some rows lie in the view.
   TENFOLD_INLINE static bool inside(const Call& call, i64 address, u64 rows, u32 length) {
     const i64 last = address + static_cast<i64>(rows - 1) * field(call, Slots::kRowStride);
-    const i64 bytes = elements_in(call, length) * sizeof(T);
+    const i64 bytes = row_bytes(call, length);
     return !kCopied || (lesser(address, last) - kChunk >= field(call, Slots::kLow) &&
                         larger(address, last) + bytes + kChunk <= field(call, Slots::kHigh));
   }
@@ -66,7 +71,7 @@ struct Stage {
       const u32 base = kept(room(call) + skip);
       const auto pitch = static_cast<u32>(field(call, Slots::kSharedPitch));
       const i64 gap = field(call, Slots::kRowStride) - pitch;
-      const u32 bytes = elements_in(call, box.length) * sizeof(T);
+      const u32 bytes = row_bytes(call, box.length);
       const u32 end = skipped + (rows - 1) * pitch + bytes;
       origin = base + skipped;
       const auto copy = [&](u32 to, bool gaps, auto move) TENFOLD_LAMBDA {
@@ -101,7 +106,7 @@ struct Stage {
   TENFOLD_INLINE static void prefetch(const Call& call, i64 address, const Box& box) {
     if constexpr (kCopied) {
       const auto pitch = static_cast<u32>(field(call, Slots::kSharedPitch));
-      const u32 end = (rows_in(call, box) - 1) * pitch + elements_in(call, box.length) * sizeof(T);
+      const u32 end = (rows_in(call, box) - 1) * pitch + row_bytes(call, box.length);
       TENFOLD_NO_UNROLL
       for (u32 to = thread_index() * kPrefetchBytes; to < end; to += kThreads * kPrefetchBytes)
         kernels::prefetch(address + to +
@@ -115,9 +120,9 @@ struct Stage {
   }
 
   TENFOLD_INLINE void move(const Call& call, u32 line, u32 position, u32 step) {
-    const auto position_stride = kGathered ? 0
-                                 : kShared ? sizeof(T)
-                                           : field(call, Slots::kPositionStride);
+    const auto position_stride = kGathered || kPacked ? 0
+                                 : kShared            ? sizeof(T)
+                                                      : field(call, Slots::kPositionStride);
     origin += line * static_cast<Offset>(field(call, Slots::kStagedLineStride)) +
               elements_in(call, position) * static_cast<Offset>(position_stride) +
               step * run_stride(call);
@@ -135,7 +140,8 @@ struct Stage {
       const auto words =
           *shared<const Aligned<u32, kTogether / 4>>(origin + byte / kTogether * kTogether);
       return element_of<T>(words.items, byte % kTogether / sizeof(T));
-    } else if constexpr (kCopied && P::kBare && sizeof(T) < 4 && kCount * sizeof(T) >= 16) {
+    } else if constexpr (kCopied && !kPacked && P::kBare && sizeof(T) < 4 &&
+                         kCount * sizeof(T) >= 16) {
       // Whole words pass through the banks in fewer turns. The compiler loads each once.
       const u32* const words = shared<const u32>(origin & ~3U) + step * sizeof(T) / 4;
       const u32 word = funnel(words[0], words[1], 8 * origin);
@@ -209,6 +215,7 @@ struct Stage {
   }
   TENFOLD_INLINE static Offset run_stride(const Call& call) {
     if constexpr (O::kAccess == Access::per_line || O::kAccess == Access::broadcast) return 0;
+    if constexpr (kPacked && P::kBare) return 0;
     return static_cast<Offset>(
         kGathered || (kShared && P::kBare) ? sizeof(T) : field(call, Slots::kStagedRunStride));
   }

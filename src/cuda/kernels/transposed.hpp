@@ -64,9 +64,9 @@ TENFOLD_INLINE void reduce_transposed(const typename P::Call& call) {
   TENFOLD_UNROLL
   for (int i = 0; i < P::kBatch; ++i) {
     const u32 line = team.y + i * g.down;
+    if (line >= lines) continue;
     TENFOLD_UNROLL
-    for (int j = 0; j < P::kVector && line < lines; ++j)
-      shared.state(line, within)[j] = states[i][j];
+    for (int j = 0; j < P::kVector; ++j) shared.state(line, within)[j] = states[i][j];
   }
   TENFOLD_NO_UNROLL
   for (u32 position = thread_index(); position < width; position += kThreads) {
