@@ -92,6 +92,21 @@ inline constexpr int kDistantRowBytes = 128 << 10;
 /// Fewer where loads are narrow: more slices shorten each thread's stack, worth 4 points for var.
 inline constexpr int kMostColumnThreads = 64;
 
+// Middling inputs, whose rows and columns take the grid of least cost. The costs are microseconds,
+// fitted to every grid of 138 drawn cases of 24 MiB, timed alone.
+inline constexpr int kLeastMiddlingBytes = 8 << 20;
+inline constexpr int kMostMiddlingBytes = 64 << 20;
+inline constexpr double kWaveCost = 1;
+/// A batch of loads that a thread waits for.
+inline constexpr double kStepCost = 0.4;
+/// A byte of the busiest SM's share.
+inline constexpr double kSmByteCost = 8.5e-6;
+/// A level of merging, and a byte that a thread then loads.
+inline constexpr double kLevelCost = 1.2;
+inline constexpr double kPartialByteCost = 0.005;
+/// Pieces of lines, over their bytes.
+inline constexpr double kPieceCost = 128;
+
 // Kernels that stage tiles in shared memory.
 /// What a thread takes of a run that the threads share.
 inline constexpr int kSliceBytes = 128;

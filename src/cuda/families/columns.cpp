@@ -1,4 +1,5 @@
 // The grid of kernels/columns.hpp.
+#include <cmath>
 #include <numeric>
 
 #include "cuda/families/draft.hpp"
@@ -7,7 +8,8 @@ namespace tenfold::cuda {
 namespace {
 
 /// Cuts lines into pieces of whole groups, or packs several into a tile, for `threads` across.
-/// Unless `down` is given, it follows, and a line that is not much wider stays whole.
+/// Unless `down` is given, it follows, and a line that is not much wider stays whole, unless the
+/// input is middling.
 void fill_threads(Draft& d, i64 threads, i64 down = 0) {
   kernels::Geometry& g = d.geometry;
   const i64 width = d.tree.width();
@@ -19,8 +21,9 @@ void fill_threads(Draft& d, i64 threads, i64 down = 0) {
   }
   const i64 limit = std::max(unit, threads * d.vector / unit * unit);
   const i64 even = round_up(ceil_div(width, ceil_div(width, limit)), std::lcm(unit, 128 / d.size));
-  const i64 piece =
-      width <= std::min(most, down == 0 ? 2 * limit : limit) ? width : std::min(limit, even);
+  const i64 piece = width <= std::min(most, down == 0 && !d.is_middling() ? 2 * limit : limit)
+                        ? width
+                        : std::min(limit, even);
   const i64 per_piece = ceil_div(piece, d.vector);
   g.down = down != 0 ? down : std::min(floor_pow2(kThreads / per_piece), kThreads / threads);
   d.cut_lines(piece, kThreads / (g.down * per_piece), volume(d.tree.lines()));
@@ -58,6 +61,29 @@ i64 least_threads(const Draft& d) {
                            d.tree.leaves() * d.tree.leaf() <= tuning::kFewColumnRows &&
                            d.tree.steps()[0].strides[0] >= tuning::kDistantRowBytes;
   return (are_distant ? 4 : 1) * std::clamp<i64>(contiguous, kWarp, tuning::kMostColumnThreads);
+}
+
+/// Gives a middling input the tiles of least cost, and returns their slice.
+i64 search_grids(Draft& d) {
+  const kernels::Geometry& g = d.geometry;
+  const i64 most_down = floor_pow2(ceil_div(d.tree.leaves(), d.batch));
+  const int shared_bytes = d.shared_bytes;
+  std::tuple<double, i64, i64> best{INFINITY, 0, 0};
+  for (i64 threads = kThreads; threads >= kWarp / 4 && threads * most_down >= kThreads;
+       threads /= 2) {
+    fill_threads(d, threads);
+    const double pieces = g.pieces_per_line > 1 ? tuning::kPieceCost / (g.piece * d.size) : 0;
+    for (const int waves : {0, 1, 2}) {
+      const i64 slice = d.slice_for(waves, d.batch);
+      d.split(d.tree.leaves(), slice, d.batch, g.across, g.down);
+      best = std::min(best, {d.grid_cost(d.batch, g.down) + pieces, threads, slice});
+      d.shared_bytes = shared_bytes;
+    }
+  }
+  const auto [cost, threads, slice] = best;
+  fill_threads(d, threads);
+  d.choose_access(d.vector, false);
+  return slice;
 }
 
 /// Gives no registers to rows that a short run lacks. A full leaf also takes fewer instructions,
@@ -117,7 +143,9 @@ void schedule_columns(Draft& d) {
 
   const i64 per_block =
       d.leaves_per_block(static_cast<i64>(g.tiles), leaf_bytes * g.across, block_bytes);
-  const i64 slice = std::max<i64>(d.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
+  const i64 slice = d.is_middling()
+                        ? search_grids(d)
+                        : std::max<i64>(d.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
   d.split(leaves, slice, d.batch, g.across, g.down);
   if (d.large && !d.fused && g.splits == 1 && g.down > 1 && d.reducer->ordered && tree.group() == 1)
     even_out_slices(d);

@@ -85,6 +85,14 @@ void Draft::reside(int blocks) {
   blocks_per_sm = static_cast<int>(knob(Knob::blocks_per_sm, blocks));
 }
 
+bool Draft::is_free() const { return forced.splits == 0 && block_hint == 0 && !fused; }
+
+bool Draft::is_middling() const {
+  const i64 elements = layout.count * layout.outputs;
+  return is_free() && elements >= tuning::kLeastMiddlingBytes / loaded &&
+         elements <= tuning::kMostMiddlingBytes / loaded;
+}
+
 i64 Draft::resident_blocks() const {
   const int fitting =
       card.shared_per_sm / (functor_shared + shared_bytes + tuning::kReservedShared);
@@ -154,7 +162,9 @@ int Draft::pack_registers(int count, bool along_run) const {
 }
 
 void Draft::choose_access(int count, bool along_run) {
+  access.clear();
   for (int i = 0; i < std::ssize(phase.operands); ++i) {
+    alignments[i] = 1;
     const auto [stride, starts] = walk_of(i, along_run);
     add_access(count, stride, starts);
   }
@@ -229,18 +239,38 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
     return workspace_bytes <= workspace_limit;
   };
   // Halves cost more to merge than they even out of several waves.
-  const bool is_free = forced.splits == 0 && block_hint == 0 && !fused;
-  if (is_free && tiles >= 4 * resident_blocks() && ceil_div(items, slice * g.down) == 2) slice *= 2;
+  const bool adjusts = is_free() && (!is_middling() || family == Family::tiles);
+  if (adjusts && tiles >= 4 * resident_blocks() && ceil_div(items, slice * g.down) == 2) slice *= 2;
   while (!take(std::max<i64>(1, ceil_div(items, slice * g.down)))) slice *= 2;
   g.slice = slice;
   if (!reducer->ordered) {
-    i64 splits = is_free ? fill_waves(std::max<i64>(1, items / (unit * g.down))) : g.splits;
+    i64 splits = adjusts ? fill_waves(std::max<i64>(1, items / (unit * g.down))) : g.splits;
     while (!take(splits)) --splits;
     g.slice = std::max(unit, round_up(ceil_div(items, i64{g.splits} * g.down), unit));
     take(std::max<i64>(1, ceil_div(items, static_cast<i64>(g.slice) * g.down)));
   }
   if (g.splits > 1 || g.down > 1)
     shared_bytes = std::max(shared_bytes, kernels::exchange_words(bytes) * 4 * kThreads);
+}
+
+i64 Draft::slice_for(int waves, i64 unit) const {
+  const i64 splits = std::max<i64>(1, waves * resident_blocks() / static_cast<i64>(geometry.tiles));
+  const i64 slice = ceil_div(tree.leaves(), splits * geometry.down);
+  return reducer->ordered ? std::max(unit, ceil_pow2(slice)) : round_up(slice, unit);
+}
+
+double Draft::grid_cost(i64 unit, i64 down) const {
+  using namespace tuning;
+  const i64 steps = ceil_div(std::min(static_cast<i64>(geometry.slice), tree.leaves()), unit);
+  const i64 waves = ceil_div(blocks, resident_blocks());
+  const i64 step_bytes = i64{kThreads} * batch * tree.leaf() * vector * loaded;
+  double cost = kSmByteCost * double(ceil_div(blocks, card.sm_count) * steps * step_bytes) +
+                double(waves) * (kWaveCost + kStepCost * double(steps));
+  for (i64 count = geometry.splits; count > 1; count = ceil_div(count, partials * down)) {
+    const i64 each = std::clamp<i64>(ceil_pow2(ceil_div(count, down)), 2, partials);
+    cost += kLevelCost + kPartialByteCost * double(each * vector * state);
+  }
+  return cost;
 }
 
 i64 Draft::fill_waves(i64 most) const {

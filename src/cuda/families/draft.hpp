@@ -59,6 +59,10 @@ struct Draft : Schedule {
   /// The same in f32 from aligned vectors: the kernels that need the fewest registers.
   [[nodiscard]] bool is_plain_sum() const;
   [[nodiscard]] bool is_gated() const;
+  /// Whether the schedule may choose its own splits.
+  [[nodiscard]] bool is_free() const;
+  /// Whether it is, and the input takes so few microseconds that each wave and each merge shows.
+  [[nodiscard]] bool is_middling() const;
   /// The blocks in one wave.
   [[nodiscard]] i64 resident_blocks() const;
   /// Whether its states, channels or operands need all of a thread's 255 registers.
@@ -84,6 +88,11 @@ struct Draft : Schedule {
   /// Where order is free they are then evened out, in multiples of `unit`. Blocks merge their
   /// states as teams of `across` by `down`.
   void split(i64 items, i64 slice, i64 unit, i64 across, i64 down);
+  /// The slice that makes about so many `waves` of blocks, or with 0 no split.
+  [[nodiscard]] i64 slice_for(int waves, i64 unit) const;
+  /// The microseconds that set one middling grid apart from another, after `split`. A slice is
+  /// loaded in steps of `unit` leaves, and blocks merge in teams that are `down` deep.
+  [[nodiscard]] double grid_cost(i64 unit, i64 down) const;
   /// Shares out the merging of a tile's positions, and makes room for their states.
   void plan_regrouping();
 

@@ -1,4 +1,6 @@
 // The grid of kernels/rows.hpp.
+#include <cmath>
+
 #include "cuda/families/draft.hpp"
 
 namespace tenfold::cuda {
@@ -20,6 +22,8 @@ int leaves_per_lane(const Draft& d) {
 void schedule_short_rows(Draft& d) {
   const i64 slots = ceil_pow2(d.tree.leaves());
   d.kernel = {"rows", "reduce_short_rows"};
+  // Small blocks overlap better in a few waves: 4 points.
+  if (d.is_middling()) d.batch = static_cast<int>(ceil_div(slots, kWarp));
   d.vector = static_cast<int>(std::min<i64>(slots, d.batch));
   d.geometry.slice = slots;
   // A weight takes the registers of a second leaf, so more blocks must make up for its loads.
@@ -37,10 +41,54 @@ bool suits_one_warp(const Draft& d) {
          d.layout.outputs >= kWarps * tuning::kEnoughRowWaves * d.resident_blocks();
 }
 
-void schedule_long_rows(Draft& d) {
+/// A block reads whole sweeps of one stretch of memory: all of some rows, or part of one.
+void slice_rows(Draft& d, i64 slice) {
   kernels::Geometry& g = d.geometry;
+  g.down = std::min<i64>(kWarps, ceil_pow2(ceil_div(d.tree.leaves(), slice)));
+  g.across = kWarps / g.down;
+  g.tiles = ceil_div(d.layout.outputs, g.across);
+  d.shared_bytes = 0;
+  d.split(d.tree.leaves(), slice, kWarp, 1, kThreads);
+}
+
+i64 usual_slice(const Draft& d) {
   const i64 leaves = d.tree.leaves();
   const i64 leaf_bytes = i64{d.tree.leaf()} * d.held();
+  const i64 block_bytes = d.phase.width() > tuning::kLightWidth ? tuning::kManyResultsRowBlockBytes
+                          : d.is_laborious() || d.loaded > d.size ? tuning::kLaboriousRowBlockBytes
+                                                                  : tuning::kRowBlockBytes;
+  const i64 per_block = d.leaves_per_block(d.layout.outputs, leaf_bytes, block_bytes);
+  // Fewer warps share a row, where that still leaves many blocks.
+  const i64 roomy = tuning::kRowBlockBytes / leaf_bytes;
+  const bool plenty = d.layout.outputs >= i64{d.card.sm_count} * tuning::kRowsPerSm;
+  const i64 blocks = std::max<i64>(d.block_hint, 2 * tuning::kEnoughRowWaves * d.resident_blocks());
+  const i64 share = d.layout.outputs / blocks * leaves;
+  const i64 stretch = d.forced.splits != 0 ? 0 : plenty ? roomy : std::min(roomy, share);
+  const i64 slice = std::max({i64{d.batch} * kWarp, floor_pow2(stretch / kWarps),
+                              std::min(per_block, ceil_pow2(leaves)) / kWarps});
+  return leaves <= kWarps * slice && suits_one_warp(d) ? ceil_pow2(leaves) : slice;
+}
+
+/// Gives a middling input the batch of least cost, and returns its slice.
+i64 search_grids(Draft& d) {
+  const i64 leaves = d.tree.leaves();
+  std::tuple<double, int, i64> best{INFINITY, 0, 0};
+  for (; d.batch > 0; d.batch /= 2) {
+    const i64 sweep = i64{d.batch} * kWarp;
+    const auto consider = [&](i64 slice) {
+      slice_rows(d, std::max(sweep, slice));
+      best = std::min(best, {d.grid_cost(sweep, kThreads), d.batch, std::max(sweep, slice)});
+    };
+    for (int down = 1; down <= kWarps; down *= 2) consider(ceil_pow2(ceil_div(leaves, down)));
+    for (const int waves : {1, 2}) {
+      if (d.geometry.down == kWarps) consider(d.slice_for(waves, sweep));
+    }
+  }
+  d.batch = std::get<int>(best);
+  return std::get<i64>(best);
+}
+
+void schedule_long_rows(Draft& d) {
   d.kernel = {"rows", "reduce_long_rows"};
   d.vector = 1;
   if (d.is_plain_sum()) {
@@ -52,20 +100,7 @@ void schedule_long_rows(Draft& d) {
       d.pack_registers(d.tree.leaf(), true) + 2 * std::ssize(d.access) + d.state / 4;
   while (d.batch > 1 && d.blocks_per_sm > 1 && d.batch * registers > tuning::kRowRegisters)
     d.batch /= 2;
-  const i64 block_bytes = d.phase.width() > tuning::kLightWidth ? tuning::kManyResultsRowBlockBytes
-                          : d.is_laborious() || d.loaded > d.size ? tuning::kLaboriousRowBlockBytes
-                                                                  : tuning::kRowBlockBytes;
-  const i64 per_block = d.leaves_per_block(d.layout.outputs, leaf_bytes, block_bytes);
-  const bool plenty = d.layout.outputs >= i64{d.card.sm_count} * tuning::kRowsPerSm;
-  const i64 roomy = !plenty || d.forced.splits != 0 ? 0 : tuning::kRowBlockBytes / leaf_bytes;
-  i64 slice = std::max({i64{d.batch} * kWarp, floor_pow2(roomy / kWarps),
-                        std::min(per_block, ceil_pow2(leaves)) / kWarps});
-  if (leaves <= kWarps * slice && suits_one_warp(d)) slice = ceil_pow2(leaves);
-  // A block reads whole sweeps of one stretch of memory: all of some rows, or part of one.
-  g.down = std::min<i64>(kWarps, ceil_pow2(ceil_div(leaves, slice)));
-  g.across = kWarps / g.down;
-  g.tiles = ceil_div(d.layout.outputs, g.across);
-  d.split(leaves, slice, kWarp, 1, kThreads);
+  slice_rows(d, d.is_middling() ? search_grids(d) : usual_slice(d));
 }
 
 }  // namespace

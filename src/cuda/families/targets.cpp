@@ -87,7 +87,9 @@ void schedule_transposed(Draft& d) {
   g.down = kThreads / g.across;
   d.cut_lines(i64{g.across} * d.vector, i64{g.down} * d.batch, volume(tree.lines()));
   const i64 side_by_side = ceil_pow2(std::min<i64>(g.lines_per_tile, d.transposed_lines));
-  g.regrouping_lanes = std::max(side_by_side, kThreads / floor_pow2(g.piece));
+  // A thread should have a few positions of each line that it locates.
+  const i64 lanes = std::min(kThreads / floor_pow2(g.piece / 4), floor_pow2(g.lines_per_tile));
+  g.regrouping_lanes = std::max(side_by_side, lanes);
   d.blocks = static_cast<i64>(g.tiles);
 
   d.choose_access(d.vector, false);

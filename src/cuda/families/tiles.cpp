@@ -14,9 +14,9 @@ i64 leaves_in(const Draft& d, i64 bytes) {
 i64 slice_leaves(const Draft& d) { return leaves_in(d, tuning::kSliceBytes); }
 
 /// What the operands may take of shared memory, beside the states that slices exchange.
-i64 shared_room(const Draft& d) {
+i64 shared_room(const Draft& d, i64 total = tuning::kMaxShared) {
   const auto margins = static_cast<i64>(3 * kVectorBytes * d.phase.operands.size());
-  return tuning::kMaxShared - d.functor_shared - i64{kThreads} * d.state - margins;
+  return total - d.functor_shared - i64{kThreads} * d.state - margins;
 }
 /// Bytes of input in a tile. Its rows' padding may take it further.
 i64 short_tile_bytes(const Draft& d) {
@@ -46,7 +46,10 @@ bool has_short_runs(const Draft& d) {
 }
 /// Whether a block has a thread for every slice of a slab.
 bool can_slice_slabs(const Draft& d) {
-  return holds_slabs(d, sliced_tile_bytes(d) * 7 / 8) && d.tree.width() <= kThreads;
+  // One large tile is up to 24 points better than two rounds.
+  const i64 share = d.card.shared_per_sm / tuning::kStagingBlocksPerSm - tuning::kReservedShared;
+  const i64 most = std::max(sliced_tile_bytes(d) * 7 / 8, shared_room(d, share));
+  return holds_slabs(d, most) && d.tree.width() <= kThreads;
 }
 
 /// Lines that are one stride apart, and so may share a tile.
@@ -183,16 +186,14 @@ bool suits_registers(const Draft& d) {
 }
 
 /// Whether a leaf of columns would take too many registers: states far larger than their elements,
-/// two inputs of bytes or words, bytes with a mask each and states of over a word, or narrow
-/// elements with a mask whose bytes are too few to load as words.
+/// two inputs of bytes or words, or narrow elements with a mask whose bytes are too few to load as
+/// words.
 bool has_crowded_leaves(const Draft& d) {
   if (d.reducer->state_size >= (d.reducer->tentative ? 12 : 16) * d.size) return true;
   for (int i = 1; i < std::ssize(d.phase.operands); ++i) {
     const i64 stride = d.tree.position_stride(i);
     const Operand& operand = d.phase.operands[i];
-    const bool crowds_bytes =
-        operand.dtype == DType::boolean ? stride == 1 && d.state > 4 : !operand.is_index();
-    if (d.size == 1 && crowds_bytes) return true;
+    if (d.size == 1 && operand.dtype != DType::boolean && !operand.is_index()) return true;
     if (d.size == 2 && stride == 1 && d.vector < 4) return true;
     if (d.size == 4 && stride == 4 && !d.is_reused(i)) return true;
   }

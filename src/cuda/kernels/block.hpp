@@ -100,15 +100,13 @@ TENFOLD_INLINE bool arrives_last(u32* ticket, u32 members) {
   return barrier_any(thread_index() == 0 && draw_ticket(ticket, members - 1) == members - 1);
 }
 
-/// The tree over `count` parts, a power of two up to `kMost`, all of which are loaded first.
-template <class A, int kMost, class Load>
-TENFOLD_INLINE typename A::State merge_some(u32 count, Load load, typename A::State* parts) {
+/// `subtree`, for a `count` that is a power of two from 2 to `kMost`.
+template <class A, int kMost, class Item>
+TENFOLD_INLINE typename A::State subtree_of(u32 count, Item item) {
   if constexpr (kMost > 2) {
-    if (count < kMost) return merge_some<A, kMost / 2>(count, load, parts);
+    if (count < kMost) return subtree_of<A, kMost / 2>(count, item);
   }
-  TENFOLD_UNROLL
-  for (int i = 0; i < kMost; ++i) load(i);
-  return subtree<A, kMost>([&](int i) TENFOLD_LAMBDA { return parts[i]; });
+  return subtree<A, kMost>(item);
 }
 
 /// Merges slice 0 of the blocks that share `tile`, by index. The last block of each group to
@@ -139,16 +137,14 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
     const u32 most = (members - 1) >> log2_of(team.down);
     const u32 each = 2U << log2_of(most | 1);
     const u32* const first = partials + (group * fan + team.y * each) * pitch;
-    State parts[kEach];
-    const auto load = [&](int part) TENFOLD_LAMBDA {
+    state = subtree_of<A, kEach>(each, [&](int part) TENFOLD_LAMBDA {
       auto words = bit_cast<Words<State>>(A::identity());
       for (int i = 0; i < kWords; ++i) {
         if (team.y * each + part < members)
           words[i] = load_fresh(first + part * pitch + i * team.across);
       }
-      parts[part] = bit_cast<State>(words);
-    };
-    state = merge_some<A, kEach>(each, load, parts);
+      return bit_cast<State>(words);
+    });
     merge_slices<P, A>(state, team, ((members - 1) >> log2_of(each)) + 1);
     partials += count * pitch;
     count = (count + fan - 1) >> log2_of(fan);

@@ -61,14 +61,14 @@ struct Stage {
                         larger(address, last) + bytes + kChunk <= field(call, Slots::kHigh));
   }
 
-  TENFOLD_INLINE void start(const Call& call, i64 address, const Box& box, bool inside, u32 skip) {
+  TENFOLD_INLINE void start(const Call& call, i64 address, const Box& box, bool inside) {
     if constexpr (kGathered) {
-      origin = room(call) + skip;
+      origin = room(call);
       gather(call, address, box.lines, O::kAccess == Access::per_line ? 1 : box.steps);
     } else if constexpr (kShared) {
       const u32 rows = rows_in(call, box);
       const u32 skipped = static_cast<u32>(address) % kChunk;
-      const u32 base = kept(room(call) + skip);
+      const u32 base = kept(room(call));
       const auto pitch = static_cast<u32>(field(call, Slots::kSharedPitch));
       const i64 gap = field(call, Slots::kRowStride) - pitch;
       const u32 bytes = row_bytes(call, box.length);
@@ -252,9 +252,9 @@ struct Stages<P, List<O...>> : Stage<P, O>... {
   }
   /// Starts to stage some steps. The whole block calls it, and then `finish`.
   TENFOLD_INLINE void start(const Call& call, const Tile<P>& tile, const Cursor<P>& first,
-                            u32 steps, bool inside, u32 skip = 0) {
+                            u32 steps, bool inside) {
     const Box box = box_of(call.geometry, tile, steps);
-    (Stage<P, O>::start(call, first.at[O::kIndex], box, inside, skip), ...);
+    (Stage<P, O>::start(call, first.at[O::kIndex], box, inside), ...);
   }
   /// `round` counts the earlier calls.
   TENFOLD_INLINE void finish(u32 round) const {
