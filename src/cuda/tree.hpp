@@ -27,7 +27,8 @@ inline constexpr int kShortRun = 512;
 inline constexpr int kShortRunBytes = 1024;
 /// Folding leaves each position at least this much, so that a tile of 256 is worth a block.
 inline constexpr int kFoldedBytes = 64;
-/// An output this large is no tile's whole, so a block has only its line to fill its threads with.
+/// No tile holds several outputs this large, so a line alone must fill a block's threads. That is
+/// worth up to 12 points to a variance, and costs a sum up to 6.
 inline constexpr int kFilledBytes = 64 << 10;
 /// Bytes of states that a thread of the column family holds; more would spill.
 inline constexpr int kStateBytes = 128;

@@ -255,6 +255,28 @@ def test_a_few_rows_of_a_wide_line_are_not_cut_into_tiny_blocks():
     assert 3 * 10**6 * 17 * 2 / blocks_of("sum", "float16", (3, 10**6, 17), (0, 2)) > 8192
 
 
+@pytest.mark.parametrize(
+    ("op", "dtype", "shape", "axis"),
+    [("any", "bool", (197, 127745), 1), ("sum", "float32", (98, 64000), 0)],
+)
+def test_a_middling_input_is_not_split_for_the_sake_of_half_a_wave(op, dtype, shape, axis):
+    assert "split 1," in _plans.explain(np.empty(shape, dtype), op, axis, architecture="sm_90")
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "shape", "axis"),
+    [
+        ("minmax", "float64", (766, 87379), 1),
+        ("max_with_index", "float32", (85, 1_500_001), 0),
+    ],
+)
+def test_misaligned_masked_loads_spill_nothing(op, dtype, shape, axis):
+    x, keep = np.empty(shape, dtype), np.empty(shape, bool)
+    initial = {"initial": 0} if op == "minmax" else {}
+    plan = _plans.plan(x, op, axis, "sm_90", where=keep, **initial)
+    assert spills(plan.compile(SOURCE), "sm_90") == {0}
+
+
 def test_short_rows_whose_outputs_lie_apart_are_transposed():
     x = np.empty((100_000, 64, 5), np.float16)
     text = _plans.explain(x.transpose(1, 0, 2), "sum", 2, architecture="sm_90")

@@ -87,6 +87,27 @@ def test_blocks_that_are_reshaped_to_keep_their_threads_busy(shape, axis, op, dt
         assert same_bits(getattr(device, op)(x, axis), got)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("op", "dtype"), [("sum", "float32"), ("var", "float64")])
+def test_the_grids_of_middling_inputs(seed, op, dtype):
+    device, rng = Device("cuda"), np.random.default_rng(seed)
+    inner, outer = rng.choice([1, 1, 3, 64, 197, 1440]), rng.choice([1, 7, 197])
+    x = rng.standard_normal((outer, 3_000_000 // (outer * inner), inner), dtype)
+    got = getattr(device, op)(x, 1)
+    np.testing.assert_allclose(got, getattr(np, op)(x, 1, float), 1e-5, 2e-3)
+    with forced(splits=2):
+        assert same_bits(getattr(device, op)(x, 1), got)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((7001, 5), (0,)), ((5, 3, 420, 17), (0, 2)), ((3, 4096, 5), (1,))]
+)
+def test_lines_that_fill_a_block_and_slabs_that_fill_a_tile(device, shape, axes):
+    x = spread(np.random.default_rng(3), shape, "float16")
+    in_every_family(device, "var", x, axes, dtype="float64")
+
+
 #: The emulator takes one of these for each layout, in turn.
 KINDS = [
     ("sum", "float32", {}),

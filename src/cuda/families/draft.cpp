@@ -239,7 +239,7 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
     return workspace_bytes <= workspace_limit;
   };
   // Halves cost more to merge than they even out of several waves.
-  const bool adjusts = is_free() && (!is_middling() || family == Family::tiles);
+  const bool adjusts = is_free() && !is_middling();
   if (adjusts && tiles >= 4 * resident_blocks() && ceil_div(items, slice * g.down) == 2) slice *= 2;
   while (!take(std::max<i64>(1, ceil_div(items, slice * g.down)))) slice *= 2;
   g.slice = slice;
@@ -253,8 +253,12 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
     shared_bytes = std::max(shared_bytes, kernels::exchange_words(bytes) * 4 * kThreads);
 }
 
+i64 Draft::likely_wave() const {
+  return std::max(resident_blocks(), i64{card.sm_count} * tuning::kBlocksPerSm);
+}
+
 i64 Draft::slice_for(int waves, i64 unit) const {
-  const i64 splits = std::max<i64>(1, waves * resident_blocks() / static_cast<i64>(geometry.tiles));
+  const i64 splits = std::max<i64>(1, waves * likely_wave() / static_cast<i64>(geometry.tiles));
   const i64 slice = ceil_div(tree.leaves(), splits * geometry.down);
   return reducer->ordered ? std::max(unit, ceil_pow2(slice)) : round_up(slice, unit);
 }
@@ -262,7 +266,7 @@ i64 Draft::slice_for(int waves, i64 unit) const {
 double Draft::grid_cost(i64 unit, i64 down) const {
   using namespace tuning;
   const i64 steps = ceil_div(std::min(static_cast<i64>(geometry.slice), tree.leaves()), unit);
-  const i64 waves = ceil_div(blocks, resident_blocks());
+  const i64 waves = ceil_div(blocks, likely_wave());
   const i64 step_bytes = i64{kThreads} * batch * tree.leaf() * vector * loaded;
   double cost = kSmByteCost * double(ceil_div(blocks, card.sm_count) * steps * step_bytes) +
                 double(waves) * (kWaveCost + kStepCost * double(steps));

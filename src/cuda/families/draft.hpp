@@ -102,6 +102,9 @@ struct Draft : Schedule {
   [[nodiscard]] std::pair<i64, i64> walk_of(int operand, bool along_run) const;
   /// Makes a leaf fit the registers, in whichever way leaves the bits alone.
   void fit_registers();
+  /// `resident_blocks`, given that a kernel which may take all the registers seldom takes over
+  /// half.
+  [[nodiscard]] i64 likely_wave() const;
   /// About as many splits as now, and at most `most`, whose last wave of blocks is the fullest.
   [[nodiscard]] i64 fill_waves(i64 most) const;
 };

@@ -166,8 +166,8 @@ void schedule_deep_tiles(Draft& d) {
   choose_bulk_copies(d);
   const i64 per_block = d.leaves_per_block(
       static_cast<i64>(g.tiles), box_bytes(d, tree.leaf(), g.across), tuning::kDeepTileBlockBytes);
-  d.split(leaves, std::max(per_slice, std::min(per_block, ceil_pow2(leaves)) / g.down), per_slice,
-          g.across, g.down);
+  const i64 usual = std::max(per_slice, std::min(per_block, ceil_pow2(leaves)) / g.down);
+  d.split(leaves, d.is_middling() ? d.slice_for(1, per_slice) : usual, per_slice, g.across, g.down);
   d.plan_regrouping();
 }
 
