@@ -23,7 +23,7 @@ void schedule_short_rows(Draft& d) {
   const i64 slots = ceil_pow2(d.tree.leaves());
   d.kernel = {"rows", "reduce_short_rows"};
   // Small blocks overlap better in a few waves: 4 points.
-  if (d.is_middling()) d.batch = static_cast<int>(ceil_div(slots, kWarp));
+  if (d.is_middling() && !d.large) d.batch = static_cast<int>(ceil_div(slots, kWarp));
   d.vector = static_cast<int>(std::min<i64>(slots, d.batch));
   d.geometry.slice = slots;
   // A weight takes the registers of a second leaf, so more blocks must make up for its loads.

@@ -120,7 +120,7 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
   constexpr int kEach = P::kPartials;
   const Geometry& g = call.geometry;
   const u32 fan = kEach * team.down;
-  const u32 pitch = kWords * team.across;
+  const u32 pitch = kept(kWords * team.across);
   u32* partials = call.partials + (tile * g.partials_per_tile * pitch + team.x);
   u32* tickets = call.tickets + tile * g.tickets_per_tile;
   TENFOLD_NO_UNROLL
@@ -134,18 +134,18 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
     if (!arrives_last(tickets + group, members)) return false;
 
     // The slices share out the members evenly, since the block's time is that of its busiest.
-    const u32 most = (members - 1) >> log2_of(team.down);
-    const u32 each = 2U << log2_of(most | 1);
-    const u32* const first = partials + (group * fan + team.y * each) * pitch;
-    state = subtree_of<A, kEach>(each, [&](int part) TENFOLD_LAMBDA {
+    const u32 shift = log2_of((members - 1) >> log2_of(team.down) | 1) + 1;
+    const u32 first = team.y << shift;
+    const u32* const own = partials + (group * fan + first) * pitch;
+    const auto left = static_cast<int>(members - first);
+    state = subtree_of<A, kEach>(1U << shift, [&](int part) TENFOLD_LAMBDA {
       auto words = bit_cast<Words<State>>(A::identity());
       for (int i = 0; i < kWords; ++i) {
-        if (team.y * each + part < members)
-          words[i] = load_fresh(first + part * pitch + i * team.across);
+        if (part < left) words[i] = load_fresh(own + part * pitch + i * team.across);
       }
       return bit_cast<State>(words);
     });
-    merge_slices<P, A>(state, team, ((members - 1) >> log2_of(each)) + 1);
+    merge_slices<P, A>(state, team, ((members - 1) >> shift) + 1);
     partials += count * pitch;
     count = (count + fan - 1) >> log2_of(fan);
     tickets += count;
