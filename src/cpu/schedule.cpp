@@ -102,7 +102,6 @@ TreeRules rules_for(const Layout& layout, const ReducerInfo& reducer, const Redu
           .min_steps = dear_merges ? 8 : 4,
           .max_fold = folds ? static_cast<int>(kMaxLanes / 2) : 1,
           .max_group = folds ? static_cast<int>(kMaxLanes / 2) : 1,
-          .filled_bytes = 0,
           .folds_rows = folds,
           .repeats = false};
 }

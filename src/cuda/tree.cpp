@@ -68,7 +68,6 @@ Tree make_tree(const ReducerInfo& reducer, const Layout& layout) {
            .min_steps = std::max(4, kFoldedBytes / size) + 1,
            .max_fold = flat ? 1 : kernels::kThreads,
            .max_group = flat ? 1 : kernels::kThreads * vector,
-           .filled_bytes = has_costly_merges(reducer) ? kFilledBytes : 0,
            .folds_rows = false,
            .repeats = !flat}};
 }

@@ -27,9 +27,6 @@ inline constexpr int kShortRun = 512;
 inline constexpr int kShortRunBytes = 1024;
 /// Folding leaves each position at least this much, so that a tile of 256 is worth a block.
 inline constexpr int kFoldedBytes = 64;
-/// No tile holds several outputs this large, so a line alone must fill a block's threads. That is
-/// worth up to 12 points to a variance, and costs a sum up to 6.
-inline constexpr int kFilledBytes = 64 << 10;
 /// Bytes of states that a thread of the column family holds; more would spill.
 inline constexpr int kStateBytes = 128;
 /// The same where states pass through a stack, whose lower levels must stay in registers.

@@ -22,14 +22,6 @@ i64 count_lanes(const Axis& axis, i64 outer_steps, i64 width, const TreeRules& r
          axis.extent * outer_steps >= 2 * lanes * rules.min_steps) {
     lanes *= 2;
   }
-  const i64 total = outer_steps * axis.extent * width * rules.element_size;
-  if (lanes == 1 || rules.filled_bytes == 0 || total < rules.filled_bytes) return lanes;
-  const auto room = static_cast<i64>(std::bit_ceil(static_cast<u64>(lanes * width)));
-  for (i64 more = room / width; 8 * more >= 9 * lanes; --more) {
-    // Several runs are loaded as vectors, and each would pay for a ragged end.
-    const bool aligned = more * width * rules.element_size % rules.line_alignment == 0;
-    if (outer_steps == 1 || (aligned && axis.extent % more == 0)) return more;
-  }
   return lanes;
 }
 

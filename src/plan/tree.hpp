@@ -27,10 +27,7 @@ struct TreeRules {
   int min_steps;       ///< That folding leaves each position; regrouping must not outweigh them.
   int max_fold;        ///< Positions that folding may make a line.
   int max_group;       ///< Positions that one block or task can regroup.
-  /// From this many bytes in an output, folding takes any number of lanes that brings a line closer
-  /// to a power of two of positions, which threads can share evenly. 0 is never.
-  int filled_bytes;
-  bool folds_rows;  ///< Whether a single reduced axis is dealt out to lanes, for SIMD.
+  bool folds_rows;     ///< Whether a single reduced axis is dealt out to lanes, for SIMD.
   /// Whether a short line may grow where an operand is constant along it so far, or from then on.
   bool repeats;
 };

@@ -425,3 +425,9 @@ X, K = np.ones((4, 3), np.float32), np.array([0, 1, 1, 0])
 def test_refusal(call, message):
     pytest.raises((TypeError, ValueError), call).match(message)
     assert (X == 1).all() and K.tolist() == [0, 1, 1, 0]
+
+
+def test_a_long_segment_of_narrow_lines_has_its_slices_variance(device):
+    x = np.random.default_rng(6).standard_normal((9000, 5)).astype(np.float32)
+    got = device.reduce_segments(x, np.array([0, 1000, 9000]), "var", dtype="float64")
+    assert same_bits(got[1], device.var(x[1000:], axis=0, dtype="float64"))

@@ -100,12 +100,9 @@ def test_the_grids_of_middling_inputs(seed, op, dtype):
         assert same_bits(getattr(device, op)(x, 1), got)
 
 
-@pytest.mark.parametrize(
-    ("shape", "axes"), [((7001, 5), (0,)), ((5, 3, 420, 17), (0, 2)), ((3, 4096, 5), (1,))]
-)
-def test_lines_that_fill_a_block_and_slabs_that_fill_a_tile(device, shape, axes):
-    x = spread(np.random.default_rng(3), shape, "float16")
-    in_every_family(device, "var", x, axes, dtype="float64")
+def test_a_slab_that_fills_a_large_tile(device):
+    x = spread(np.random.default_rng(3), (3, 4096, 5), "float16")
+    in_every_family(device, "var", x, (1,), dtype="float64")
 
 
 #: The emulator takes one of these for each layout, in turn.

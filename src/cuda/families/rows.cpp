@@ -70,7 +70,7 @@ i64 usual_slice(const Draft& d) {
 }
 
 /// Gives a middling input the batch of least cost, and returns its slice.
-i64 search_grids(Draft& d) {
+i64 search_slices(Draft& d) {
   const i64 leaves = d.tree.leaves();
   std::tuple<double, int, i64> best{INFINITY, 0, 0};
   for (; d.batch > 0; d.batch /= 2) {
@@ -100,7 +100,7 @@ void schedule_long_rows(Draft& d) {
       d.pack_registers(d.tree.leaf(), true) + 2 * std::ssize(d.access) + d.state / 4;
   while (d.batch > 1 && d.blocks_per_sm > 1 && d.batch * registers > tuning::kRowRegisters)
     d.batch /= 2;
-  slice_rows(d, d.is_middling() ? search_grids(d) : usual_slice(d));
+  slice_rows(d, d.is_middling() ? search_slices(d) : usual_slice(d));
 }
 
 }  // namespace
