@@ -48,7 +48,7 @@ bool has_short_runs(const Draft& d) {
 bool can_slice_slabs(const Draft& d) {
   // One large tile is up to 24 points better than two rounds.
   const i64 share = d.card.shared_per_sm / tuning::kStagingBlocksPerSm - tuning::kReservedShared;
-  const i64 most = std::max(sliced_tile_bytes(d) * 7 / 8, shared_room(d, share));
+  const i64 most = std::max(sliced_tile_bytes(d) * 7 / 8, d.sizeable ? shared_room(d, share) : 0);
   return holds_slabs(d, most) && d.tree.width() <= kThreads;
 }
 
