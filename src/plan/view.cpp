@@ -92,9 +92,14 @@ void check_view(const ConstView& view, std::string_view what) {
     fail(Code::invalid_argument, what, " has strides ", view.strides,
          "; expected one for each axis of ", view.shape);
   }
+  // A plan holds the stride of an element's words even if there is no element.
+  double span = std::abs(static_cast<double>(view.coefficient_stride)) * (type.degree - 1);
+  if (span * type.unit() > static_cast<double>(kMaxSpan)) {
+    fail(Code::limit_exceeded, what, " has a coefficient stride of ", view.coefficient_stride,
+         ", whose span overflows; expected at most 2^60 bytes");
+  }
   if (element_count(view.shape, what) == 0) return;
   const Dims strides = strides_of(view);
-  double span = std::abs(static_cast<double>(view.coefficient_stride)) * (type.degree - 1);
   for (int axis = 0; axis < strides.size(); ++axis) {
     span +=
         std::abs(static_cast<double>(strides[axis])) * static_cast<double>(view.shape[axis] - 1);

@@ -128,6 +128,10 @@ TEST_P(Forms, BoundsGoByTheSpanThatAViewReaches) {
                  reduce_axis(Op::sum, x.view(DType::float32, {3}), {3, 2, 1}, out));
   EXPECT_REFUSED(limit_exceeded, "overflows",
                  reduce_to(Op::sum, x.view(DType::float32, {3}, {INT64_MAX}), out));
+  View none = x.view(DType::koalabear4, {0});
+  none.coefficient_stride = INT64_MAX;
+  EXPECT_REFUSED(limit_exceeded, "coefficient stride of 9223372036854775807",
+                 reduce_to(Op::sum, none, none));
   EXPECT_REFUSED(invalid_argument, "mode 'a' has extent 3",
                  reduce_modes(Op::sum, x.view(DType::float32, {1, 3}), "ab", out, "a"));
   EXPECT_REFUSED(not_atomic, "int8", sum_into(x.view(DType::int8, {3}), y.view(DType::int8, {})));
