@@ -69,7 +69,9 @@ struct Schedule {
   int blocks_per_sm = 1;  ///< That its registers must allow.
   /// The bytes at the start of shared memory that are the functor's, or else `own_undecided`.
   int functor_shared = 0;
-  bool one_leaf = false;  ///< Each run is one full leaf.
+  bool one_leaf = false;        ///< Each run is one full leaf.
+  bool loads_ahead = false;     ///< A thread loads its next batch of columns while it folds one.
+  bool finishes_first = false;  ///< A transposed tile holds results, and not states.
   bool may_split = false;
   // Each of these three may be true in vain, so that more shapes share a kernel.
   bool has_runs = true;    ///< A row has several runs.

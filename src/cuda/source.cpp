@@ -83,6 +83,8 @@ class Writer {
     constant("kPartials", schedule_.partials);
     constant("kBare", schedule_.geometry.slab != 0 && schedule_.tree.line().empty());
     constant("kOneLeaf", schedule_.one_leaf);
+    constant("kLoadsAhead", schedule_.loads_ahead);
+    constant("kFinishesFirst", schedule_.finishes_first);
     constant("kSplits", schedule_.may_split);
     constant("kRuns", schedule_.has_runs);
     constant("kPieces", schedule_.has_pieces);

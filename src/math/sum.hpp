@@ -52,16 +52,23 @@ struct Sum<T> : Reducer {
   }
 };
 
-/// Counts the true ones as they are stored, a byte to a lane.
-template <>
-struct Sum<b8> : Sum<u8> {
+/// Counts the true ones as they are stored: on a CPU, a byte to a lane.
+template <OneOf<b8> T>
+struct Sum<T> : Sum<u8> {
   static_assert(kLongLeaf < 256);
-  using Value = b8;
-  using Leaf = u8;
+  using Value = T;
+  using Leaf = If<kOnGpu, i32, u8>;
 
-  TENFOLD_INLINE static b8 neutral() { return {}; }
+  TENFOLD_INLINE static T neutral() { return {}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return 0; }
-  TENFOLD_INLINE static void add(Leaf& leaf, b8 x, int /*slot*/) { leaf += lesser<u8>(bits(x), 1); }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
+    leaf = kOnGpu ? gpu::add_if(leaf, 1, is_true(x)) : leaf + lesser<u8>(bits(x), 1);
+  }
+  TENFOLD_INLINE static void add_if(Leaf& leaf, T x, int /*slot*/, bool keep)
+    requires(kOnGpu)
+  {
+    leaf = gpu::add_if(leaf, 1, keep & is_true(x));
+  }
   TENFOLD_INLINE static State close(Leaf leaf, i64 /*index*/, i64 /*step*/) { return leaf; }
 };
 

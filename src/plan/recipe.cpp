@@ -48,7 +48,9 @@ DType float_type(bool complex, bool wide) {
 }
 
 Recipe integer_sum(const Needs& needs, DType element) {
-  return {"Sum", avoids_maps(needs) ? element : as_number(element), total_type(element)};
+  const Problem& problem = needs.request.problem;
+  const bool as_stored = !is_saved(needs) && !problem.ordering && !problem.grouping;
+  return {"Sum", as_stored ? element : as_number(element), total_type(element)};
 }
 
 /// The narrowest type that holds a product of two integers, up to 64 bits.

@@ -25,6 +25,12 @@ i64 count_lanes(const Axis& axis, i64 outer_steps, i64 width, const TreeRules& r
   return lanes;
 }
 
+bool needs_no_line(const Layout& layout, const TreeRules& rules) {
+  const i64 run = layout.axes.back().extent;
+  return run * rules.element_size >= rules.long_run ||
+         (rules.lopsided != 0 && run * run / rules.lopsided >= layout.count);
+}
+
 }  // namespace
 
 /// Deals a reduced axis out to `lanes`, which join the line; the rounds of dealing stay behind.
@@ -188,8 +194,7 @@ Tree::Tree(const Layout& layout, const TreeRules& rules)
       axes.pop_back();
     }
     axes.push_back({layout.count, std::vector<i64>(layout.operand_offsets.size()), 0, true});
-  } else if (axes.back().reduced &&
-             (reduced == 1 || axes.back().extent * rules.element_size >= rules.long_run)) {
+  } else if (axes.back().reduced && (reduced == 1 || needs_no_line(layout, rules))) {
     // A row's tree ignores its length, so that padding it with zeros changes no bit.
     leaf_ = rules.row_leaf;
     if (rules.folds_rows) fold(axes.back(), rules.line_bytes / rules.element_size);

@@ -119,6 +119,10 @@ inline u32 log2_of(u32 power) { return 31 - __builtin_clz(power); }
 inline u32 low_bits(int bits) { return bits >= 32 ? ~0U : (1U << larger(bits, 0)) - 1; }
 inline u32 load_fresh(const u32* word) { return *word; }
 inline u64 load_fresh(const u64* word) { return *word; }
+template <int kWords>
+void refresh(Aligned<u32, kWords>& chunk, const Aligned<u32, kWords>* address, bool wanted) {
+  if (wanted) load_words<kWords, Caching::usual>(chunk.items, reinterpret_cast<i64>(address), true);
+}
 inline void post(u64* word, u64 value) {
   if (*word != 0) std::abort();
   *word = value;

@@ -94,13 +94,17 @@ void fit_leaf(Draft& d) {
   d.tree = d.tree.with_leaf(std::min<i64>(d.tree.leaf(), fitted));
 }
 
+/// The registers of a thread that has so many leaves in flight.
+int registers_for(const Draft& d, int leaves) {
+  const int states = d.tree.leaves() == 1 ? 1 : 2;
+  return leaves * d.tree.leaf() * d.pack_registers(d.vector, false) +
+         states * d.vector * d.state / 4;
+}
+
 /// Takes fewer positions where loads would spill: a thread would wait for each before the next.
 void fit_vector(Draft& d) {
-  const auto registers = [&] {
-    return d.tree.leaf() * d.pack_registers(d.vector, false) + 2 * d.vector * d.state / 4;
-  };
   while (d.vector > 1 && d.tree.group() <= kThreads * d.vector / 2 && !d.is_heavy() &&
-         registers() > tuning::kColumnRegisters)
+         registers_for(d, 1) > tuning::kColumnRegisters)
     d.vector /= 2;
   // Vectors of a line that is only a few positions wide would be half empty, and seldom aligned.
   while (d.vector > 1 && d.tree.width() < 2 * d.vector && d.tree.width() % d.vector != 0)
@@ -125,6 +129,8 @@ void schedule_columns(Draft& d) {
       std::min<i64>(floor_pow2(column_rows(d.vector * d.held()) / tree.leaf()), tuning::kMaxBatch));
   d.batch = static_cast<int>(
       std::min<i64>(floor_pow2(tuning::kBytesInFlight / leaf_bytes), leaves == 1 ? 1 : deepest));
+  while (d.batch > 1 && !d.is_heavy() && registers_for(d, d.batch) > tuning::kColumnRegisters)
+    d.batch /= 2;
   const i64 block_bytes = d.reducer->ordered
                               ? i64{tuning::kColumnBlockElements} * std::clamp(d.size, 2, 4)
                               : tuning::kUnorderedColumnBlockBytes;
@@ -151,6 +157,8 @@ void schedule_columns(Draft& d) {
     even_out_slices(d);
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
+  d.loads_ahead = !one_batch && d.blocks_per_sm <= tuning::kBlocksPerSm &&
+                  registers_for(d, 2 * d.batch) <= tuning::kColumnRegisters;
   d.plan_regrouping();
   const bool wide = tree.width() * d.size >= tuning::kWideFetchLineBytes;
   d.stream(wide ? Caching::streamed_wide : Caching::streamed);

@@ -154,7 +154,8 @@ int Draft::pack_registers(int count, bool along_run) const {
     const int bytes = info(phase.operands[i].dtype).size;
     const int words = count * bytes / 4;
     if (how == Access::aligned) total += words;
-    if (how == Access::shifted) total += words + kernels::shifted_chunk(words);
+    if (how == Access::shifted)
+      total += words + kernels::shifted_chunk(words) + (along_run ? 0 : 1);
     if (how == Access::broadcast) total += (bytes + 3) / 4;
     if (how == Access::strided) total += (bytes + 3) / 4 * count;
   }
@@ -250,7 +251,7 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
     take(std::max<i64>(1, ceil_div(items, static_cast<i64>(g.slice) * g.down)));
   }
   if (g.splits > 1 || g.down > 1)
-    shared_bytes = std::max(shared_bytes, kernels::exchange_words(bytes) * 4 * kThreads);
+    shared_bytes = std::max(shared_bytes, kernels::exchanged_bytes(bytes) * kThreads);
 }
 
 i64 Draft::likely_wave() const {

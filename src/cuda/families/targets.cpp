@@ -68,11 +68,18 @@ void schedule_transposed(Draft& d) {
   d.kernel = {"transposed", "reduce_transposed"};
   d.one_leaf = tree.leaves() == 1 && tree.run().extent == tree.leaf();
   const i64 stride = std::abs(tree.position_stride(0));
+  const auto [first, second] = d.reducer->results;
+  const int results = d.phase.width() * (d.reducer->result_count == 1
+                                             ? info(first).size
+                                             : 2 * std::max(info(first).size, info(second).size));
+  d.finishes_first = results <= d.state && d.phase.find(Target::Role::prior) < 0 &&
+                     d.phase.find(Target::Role::states) < 0;
+  const int parcel = d.finishes_first ? results : d.state;
   const int held = 4 * d.pack_registers(d.vector, false);
   d.batch = !d.one_leaf ? 1
                         : static_cast<int>(std::clamp<i64>(
                               std::min<i64>(kBytesInFlight / std::max(held * tree.leaf(), 1),
-                                            tree_rules::kStateBytes / (d.vector * d.state)),
+                                            tree_rules::kStateBytes / (d.vector * parcel)),
                               1, kMaxBatch));
 
   if (d.one_leaf && !d.is_heavy() && d.card.architecture < 100) d.reside(kLightBlocksPerSm);
@@ -84,7 +91,7 @@ void schedule_transposed(Draft& d) {
   const i64 wanted = std::min(most, std::max<i64>(least, kThreads * d.batch / d.transposed_lines));
   g.across = std::min(floor_pow2(wanted), vectors);
   while (g.across >= 2 * least && 8 * round_up(vectors, g.across) > 9 * vectors) g.across /= 2;
-  g.down = kThreads / g.across;
+  g.down = floor_pow2(kThreads / g.across);
   d.cut_lines(i64{g.across} * d.vector, i64{g.down} * d.batch, volume(tree.lines()));
   const i64 side_by_side = ceil_pow2(std::min<i64>(g.lines_per_tile, d.transposed_lines));
   // A thread should have a few positions of each line that it locates.
@@ -94,9 +101,9 @@ void schedule_transposed(Draft& d) {
 
   d.choose_access(d.vector, false);
   d.stream(Caching::streamed);
-  const u32 period = kernels::padding_period(d.state, d.vector);
-  const i64 states = i64{g.lines_per_tile} * kernels::padded_pitch(g.across * d.vector, period);
-  d.shared_bytes = static_cast<int>(round_up(g.piece, 2) * offsets + states * d.state);
+  const u32 period = kernels::padding_period(parcel, d.vector);
+  const i64 parcels = i64{g.lines_per_tile} * kernels::padded_pitch(g.across * d.vector, period);
+  d.shared_bytes = static_cast<int>(round_up(g.piece, 2) * offsets + parcels * parcel);
 }
 
 }  // namespace tenfold::cuda

@@ -257,8 +257,11 @@ bool prefers_tiles(const Draft& d) {
 void schedule_tiles(Draft& d) {
   // Where order is free, longer leaves cost fewer instructions for each element.
   if (!d.reducer->ordered && d.tree.leaves() > 1) {
-    const i64 longest = std::min<i64>(
-        math::kMaxLeaf, std::min(round_bytes(d), shared_room(d)) / kThreads / d.loaded);
+    // Two passes over a leaf hold a register for each element of each operand.
+    const i64 most =
+        d.reducer->indexed && d.phase.operands.size() > 1 ? math::kMaxLeaf / 2 : math::kMaxLeaf;
+    const i64 longest =
+        std::min<i64>(most, std::min(round_bytes(d), shared_room(d)) / kThreads / d.loaded);
     d.tree = d.tree.with_leaf(std::max<i64>(d.tree.leaf(), floor_pow2(longest)));
   }
   // A short leaf costs only as much as it is long, so short runs can share their kernels.

@@ -9,6 +9,15 @@ namespace tenfold::kernels {
 template <class State>
 using Words = Array<u32, sizeof(State) / 4>;
 
+/// A state in the widest pieces that divide it, for its way through memory.
+template <class State>
+struct Chunks {
+  static constexpr int kBytes = sizeof(State) % 16 == 0 ? 16 : sizeof(State) % 8 == 0 ? 8 : 4;
+  static constexpr int kCount = sizeof(State) / kBytes;
+  using Chunk = Aligned<u32, kBytes / 4>;
+  Chunk items[kCount];
+};
+
 /// The library's shared memory, which follows that of the caller's functor.
 template <class P, class T = char>
 TENFOLD_INLINE T* workspace() {
@@ -66,29 +75,29 @@ struct Team {
 template <class P, class A>
 TENFOLD_INLINE void merge_slices(typename A::State& state, const Team& team, u32 live) {
   using State = typename A::State;
-  constexpr int kWords = sizeof(State) / 4;
-  constexpr int kRound = exchange_words(sizeof(State));
-  u32* const own = workspace<P, u32>() + thread_index();
+  using Pieces = Chunks<State>;
+  constexpr int kRound = exchanged_bytes(sizeof(State)) / Pieces::kBytes;
+  auto* const own = workspace<P, typename Pieces::Chunk>() + thread_index();
   TENFOLD_NO_UNROLL
   for (u32 distance = 1; distance < live; distance *= 2) {
     const bool gives = (team.y & (2 * distance - 1)) == distance && team.y < live;
     const bool takes = (team.y & (2 * distance - 1)) == 0 && team.y + distance < live;
-    Words<State> words;
-    if (gives) words = bit_cast<Words<State>>(state);
-    for (int first = 0; first < kWords; first += kRound) {
+    const auto* const other = own + distance * team.across;
+    const auto given = bit_cast<Pieces>(state);
+    Pieces taken;
+    for (int first = 0; first < Pieces::kCount; first += kRound) {
       TENFOLD_UNROLL
       for (int i = 0; i < kRound; ++i) {
-        if (gives && first + i < kWords) own[i * kThreads] = words[first + i];
+        if (gives && first + i < Pieces::kCount) own[i * kThreads] = given.items[first + i];
       }
       barrier();
       TENFOLD_UNROLL
       for (int i = 0; i < kRound; ++i) {
-        if (takes && first + i < kWords)
-          words[first + i] = own[i * kThreads + distance * team.across];
+        if (takes && first + i < Pieces::kCount) taken.items[first + i] = other[i * kThreads];
       }
-      if constexpr (kWords > kRound) barrier();  // Otherwise no thread gives twice.
+      if constexpr (Pieces::kCount > kRound) barrier();  // Otherwise no thread gives twice.
     }
-    if (takes) state = A::merge(state, bit_cast<State>(words));
+    if (takes) state = A::merge(state, bit_cast<State>(taken));
   }
   if (live > 1) barrier();
 }
@@ -116,18 +125,20 @@ template <class P, class A>
 TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State& state,
                                  const Team& team, u32 tile, u32 split) {
   using State = typename A::State;
-  constexpr int kWords = sizeof(State) / 4;
+  using Pieces = Chunks<State>;
   constexpr int kEach = P::kPartials;
   const Geometry& g = call.geometry;
   const u32 fan = kEach * team.down;
-  const u32 pitch = kept(kWords * team.across);
-  u32* partials = call.partials + (tile * g.partials_per_tile * pitch + team.x);
+  const u32 pitch = kept(Pieces::kCount * team.across);
+  auto* partials = reinterpret_cast<typename Pieces::Chunk*>(call.partials) +
+                   (tile * g.partials_per_tile * pitch + team.x);
   u32* tickets = call.tickets + tile * g.tickets_per_tile;
   TENFOLD_NO_UNROLL
   for (u32 count = g.splits; count > 1;) {
     if (team.y == 0) {
-      const auto words = bit_cast<Words<State>>(state);
-      for (int i = 0; i < kWords; ++i) partials[split * pitch + i * team.across] = words[i];
+      const auto given = bit_cast<Pieces>(state);
+      for (int i = 0; i < Pieces::kCount; ++i)
+        partials[split * pitch + i * team.across] = given.items[i];
     }
     const u32 group = split >> log2_of(fan);
     const u32 members = lesser(fan, count - group * fan);
@@ -136,14 +147,13 @@ TENFOLD_INLINE bool merge_splits(const typename P::Call& call, typename A::State
     // The slices share out the members evenly, since the block's time is that of its busiest.
     const u32 shift = log2_of((members - 1) >> log2_of(team.down) | 1) + 1;
     const u32 first = team.y << shift;
-    const u32* const own = partials + (group * fan + first) * pitch;
+    const auto* const own = partials + (group * fan + first) * pitch;
     const auto left = static_cast<int>(members - first);
     state = subtree_of<A, kEach>(1U << shift, [&](int part) TENFOLD_LAMBDA {
-      auto words = bit_cast<Words<State>>(A::identity());
-      for (int i = 0; i < kWords; ++i) {
-        if (part < left) words[i] = load_fresh(own + part * pitch + i * team.across);
-      }
-      return bit_cast<State>(words);
+      auto taken = bit_cast<Pieces>(A::identity());
+      for (int i = 0; i < Pieces::kCount; ++i)
+        refresh(taken.items[i], own + part * pitch + i * team.across, part < left);
+      return bit_cast<State>(taken);
     });
     merge_slices<P, A>(state, team, ((members - 1) >> shift) + 1);
     partials += count * pitch;

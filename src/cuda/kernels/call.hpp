@@ -30,6 +30,12 @@ inline constexpr int kMaxStagedSlices = 128;
 /// Positions of a tile that one thread may fold and merge into an output.
 inline constexpr int kMaxOwnPositions = 32;
 
+/// Elements that move in as few instructions as can be.
+template <class T, int kCount>
+struct alignas(lesser<int>(kCount * sizeof(T), 16)) Aligned {
+  T items[kCount];
+};
+
 /// Divides numbers below 2^31 by a multiplication and a shift.
 struct Divisor {
   u32 multiplier;
@@ -191,8 +197,8 @@ enum class Caching {
 /// Words in one load of a shifted pack. A single vector takes narrower loads, which waste fewer
 /// registers.
 constexpr int shifted_chunk(int words) { return lesser(words, words == 4 ? 2 : 4); }
-/// Words of a state that pass through shared memory at a time.
-constexpr int exchange_words(int state_size) { return lesser((state_size + 3) / 4, 32); }
+/// How much of a state passes through shared memory at a time.
+constexpr int exchanged_bytes(int state_size) { return lesser(state_size, 128); }
 /// Rows of a real exact sum in shared memory: 16-bit digits, then its count's, then its flags.
 constexpr int digit_rows(int limbs) { return 2 * limbs + 2 + 4 + 1; }
 /// Blocks that may share an exact sum, whose digits must add up within 31 bits.

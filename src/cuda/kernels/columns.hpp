@@ -37,9 +37,17 @@ struct ColumnLeaf {
     const bool even = (P::kPure || width == P::kVector) && (last_width == 0 || last_width == width);
     const bool clipped = Row::reaches_out(call, cursor) || Row::reaches_out(call, last);
     filled = !even || clipped ? 0 : last_width == 0 ? count - 1 : count;
-    for_each_row(call, [&](auto& row, const Cursor<P>& at, int i) TENFOLD_LAMBDA {
-      row.fetch(call, at, P::kVector == 1 ? 1 : width, i < filled, false);
-    });
+    const auto fetch_all = [&](int steps) TENFOLD_LAMBDA {
+      for_each_row(call, [&](auto& row, const Cursor<P>& at, int i) TENFOLD_LAMBDA {
+        row.fetch(call, at, P::kVector == 1 ? 1 : width, i < steps, false);
+      });
+    };
+    // The loads of a full leaf need no predicates, which would be half of their instructions.
+    if (filled == P::kLeaf) {
+      fetch_all(P::kLeaf);
+    } else if (filled > 0) {
+      fetch_all(filled);
+    }
   }
   /// Neighbouring threads, counted by `x`, share out the rows.
   TENFOLD_INLINE void prefetch(const Call& call, u32 x) const {
@@ -129,12 +137,19 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
   }
   await_turn();
 
+  using Batch = Array<ColumnLeaf<P>, P::kBatch>;
+  Batch next;
+  const auto fetch = [&](Index batch) TENFOLD_LAMBDA {
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kBatch; ++i) locate(next[i], batch * P::kBatch + i);
+    TENFOLD_UNROLL
+    for (ColumnLeaf<P>& leaf : next.items) leaf.fetch(call);
+  };
+  if constexpr (P::kLoadsAhead) fetch(0);
   const auto fold_batch = [&](Index batch) TENFOLD_LAMBDA {
-    ColumnLeaf<P> leaves[P::kBatch];
-    TENFOLD_UNROLL
-    for (int i = 0; i < P::kBatch; ++i) locate(leaves[i], batch * P::kBatch + i);
-    TENFOLD_UNROLL
-    for (ColumnLeaf<P>& leaf : leaves) leaf.fetch(call);
+    if constexpr (!P::kLoadsAhead) fetch(batch);
+    Batch leaves = next;
+    if constexpr (P::kLoadsAhead) fetch(batch + 1);
     return subtree<A, P::kBatch>([&](int i) TENFOLD_LAMBDA { return leaves[i].fold(call); });
   };
 

@@ -100,14 +100,14 @@ TENFOLD_INLINE u64 await_post(const u64* word) {
   return value;
 }
 
-#define TENFOLD_LOAD(instruction)                                                         \
+#define TENFOLD_LOAD(use, instruction)                                                    \
   asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" instruction ", [%4];}" \
-               : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                           \
+               : use(w[0]), use(w[1]), use(w[2]), use(w[3])                               \
                : "l"(address), "r"(int{wanted}))
-#define TENFOLD_LOAD_WORDS(hints)                                         \
-  if constexpr (kWords == 4) TENFOLD_LOAD(hints ".v4.u32 {%0,%1,%2,%3}"); \
-  if constexpr (kWords == 2) TENFOLD_LOAD(hints ".v2.u32 {%0,%1}");       \
-  if constexpr (kWords == 1) TENFOLD_LOAD(hints ".u32 %0")
+#define TENFOLD_LOAD_WORDS(use, hints)                                         \
+  if constexpr (kWords == 4) TENFOLD_LOAD(use, hints ".v4.u32 {%0,%1,%2,%3}"); \
+  if constexpr (kWords == 2) TENFOLD_LOAD(use, hints ".v2.u32 {%0,%1}");       \
+  if constexpr (kWords == 1) TENFOLD_LOAD(use, hints ".u32 %0")
 
 /// Loads `kWords` aligned words, if `wanted`. A predicate in place of a branch lets a thread have
 /// all its loads in flight before it waits for the first. It is not a read-only load, which could
@@ -116,14 +116,23 @@ template <int kWords, Caching kCaching>
 TENFOLD_INLINE void load_words(u32* words, i64 address, bool wanted) {
   u32 w[4];
   if constexpr (kCaching == Caching::usual) {
-    TENFOLD_LOAD_WORDS("");
+    TENFOLD_LOAD_WORDS("=r", "");
   } else if constexpr (kCaching == Caching::streamed || __CUDA_ARCH__ < 800) {
-    TENFOLD_LOAD_WORDS(".cs");
+    TENFOLD_LOAD_WORDS("=r", ".cs");
   } else {
-    TENFOLD_LOAD_WORDS(".cs.L2::256B");
+    TENFOLD_LOAD_WORDS("=r", ".cs.L2::256B");
   }
   TENFOLD_UNROLL
   for (int i = 0; i < kWords; ++i) words[i] = w[i];
+}
+/// `load_fresh` for a chunk, which stays as it is unless `wanted`.
+template <int kWords>
+TENFOLD_INLINE void refresh(Aligned<u32, kWords>& chunk, const Aligned<u32, kWords>* address,
+                            bool wanted) {
+  u32 w[4]{};
+  memcpy(w, &chunk, sizeof chunk);
+  TENFOLD_LOAD_WORDS("+r", ".cg");
+  memcpy(&chunk, w, sizeof chunk);
 }
 #undef TENFOLD_LOAD_WORDS
 #undef TENFOLD_LOAD

@@ -15,12 +15,6 @@ struct Operand {
 template <class... Operands>
 struct List {};
 
-/// Elements that move in as few instructions as can be.
-template <class T, int kCount>
-struct alignas(lesser<int>(kCount * sizeof(T), 16)) Aligned {
-  T items[kCount];
-};
-
 /// Element `i` of those that fill some registers.
 template <class T>
 TENFOLD_INLINE T element_of(const u32* words, int i) {

@@ -7,6 +7,17 @@
 
 namespace tenfold::kernels {
 
+/// Loads and folds the leaves of a sweep. The whole warp calls it.
+template <class P>
+TENFOLD_INLINE void fold_leaves(const typename P::Call& call, RunLeaf<P> (&leaves)[P::kBatch],
+                                StateOf<P> (&states)[P::kBatch]) {
+  TENFOLD_UNROLL
+  for (RunLeaf<P>& leaf : leaves) leaf.fetch(call);
+  TENFOLD_UNROLL
+  for (int i = 0; i < P::kBatch; ++i)
+    states[i] = leaves[i].fold(call, any_lane(leaves[i].is_short()));
+}
+
 /// Rows that fit one sweep. Each takes `slice` of its slots, and `kVector` lanes or more.
 template <class P>
 TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
@@ -28,12 +39,8 @@ TENFOLD_INLINE void reduce_short_rows(const typename P::Call& call) {
     leaves[i].locate(call, Cursor<P>::line(call, output), slot & (slots - 1), output < g.outputs);
   }
   await_turn();
-  TENFOLD_UNROLL
-  for (RunLeaf<P>& leaf : leaves) leaf.fetch(call);
   StateOf<P> states[P::kBatch];
-  TENFOLD_UNROLL
-  for (int i = 0; i < P::kBatch; ++i)
-    states[i] = leaves[i].fold(call, any_lane(leaves[i].is_short()));
+  fold_leaves<P>(call, leaves, states);
   merge_transposed<A, kLanes>(states);
   TENFOLD_UNROLL
   for (int i = 0; i < P::kBatch / kLanes; ++i) {
@@ -61,6 +68,33 @@ TENFOLD_INLINE void prefetch_slice(const typename P::Call& call, const Cursor<P>
     at.move_to_leaf(call, slice.first + leaf);
     Elements::prefetch(at);
   }
+}
+
+/// Merges the states of a sweep's leaves, in the first lane.
+template <class P>
+TENFOLD_INLINE StateOf<P> merge_sweep(StateOf<P> (&states)[P::kBatch]) {
+  using A = Channels<P>;
+  merge_transposed<A, P::kBatch>(states);
+  merge_lanes<A>(states[0], P::kBatch, kWarp);
+  merge_lanes<A>(states[0], 1, P::kBatch);
+  return states[0];
+}
+
+/// `sweep_slice`, for a slice of one sweep at most.
+template <class P>
+TENFOLD_INLINE StateOf<P> sweep_once(const typename P::Call& call, const Cursor<P>& row,
+                                     Pair<typename P::Index> slice) {
+  RunLeaf<P> leaves[P::kBatch];
+  TENFOLD_UNROLL
+  for (int i = 0; i < P::kBatch; ++i) {
+    const u32 leaf = i * kWarp + thread_index() % kWarp;
+    leaves[i].locate(call, row, slice.first + leaf, leaf < slice.second);
+  }
+  await_turn();
+  if (slice.second == 0) return Channels<P>::identity();
+  StateOf<P> states[P::kBatch];
+  fold_leaves<P>(call, leaves, states);
+  return merge_sweep<P>(states);
 }
 
 /// One warp's state of the leaves in `slice`, in its first lane.
@@ -133,10 +167,7 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
       TENFOLD_NO_UNROLL
       for (u32 i = 0; i < count; ++i) {
         fold_sweep(states, group * kWarp + i);
-        merge_transposed<A, P::kBatch>(states);
-        merge_lanes<A>(states[0], P::kBatch, kWarp);
-        merge_lanes<A>(states[0], 1, P::kBatch);
-        own = select(lane == i, exchange_state(states[0], lane), own);
+        own = select(lane == i, exchange_state(merge_sweep<P>(states), lane), own);
       }
       merge_lanes<A>(own, 1, count);
       return own;
@@ -155,7 +186,7 @@ TENFOLD_INLINE StateOf<P> sweep_slice(const typename P::Call& call, const Cursor
 }
 
 /// Longer rows. Each slice is a warp, and a block holds several rows only when none is split.
-template <class P>
+template <class P, bool kOneSweep = false>
 TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
   using A = Channels<P>;
   using Index = typename P::Index;
@@ -166,9 +197,15 @@ TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
   const u32 split = block_index() - tile * g.splits;
   const Index first = Index{tile} * g.across;
   const Index output = first + warp * g.across / (kThreads / kWarp);
-  StateOf<P> state = sweep_slice<P>(
-      call, Cursor<P>::line(call, output),
-      slice_of<Index>(g, output < g.outputs ? g.leaves : 0, split, warp & (g.down - 1)));
+  const auto row = Cursor<P>::line(call, output);
+  const auto slice =
+      slice_of<Index>(g, output < g.outputs ? g.leaves : 0, split, warp & (g.down - 1));
+  StateOf<P> state;
+  if constexpr (kOneSweep) {
+    state = sweep_once<P>(call, row, slice);
+  } else {
+    state = sweep_slice<P>(call, row, slice);
+  }
 
   bool holds = lane == 0;
   Index held = output;
@@ -184,10 +221,16 @@ TENFOLD_INLINE void reduce_long_rows(const typename P::Call& call) {
     holds = thread_index() < kThreads / kWarp && (lane & (g.down - 1)) == 0;
     held = first + lane * g.across / (kThreads / kWarp);
   }
-  if (g.splits > 1 &&
+  if (P::kSplits && g.splits > 1 &&
       !merge_splits<P, A>(call, state, {0, thread_index(), 1, kThreads}, tile, split))
     return;
   if (holds && held < g.outputs) deliver<P>(call, held, state);
+}
+
+/// With no loop it needs far fewer registers, so more blocks are resident.
+template <class P>
+TENFOLD_INLINE void reduce_rows_at_once(const typename P::Call& call) {
+  reduce_long_rows<P, true>(call);
 }
 
 }  // namespace tenfold::kernels

@@ -65,12 +65,33 @@ TENFOLD_INLINE void note_undecided(const typename P::Call& call, typename P::Ind
   }
 }
 
+template <class P>
+TENFOLD_INLINE auto results_of(const typename P::Call& call, const StateOf<P>& state) {
+  using R = typename P::Reducer;
+  Array<decltype(R::finish(state[0], call.arguments)), P::kWidth> results;
+  TENFOLD_UNROLL
+  for (int i = 0; i < P::kWidth; ++i) results[i] = R::finish(state[i], call.arguments);
+  return results;
+}
+
+template <class P, class Results>
+TENFOLD_INLINE void store_results(const typename P::Call& call,
+                                  const Array<i64, P::kSlots.targets>& at, typename P::Index output,
+                                  const Results& results, i64 count = 0) {
+  if constexpr (P::Reducer::kTentative) {
+    bool undecided = false;
+    TENFOLD_UNROLL
+    for (int i = 0; i < P::kWidth; ++i) undecided = undecided || is_undecided(results[i]);
+    if (undecided) note_undecided<P>(call, output);
+  }
+  P::store(call, at, results, count);
+}
+
 /// `deliver`, for an output that has been located.
 template <class P>
 TENFOLD_INLINE void deliver_at(const typename P::Call& call,
                                const Array<i64, P::kSlots.targets>& at, typename P::Index output,
                                StateOf<P> state, i64 count = 0) {
-  using R = typename P::Reducer;
   if constexpr (P::kPrior >= 0) {
     StateOf<P> prior = *global<StateOf<P>>(at[P::kPrior]);
     Channels<P>::shift(prior, call.first_index);
@@ -80,15 +101,7 @@ TENFOLD_INLINE void deliver_at(const typename P::Call& call,
     StateOf<P>& kept = *global<StateOf<P>>(at[P::kStates]);
     kept = P::kMerges ? Channels<P>::merge(kept, state) : state;
   } else {
-    Array<decltype(R::finish(state[0], call.arguments)), P::kWidth> results;
-    bool undecided = false;
-    TENFOLD_UNROLL
-    for (int i = 0; i < P::kWidth; ++i) {
-      results[i] = R::finish(state[i], call.arguments);
-      if constexpr (R::kTentative) undecided = undecided || is_undecided(results[i]);
-    }
-    if (undecided) note_undecided<P>(call, output);
-    P::store(call, at, results, count);
+    store_results<P>(call, at, output, results_of<P>(call, state), count);
   }
 }
 

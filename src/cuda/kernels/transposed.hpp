@@ -6,22 +6,33 @@
 
 namespace tenfold::kernels {
 
+/// What crosses the lines for an output. Its finish takes fewer instructions beside its fold, where
+/// its count may be a constant, and its divisors are those of the thread's other outputs.
+template <class P>
+TENFOLD_INLINE auto parcel_of(const typename P::Call& call, const StateOf<P>& state) {
+  if constexpr (P::kFinishesFirst) {
+    return results_of<P>(call, state);
+  } else {
+    return state;
+  }
+}
+
 /// What a tile keeps in shared memory. An output's offset in a target is its line's plus its
 /// position's, so each of those is worked out once.
-template <class P>
+template <class P, class Parcel>
 struct TransposedTile {
   using Offsets = Array<i64, P::kSlots.targets>;
-  static constexpr u32 kPeriod = padding_period(sizeof(StateOf<P>), P::kVector);
+  static constexpr u32 kPeriod = padding_period(sizeof(Parcel), P::kVector);
 
   Offsets* offsets = workspace<P, Offsets>();
-  StateOf<P>* states;
+  Parcel* parcels;
   u32 pitch;
 
   TENFOLD_INLINE explicit TransposedTile(const Geometry& g)
-      : states(reinterpret_cast<StateOf<P>*>(offsets + (g.piece + 1) / 2 * 2)),
+      : parcels(reinterpret_cast<Parcel*>(offsets + (g.piece + 1) / 2 * 2)),
         pitch(padded_pitch(g.threads_per_piece * P::kVector, kPeriod)) {}
-  [[nodiscard]] TENFOLD_INLINE StateOf<P>* state(u32 line, u32 position) const {
-    return states + line * pitch + position + position / kPeriod;
+  [[nodiscard]] TENFOLD_INLINE Parcel* parcel(u32 line, u32 position) const {
+    return parcels + line * pitch + position + position / kPeriod;
   }
 };
 
@@ -33,7 +44,7 @@ TENFOLD_INLINE void reduce_transposed(const typename P::Call& call) {
   const Geometry& g = call.geometry;
   const Team team = Team::of(g);
   const Tile<P> tile(g);
-  const TransposedTile<P> shared(g);
+  const TransposedTile<P, decltype(parcel_of<P>(call, {}))> shared(g);
   const u32 width = tile.width(g);
   const bool seated = team.y < g.down && team.x * P::kVector < width;
   const u32 within = seated ? team.x * P::kVector : 0;
@@ -66,11 +77,12 @@ TENFOLD_INLINE void reduce_transposed(const typename P::Call& call) {
     const u32 line = team.y + i * g.down;
     if (line >= lines) continue;
     TENFOLD_UNROLL
-    for (int j = 0; j < P::kVector; ++j) shared.state(line, within)[j] = states[i][j];
+    for (int j = 0; j < P::kVector; ++j)
+      shared.parcel(line, within)[j] = parcel_of<P>(call, states[i][j]);
   }
   TENFOLD_NO_UNROLL
   for (u32 position = thread_index(); position < width; position += kThreads) {
-    typename TransposedTile<P>::Offsets offsets{};
+    Array<i64, P::kSlots.targets> offsets{};
     advance<P::kTables.targets>(offsets, call, tile.position(g) + position);
     shared.offsets[position] = offsets;
   }
@@ -87,7 +99,12 @@ TENFOLD_INLINE void reduce_transposed(const typename P::Call& call) {
       auto at = shared.offsets[position];
       TENFOLD_UNROLL
       for (int i = 0; i < P::kSlots.targets; ++i) at[i] += start[i];
-      deliver_at<P>(call, at, first + tile.position(g) + position, *shared.state(line, position));
+      const Index output = first + tile.position(g) + position;
+      if constexpr (P::kFinishesFirst) {
+        store_results<P>(call, at, output, *shared.parcel(line, position));
+      } else {
+        deliver_at<P>(call, at, output, *shared.parcel(line, position));
+      }
     }
   }
 }
