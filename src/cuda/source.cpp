@@ -53,6 +53,11 @@ class Writer {
     out_ << "  static constexpr auto " << name << " = " << value << ";\n";
   }
 
+  /// A functor takes its elements as they are.
+  [[nodiscard]] bool comes_widened(DType operand) const {
+    return operand == DType::float8_e4m3fn && functor_ == nullptr;
+  }
+
   void write_constants() {
     constexpr std::array kAccess{"aligned", "shifted", "broadcast", "strided",  "index",   "bulk",
                                  "staged",  "padded",  "packed",    "gathered", "per_line"};
@@ -160,7 +165,8 @@ class Writer {
   void write_map(std::string_view name, const Phase& phase, std::string_view value) {
     out_ << "\n  TENFOLD_INLINE static auto " << name << "(const Call& call";
     for (std::size_t i = 0; i < phase_.operands.size(); ++i) {
-      out_ << ", " << spelling(phase_.operands[i].dtype) << " x" << i;
+      const DType dtype = phase_.operands[i].dtype;
+      out_ << ", " << (comes_widened(dtype) ? "WidenedE4m3" : spelling(dtype)) << " x" << i;
     }
     out_ << ") {\n";
     if (functor_ != nullptr) {
@@ -240,7 +246,8 @@ class Writer {
     const std::string type = type_of(step);
     switch (step.kind) {
       case Step::operand:
-        if (!finishes) return join('x', step.a);
+        if (!finishes)
+          return comes_widened(step.dtype) ? join("e4m3(x", step.a, ')') : join('x', step.a);
         return join("load_target<", type, ">(at[", step.a, ']',
                     step.b < 0 ? "" : join(" + v", step.b), ", ",
                     phase_.targets[step.a].word_stride, ')');
@@ -256,6 +263,9 @@ class Writer {
       case Step::store:
         return join("store_element(v", step.a, ", v", step.b, ')');
       case Step::convert:
+        if (const Instruction& from = code[step.a];
+            !finishes && from.kind == Step::operand && comes_widened(from.dtype))
+          return join("convert<", type, ">(x", from.a, ".value)");
         return join("convert<", type, ">(v", step.a, ')');
       case Step::concat:
         return join("bit_cast<", type, ">(Pair<", type_of(code[step.a]), ", ",

@@ -23,7 +23,7 @@ inline constexpr int kLineBytes = 128;
 /// Shorter inner runs waste too many of the row family's lanes on their ragged ends.
 inline constexpr int kLongRun = 256;
 /// Beside few outer steps, regrouping a line's positions would cost more than that.
-inline constexpr int kLopsided = 4;
+inline constexpr int kLopsided = 2;
 /// Up to this many elements and bytes, a tile holds enough outputs for a thread to take each.
 inline constexpr int kShortRun = 512;
 inline constexpr int kShortRunBytes = 1024;

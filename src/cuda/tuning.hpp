@@ -59,6 +59,10 @@ inline constexpr int kMostLeafBytes = 512;
 /// The registers that loads and states may take, beyond which columns and long rows spill.
 inline constexpr int kColumnRegisters = 100;
 inline constexpr int kRowRegisters = 64;
+/// The former with the next batch in flight during a fold, which is worth up to 10 points.
+inline constexpr int kAheadRegisters = 88;
+/// The batch up to which a block loads a whole row at once. With more, a loop is as fast.
+inline constexpr int kMostBatchAtOnce = 2;
 /// Enough work to pay for a block's final merge, and little enough to even out the last wave.
 inline constexpr int kRowBlockBytes = 128 << 10;
 /// Large states take longer to merge, and a second operand leaves fewer sweeps: 2 to 7 points.
@@ -96,6 +100,8 @@ inline constexpr int kMostColumnThreads = 64;
 // fitted to every grid of 138 drawn cases of 24 MiB, timed alone.
 inline constexpr int kLeastMiddlingBytes = 8 << 20;
 inline constexpr int kMostMiddlingBytes = 64 << 20;
+/// The states of a thread's columns. Its merges at the end would outweigh wider loads.
+inline constexpr int kBriefStateBytes = 64;
 inline constexpr double kWaveCost = 1;
 /// A batch of loads that a thread waits for.
 inline constexpr double kStepCost = 0.4;
@@ -123,6 +129,12 @@ inline constexpr int kRoundsPerSm = 6;
 inline constexpr int kDeepTileBlockBytes = 128 << 10;
 /// Contiguous bytes of each row in a round. Wider pieces would leave more partial results.
 inline constexpr int kPieceBytes = 256;
+/// Down each position of a wide line, up to which columns are faster, and else the widest pieces: a
+/// block's start would outweigh its rounds. They gain up to 30 and 16 points.
+inline constexpr int kShallowBytes = 512;
+inline constexpr int kWidePieceBytes = 2048;
+/// A tile of one leaf is worth a block if it holds this much of each position.
+inline constexpr int kLeastLeafBytes = 48;
 /// Rows with gaps between them are worth a bulk copy each from this length on: 4 points at 256.
 inline constexpr int kBulkRowBytes = 192;
 /// Narrower lines with gaps between them would leave most of a block's threads idle.

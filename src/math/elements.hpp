@@ -36,7 +36,8 @@ struct SmallFloat {
   [[nodiscard]] TENFOLD_INLINE f32 widen() const {
     if constexpr (kOwnBias == 127) return bit_cast<f32>(u32{word} << 16);
     if constexpr (kOnGpu && kOwnBias == 15) return gpu::widen_f16(word << (15 - kSignBit));
-    if constexpr (kFromSm90 && !kHasInfinity) return gpu::widen_f16(gpu::e4m3_to_f16(word));
+    if constexpr (kFromSm90 && !kHasInfinity)
+      return gpu::widen_f16(static_cast<u16>(gpu::e4m3s_to_f16s(word)));
     const u32 code = word & kMagnitude;
     const f32 finite = bit_cast<f32>(code << kShift) * power_of_two<f32>(127 - kOwnBias);
     const u32 special = kHasInfinity && code == kOverflow ? 0x7f800000 : 0x7fc00000;

@@ -90,7 +90,7 @@ struct Extreme<T, kLargest> : Monoid<Extreme<T, kLargest>, T> {
 
 /// The first index of the extreme, or of a NaN; -1 over no elements.
 template <class T, bool kLargest>
-struct AnyPosition : Reducer {
+struct PlainPosition : Reducer {
   static constexpr bool kOrdered = false;
   static constexpr bool kLongLeaves = true;
   static constexpr bool kIndexed = true;
@@ -135,16 +135,16 @@ struct AnyPosition : Reducer {
 };
 
 template <class T, bool kLargest>
-struct Position : AnyPosition<T, kLargest> {};
+struct Position : PlainPosition<T, kLargest> {};
 
 /// A GPU finds the extreme first, with an instruction for each element. One comparison then tells
 /// whether an element is that extreme, or a NaN where the extreme is.
 template <OneOf<f32> T, bool kLargest>
   requires(kFromSm80)
-struct Position<T, kLargest> : AnyPosition<T, kLargest> {
+struct Position<T, kLargest> : PlainPosition<T, kLargest> {
   static_assert(kMaxLeaf <= 32);
   static constexpr bool kScans = true;
-  using Base = AnyPosition<T, kLargest>;
+  using Base = PlainPosition<T, kLargest>;
   using typename Base::State;
   struct Leaf {
     T best;

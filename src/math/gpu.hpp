@@ -45,7 +45,7 @@ f32 max(f32 a, f32 b);
 f32 min(f32 a, f32 b);
 
 // From sm_90 on.
-u16 e4m3_to_f16(u8 code);
+u32 e4m3s_to_f16s(u16 codes);
 u16 narrow_to_f16(f64 x);
 u16 narrow_to_bf16(f64 x);
 u32 narrow_to_f16(f32 low, f32 high);
@@ -99,10 +99,10 @@ TENFOLD_INLINE f32 min(f32 a, f32 b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
-TENFOLD_INLINE u16 e4m3_to_f16(u8 code) {
+TENFOLD_INLINE u32 e4m3s_to_f16s(u16 codes) {
   u32 pair;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16{code}));
-  return static_cast<u16>(pair);
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(codes));
+  return pair;
 }
 TENFOLD_INLINE u16 narrow_to_f16(f64 x) {
   u16 code;

@@ -56,6 +56,9 @@ inline u16 e4m3_to_f16(u8 code) {
   const f64 size = std::ldexp((exponent == 0 ? 0 : 8) + (code & 7), larger(exponent, 1) - 10);
   return encode((code & 127) == 127 ? NAN : code >> 7 != 0 ? -size : size, 10);
 }
+inline u32 e4m3s_to_f16s(u16 codes) {
+  return e4m3_to_f16(codes & 255) | u32{e4m3_to_f16(codes >> 8)} << 16;
+}
 inline u16 narrow_to_f16(f64 x) { return encode(x, 10); }
 inline u16 narrow_to_bf16(f64 x) { return encode(x, 7); }
 inline u16 narrow_to_f16(f32 x) { return encode(x, 10); }

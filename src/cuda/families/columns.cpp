@@ -7,10 +7,9 @@
 namespace tenfold::cuda {
 namespace {
 
-/// Cuts lines into pieces of whole groups, or packs several into a tile, for `threads` across.
-/// Unless `down` is given, it follows, and a line that is not much wider stays whole, unless the
-/// input is middling.
-void fill_threads(Draft& d, i64 threads, i64 down = 0) {
+/// Cuts lines into pieces of whole groups, or packs several into a tile, for `threads` across. A
+/// line up to `slack` times too wide for those stays whole. Unless `down` is given, it follows.
+void fill_threads(Draft& d, i64 threads, int slack, i64 down = 0) {
   kernels::Geometry& g = d.geometry;
   const i64 width = d.tree.width();
   const i64 most = i64{kThreads} * d.vector;
@@ -21,9 +20,7 @@ void fill_threads(Draft& d, i64 threads, i64 down = 0) {
   }
   const i64 limit = std::max(unit, threads * d.vector / unit * unit);
   const i64 even = round_up(ceil_div(width, ceil_div(width, limit)), std::lcm(unit, 128 / d.size));
-  const i64 piece = width <= std::min(most, down == 0 && !d.is_middling() ? 2 * limit : limit)
-                        ? width
-                        : std::min(limit, even);
+  const i64 piece = width <= std::min(most, slack * limit) ? width : std::min(limit, even);
   const i64 per_piece = ceil_div(piece, d.vector);
   g.down = down != 0 ? down : std::min(floor_pow2(kThreads / per_piece), kThreads / threads);
   d.cut_lines(piece, kThreads / (g.down * per_piece), volume(d.tree.lines()));
@@ -41,7 +38,7 @@ void even_out_slices(Draft& d) {
   for (i64 slice = std::max<i64>(d.batch, usual / 2); slice <= 4 * usual; slice *= 2) {
     const i64 down = ceil_div(d.tree.leaves(), slice);
     if (down > kThreads / kWarp) continue;
-    fill_threads(d, kThreads / down / 8 * 8, down);
+    fill_threads(d, kThreads / down / 8 * 8, 1, down);
     g.slice = std::min(slice, d.tree.leaves());
     const bool fits = g.across * down <= kThreads;
     if (!fits || cost() >= least ||
@@ -71,7 +68,7 @@ i64 search_grids(Draft& d) {
   std::tuple<double, i64, i64> best{INFINITY, 0, 0};
   for (i64 threads = kThreads; threads >= kWarp / 4 && threads * most_down >= kThreads;
        threads /= 2) {
-    fill_threads(d, threads);
+    fill_threads(d, threads, 1);
     const double pieces = g.pieces_per_line > 1 ? tuning::kPieceCost / (g.piece * d.size) : 0;
     for (const int waves : {0, 1, 2}) {
       const i64 slice = d.slice_for(waves, d.batch);
@@ -81,41 +78,88 @@ i64 search_grids(Draft& d) {
     }
   }
   const auto [cost, threads, slice] = best;
-  fill_threads(d, threads);
-  d.choose_access(d.vector, false);
+  fill_threads(d, threads, 1);
   return slice;
 }
 
-/// Gives no registers to rows that a short run lacks. A full leaf also takes fewer instructions,
+/// The same for any other input. It slices only as far as it takes to get small enough blocks, and
+/// enough of them.
+i64 usual_grid(Draft& d) {
+  const Tree& tree = d.tree;
+  const kernels::Geometry& g = d.geometry;
+  const i64 leaves = tree.leaves();
+  const i64 leaf_bytes = i64{tree.leaf()} * d.vector * d.held();
+  const i64 block_bytes = d.reducer->ordered
+                              ? i64{tuning::kColumnBlockElements} * std::clamp(d.size, 2, 4)
+                              : tuning::kUnorderedColumnBlockBytes;
+  const i64 vectors = volume(tree.lines()) * ceil_div(tree.width(), d.vector);
+  const i64 per_thread =
+      d.leaves_per_block(ceil_div(vectors, kThreads), leaf_bytes * kThreads, block_bytes);
+  const i64 slices =
+      std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
+  const i64 narrowest = std::min(least_threads(d), floor_pow2(vectors));
+  fill_threads(d, std::max(narrowest, kThreads / slices), 2);
+  const i64 per_block =
+      d.leaves_per_block(static_cast<i64>(g.tiles), leaf_bytes * g.across, block_bytes);
+  return std::max<i64>(d.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
+}
+
+/// It gives no registers to rows that a short run lacks. A full leaf also takes fewer instructions,
 /// which is worth a kernel of its own to a large input.
-void fit_leaf(Draft& d) {
+i64 fitted_leaf(const Draft& d) {
   const i64 run = d.tree.run().extent;
   const i64 fitted = d.sizeable ? run : round_up(run, std::max(d.tree.leaf() / 4, 4));
-  d.tree = d.tree.with_leaf(std::min<i64>(d.tree.leaf(), fitted));
+  return std::min<i64>(d.tree.leaf(), fitted);
 }
 
-/// The registers of a thread that has so many leaves in flight.
-int registers_for(const Draft& d, int leaves) {
+/// The registers of a thread that has so many `leaves` in flight.
+i64 registers_for(const Draft& d, int vector, int leaves) {
   const int states = d.tree.leaves() == 1 ? 1 : 2;
-  return leaves * d.tree.leaf() * d.pack_registers(d.vector, false) +
-         states * d.vector * d.state / 4;
+  return leaves * fitted_leaf(d) * d.pack_registers(vector, false) + states * vector * d.state / 4;
 }
 
-/// Takes fewer positions where loads would spill: a thread would wait for each before the next.
-void fit_vector(Draft& d) {
-  while (d.vector > 1 && d.tree.group() <= kThreads * d.vector / 2 && !d.is_heavy() &&
-         registers_for(d, 1) > tuning::kColumnRegisters)
-    d.vector /= 2;
-  // Vectors of a line that is only a few positions wide would be half empty, and seldom aligned.
-  while (d.vector > 1 && d.tree.width() < 2 * d.vector && d.tree.width() % d.vector != 0)
-    d.vector /= 2;
+int leaves_in_batch(const Draft& d) {
+  const i64 leaf = d.tree.leaf();
+  const i64 row_bytes = i64{d.vector} * d.held();
+  auto batch =
+      static_cast<int>(std::min<i64>({floor_pow2(tuning::kBytesInFlight / (leaf * row_bytes)),
+                                      floor_pow2(column_rows(d.vector * d.held()) / leaf),
+                                      d.tree.leaves() == 1 ? 1 : tuning::kMaxBatch}));
+  while (batch > 1 && !d.is_heavy() && registers_for(d, d.vector, batch) > tuning::kColumnRegisters)
+    batch /= 2;
+  return batch;
+}
+
+/// Whether a second batch fits the registers of a kernel that would have no more blocks without it.
+bool can_load_ahead(const Draft& d) {
+  return !d.brief && d.blocks_per_sm <= tuning::kBlocksPerSm && d.phase.width() == 1 &&
+         d.phase.operands.size() <= tuning::kLightOperands &&
+         registers_for(d, d.vector, 2 * d.batch) <= tuning::kAheadRegisters;
 }
 
 }  // namespace
 
+int column_vector(const Draft& d) {
+  int vector = d.vector;
+  const auto can_halve = [&] { return vector > 1 && d.tree.group() <= kThreads * vector / 2; };
+  // A thread would wait for each load that spills before it starts the next.
+  while (can_halve() && !d.is_heavy() && registers_for(d, vector, 1) > tuning::kColumnRegisters)
+    vector /= 2;
+  if (d.sizeable && can_halve()) {
+    const bool aligns = d.access_along_line(0, vector) == Access::shifted &&
+                        d.access_along_line(0, vector / 2) == Access::aligned;
+    const bool merges_long =
+        d.brief && d.tree.leaves() > 1 && vector * d.state > tuning::kBriefStateBytes;
+    if (aligns || merges_long) vector /= 2;
+  }
+  // Vectors of a line that is only a few positions wide would be half empty, and seldom aligned.
+  while (vector > 1 && d.tree.width() < 2 * vector && d.tree.width() % vector != 0) vector /= 2;
+  return vector;
+}
+
 void schedule_columns(Draft& d) {
-  fit_leaf(d);
-  fit_vector(d);
+  d.vector = column_vector(d);
+  d.tree = d.tree.with_leaf(fitted_leaf(d));
   d.describe_tree();
   const bool newest = d.card.architecture >= 100;
   const bool crowded = newest && (d.size < 4 || d.state > tuning::kLightStateOnSm100);
@@ -124,41 +168,19 @@ void schedule_columns(Draft& d) {
   const Tree& tree = d.tree;
   const kernels::Geometry& g = d.geometry;
   const i64 leaves = tree.leaves();
-  const i64 leaf_bytes = i64{tree.leaf()} * d.vector * d.held();
-  const int deepest = static_cast<int>(
-      std::min<i64>(floor_pow2(column_rows(d.vector * d.held()) / tree.leaf()), tuning::kMaxBatch));
-  d.batch = static_cast<int>(
-      std::min<i64>(floor_pow2(tuning::kBytesInFlight / leaf_bytes), leaves == 1 ? 1 : deepest));
-  while (d.batch > 1 && !d.is_heavy() && registers_for(d, d.batch) > tuning::kColumnRegisters)
-    d.batch /= 2;
-  const i64 block_bytes = d.reducer->ordered
-                              ? i64{tuning::kColumnBlockElements} * std::clamp(d.size, 2, 4)
-                              : tuning::kUnorderedColumnBlockBytes;
-
-  // Slice only as far as it takes to get small enough blocks, and enough of them.
-  const i64 vectors = volume(tree.lines()) * ceil_div(tree.width(), d.vector);
-  const i64 per_thread =
-      d.leaves_per_block(ceil_div(vectors, kThreads), leaf_bytes * kThreads, block_bytes);
-  const i64 slices =
-      std::min(ceil_pow2(ceil_div(leaves, per_thread)), floor_pow2(ceil_div(leaves, d.batch)));
-  const i64 narrowest = std::min(least_threads(d), floor_pow2(vectors));
-  fill_threads(d, std::max(narrowest, kThreads / slices));
+  d.batch = leaves_in_batch(d);
   d.choose_access(d.vector, false);
   if (d.is_plain_sum() && d.size == 4 && tree.leaf() <= tree_rules::kColumnLeaf && !newest)
     d.reside(tuning::kLightBlocksPerSm);
 
-  const i64 per_block =
-      d.leaves_per_block(static_cast<i64>(g.tiles), leaf_bytes * g.across, block_bytes);
-  const i64 slice = d.is_middling()
-                        ? search_grids(d)
-                        : std::max<i64>(d.batch, std::min(per_block, ceil_pow2(leaves)) / g.down);
+  const i64 slice = d.is_middling() ? search_grids(d) : usual_grid(d);
+  d.choose_access(d.vector, false);  // Pieces may start within a vector.
   d.split(leaves, slice, d.batch, g.across, g.down);
   if (d.large && !d.fused && g.splits == 1 && g.down > 1 && d.reducer->ordered && tree.group() == 1)
     even_out_slices(d);
   const bool one_batch = leaves <= d.batch && g.down == 1;
   d.kernel = {"columns", one_batch ? "reduce_short_columns" : "reduce_columns"};
-  d.loads_ahead = !one_batch && d.blocks_per_sm <= tuning::kBlocksPerSm &&
-                  registers_for(d, 2 * d.batch) <= tuning::kColumnRegisters;
+  d.loads_ahead = !one_batch && can_load_ahead(d);
   d.plan_regrouping();
   const bool wide = tree.width() * d.size >= tuning::kWideFetchLineBytes;
   d.stream(wide ? Caching::streamed_wide : Caching::streamed);

@@ -28,6 +28,7 @@ Draft::Draft(const Request& request, const Phase& phase, const Layout& layout, c
   loaded = std::max(loaded, size);
   large = forced.streams || layout.count * layout.outputs >= tuning::kStreamBytes / loaded;
   sizeable = large || layout.count * layout.outputs >= tuning::kSizeableBytes / loaded;
+  brief = layout.count * layout.outputs <= tuning::kMostMiddlingBytes / loaded;
   caching.assign(phase.operands.size(), Caching::usual);
   alignments.assign(phase.operands.size() + phase.targets.size(), 1);
   fit_registers();
@@ -40,7 +41,7 @@ void Draft::fit_registers() {
   if (!reducer->ordered) {
     i64 most =
         floor_pow2((rows ? tuning::kBytesInFlight : tuning::kMostLeafBytes / vector) / held());
-    if (rows && !is_laborious() && !reducer->running)
+    if (rows && (brief || !is_laborious()) && !reducer->running)
       most = std::min<i64>(most, tree_rules::kRowLeafBytes / size);
     tree = tree.with_leaf(std::clamp<i64>(most, 2, tree.leaf()));
   }
@@ -88,9 +89,8 @@ void Draft::reside(int blocks) {
 bool Draft::is_free() const { return forced.splits == 0 && block_hint == 0 && !fused; }
 
 bool Draft::is_middling() const {
-  const i64 elements = layout.count * layout.outputs;
-  return is_free() && elements >= tuning::kLeastMiddlingBytes / loaded &&
-         elements <= tuning::kMostMiddlingBytes / loaded;
+  return is_free() && brief &&
+         layout.count * layout.outputs >= tuning::kLeastMiddlingBytes / loaded;
 }
 
 i64 Draft::resident_blocks() const {
@@ -146,6 +146,11 @@ Access Draft::access_of(int operand, int count, i64 stride, i64 starts) const {
                                             : misaligned;
 }
 
+Access Draft::access_along_line(int operand, int count) const {
+  const auto [stride, starts] = walk_of(operand, false);
+  return access_of(operand, count, stride, starts);
+}
+
 int Draft::pack_registers(int count, bool along_run) const {
   int total = 0;
   for (int i = 0; i < std::ssize(phase.operands); ++i) {
@@ -154,6 +159,7 @@ int Draft::pack_registers(int count, bool along_run) const {
     const int bytes = info(phase.operands[i].dtype).size;
     const int words = count * bytes / 4;
     if (how == Access::aligned) total += words;
+    // Each row of a leaf of columns keeps its own misalignment.
     if (how == Access::shifted)
       total += words + kernels::shifted_chunk(words) + (along_run ? 0 : 1);
     if (how == Access::broadcast) total += (bytes + 3) / 4;
@@ -239,8 +245,9 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
     workspace_bytes = splits == 1 ? 0 : tiles * results * across * bytes + kVectorBytes;
     return workspace_bytes <= workspace_limit;
   };
+  // The other families give a middling input whole waves themselves.
+  const bool adjusts = is_free() && (family == Family::general || !is_middling());
   // Halves cost more to merge than they even out of several waves.
-  const bool adjusts = is_free() && !is_middling();
   if (adjusts && tiles >= 4 * resident_blocks() && ceil_div(items, slice * g.down) == 2) slice *= 2;
   while (!take(std::max<i64>(1, ceil_div(items, slice * g.down)))) slice *= 2;
   g.slice = slice;

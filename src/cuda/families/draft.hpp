@@ -39,6 +39,7 @@ struct Draft : Schedule {
   int state;           ///< Bytes in the states of one output.
   bool large;          ///< The input cannot stay in the L2 cache.
   bool sizeable;       ///< It is worth a kernel that is compiled for the length of a short run.
+  bool brief;          ///< It takes so few microseconds that the length of a thread's work shows.
   bool fused = false;  ///< Its kernel runs other phases too.
   /// If not 0, the lines whose outputs a tile should write side by side.
   int transposed_lines = 0;
@@ -50,6 +51,8 @@ struct Draft : Schedule {
   [[nodiscard]] int held() const;
   /// The registers that `count` consecutive elements of every operand take while in flight.
   [[nodiscard]] int pack_registers(int count, bool along_run) const;
+  /// How an operand would be read in packs of `count` positions.
+  [[nodiscard]] Access access_along_line(int operand, int count) const;
   /// Whether the reducer does much work for each byte, on rows long enough for that to tell.
   [[nodiscard]] bool is_laborious() const;
   /// Whether an operand is broadcast along some axis, so that its elements are read again.
@@ -145,6 +148,8 @@ void follow_targets(Draft& d);
 void schedule_transposed(Draft& d);
 void schedule_rows(Draft& d);
 void schedule_columns(Draft& d);
+/// The positions that a thread of the column family would take.
+int column_vector(const Draft& d);
 /// Whether the tile family can serve, and whether it is the best choice.
 bool can_tile(const Draft& d);
 bool prefers_tiles(const Draft& d);

@@ -89,8 +89,17 @@ i64 search_slices(Draft& d) {
 }
 
 void schedule_long_rows(Draft& d) {
-  d.kernel = {"rows", "reduce_long_rows"};
   d.vector = 1;
+  // Without a loop, more blocks are resident: up to 19 points.
+  const i64 batch = ceil_div(d.tree.leaves(), kThreads);
+  if (d.sizeable && d.is_free() && batch <= std::min(d.batch, tuning::kMostBatchAtOnce)) {
+    d.kernel = {"rows", "reduce_rows_at_once"};
+    d.batch = static_cast<int>(batch);
+    slice_rows(d, batch * kWarp);
+    d.may_split = false;
+    return;
+  }
+  d.kernel = {"rows", "reduce_long_rows"};
   if (d.is_plain_sum()) {
     d.batch = std::min(d.batch, 2);
     d.reside(tuning::kLightBlocksPerSm);

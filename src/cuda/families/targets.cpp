@@ -91,7 +91,9 @@ void schedule_transposed(Draft& d) {
   const i64 wanted = std::min(most, std::max<i64>(least, kThreads * d.batch / d.transposed_lines));
   g.across = std::min(floor_pow2(wanted), vectors);
   while (g.across >= 2 * least && 8 * round_up(vectors, g.across) > 9 * vectors) g.across /= 2;
-  g.down = floor_pow2(kThreads / g.across);
+  g.down = kThreads / g.across;
+  // Their stores then fill whole sectors.
+  if (g.down > kWarp / 2) g.down -= g.down % (kWarp / 2);
   d.cut_lines(i64{g.across} * d.vector, i64{g.down} * d.batch, volume(tree.lines()));
   const i64 side_by_side = ceil_pow2(std::min<i64>(g.lines_per_tile, d.transposed_lines));
   // A thread should have a few positions of each line that it locates.

@@ -151,7 +151,10 @@ void schedule_deep_tiles(Draft& d) {
   const i64 slices =
       std::min<i64>(ceil_pow2(ceil_div(leaves, per_slice)), kernels::kMaxStagedSlices);
   // Narrow pieces leave fewer partial results, and more slices to merge them.
-  const i64 narrow = std::max<i64>(kWarp, knob(Knob::piece_bytes, tuning::kPieceBytes) / d.size);
+  const i64 narrow =
+      d.sizeable && tree.run().extent * d.size <= tuning::kWidePieceBytes
+          ? kThreads
+          : std::max<i64>(kWarp, knob(Knob::piece_bytes, tuning::kPieceBytes) / d.size);
   const i64 most = std::min<i64>(std::max(narrow, kThreads / slices), kThreads);
   const bool whole = tree.width() <= std::min<i64>(2 * most, kThreads);
   d.cut_lines(whole ? tree.width() : even_piece(d, tree.group() > 1 ? kThreads : most), 1,
@@ -179,25 +182,39 @@ bool suits_registers(const Draft& d) {
   for (const Axis& axis : tree.lines()) starts |= axis.strides[0];
   const i64 percent = 100 * tree.run().extent / (ceil_pow2(tree.leaves()) * tree.leaf());
   const bool light = d.size >= 4 && d.state <= 8 && !has_costly_merges(*d.reducer);
+  // A lane then holds one leaf, so each level of the warp's tree is a whole merge for every lane.
+  if (d.state > tuning::kLightState && d.state < tuning::kRowState && tree.leaves() >= 8)
+    return false;
   if (bytes < tree_rules::kRowLeafBytes ||
       d.state >= tree.leaf() * d.size * (d.reducer->ordered ? 2 : 1))
     return false;
-  return d.aligned && starts % kVectorBytes == 0 ? light || percent >= 75 : light && percent >= 90;
+  return d.aligned && starts % kVectorBytes == 0 ? light || percent >= 75
+                                                 : light && d.loaded == d.size && percent >= 90;
 }
 
-/// Whether a leaf of columns would take too many registers: states far larger than their elements,
-/// two inputs of bytes or words, or narrow elements with a mask whose bytes are too few to load as
-/// words.
-bool has_crowded_leaves(const Draft& d) {
-  if (d.reducer->state_size >= (d.reducer->tentative ? 12 : 16) * d.size) return true;
-  for (int i = 1; i < std::ssize(d.phase.operands); ++i) {
-    const i64 stride = d.tree.position_stride(i);
-    const Operand& operand = d.phase.operands[i];
-    if (d.size == 1 && operand.dtype != DType::boolean && !operand.is_index()) return true;
-    if (d.size == 2 && stride == 1 && d.vector < 4) return true;
-    if (d.size == 4 && stride == 4 && !d.is_reused(i)) return true;
+/// Whether a long run of a line is better staged in rounds than loaded straight to registers.
+bool prefers_rounds(const Draft& d) {
+  const Tree& tree = d.tree;
+  if (d.reducer->state_size > tuning::kLightState) return false;
+  const int vector = column_vector(d);
+  bool shifts = false;
+  for (int i = 0; i < std::ssize(d.phase.operands); ++i)
+    shifts |= d.access_along_line(i, vector) == Access::shifted;
+  const bool in_words = vector * d.size >= 4;
+  const bool narrow = tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1;
+
+  if (d.sizeable && tree.width() > kThreads) {
+    const i64 depth = tree.run().extent * d.loaded;
+    if (depth * kThreads < round_bytes(d) / 2) return false;
+    if (depth <= tuning::kShallowBytes && d.size > 1 && in_words) return false;
   }
-  return false;
+  // Their states are many times the bytes of a vector.
+  if (d.size == 1 && is_integral(d.phase.operands[0].dtype))
+    return narrow || shifts || d.state > tuning::kSmallState;
+  if (d.is_middling()) return false;
+  if (!in_words || (shifts && (narrow || d.size < 4))) return true;
+  const bool many_lines = volume(tree.lines()) >= d.card.sm_count;
+  return narrow && (!d.sizeable || (many_lines && d.state <= tuning::kSmallState));
 }
 
 int resident_tiles(const Draft& d) {
@@ -239,29 +256,22 @@ bool prefers_tiles(const Draft& d) {
                         (tree.width() >= tuning::kMinTileWidth || fills_slab(d, 0));
   if (!holds && !suffices) return false;
   if (has_short_runs(d) || d.vector * d.size < 4) return true;
-  // A wide slab of one leaf leaves a block too little to load.
-  if (holds && can_slice_slabs(d))
-    return tree.run().extent > math::kMaxLeaf || 2 * tree.width() < kThreads;
-  // So do a few rows of a wide line, of which each thread would take one position.
-  const bool shallow = d.sizeable && tree.width() > kThreads &&
-                       box_bytes(d, tree.run().extent, kThreads) < round_bytes(d) / 2;
-  if (shallow || d.reducer->state_size > tuning::kLightState) return false;
-  // Straight to registers takes fewer instructions, if little shifting and regrouping is needed.
-  if (tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1) return true;
-  const i64 starts = tree.run().strides[0] | tree.width() * d.size;
-  if (d.aligned && starts % kVectorBytes == 0) return has_crowded_leaves(d);
-  return d.size < 4 || has_crowded_leaves(d) ||
-         (d.size == 4 && d.vector > 1 && (d.reducer->scans || has_costly_merges(*d.reducer)));
+  if (!holds || !can_slice_slabs(d)) return prefers_rounds(d);
+  // A wide or shallow slab of one leaf leaves a block too little to load.
+  const bool shallow = d.sizeable && tree.run().extent * d.loaded < tuning::kLeastLeafBytes;
+  return tree.run().extent > math::kMaxLeaf || (2 * tree.width() < kThreads && !shallow);
 }
 
 void schedule_tiles(Draft& d) {
   // Where order is free, longer leaves cost fewer instructions for each element.
   if (!d.reducer->ordered && d.tree.leaves() > 1) {
-    // Two passes over a leaf hold a register for each element of each operand.
-    const i64 most =
-        d.reducer->indexed && d.phase.operands.size() > 1 ? math::kMaxLeaf / 2 : math::kMaxLeaf;
+    // Two passes over a leaf hold a register for each element, and for each flag of a full mask.
+    const bool spills = d.reducer->indexed && d.size > 1 && d.phase.operands.size() > 1 &&
+                        fills_steps(d, 1) && d.tree.repeat(1) == 1 &&
+                        d.tree.run().extent > math::kMaxLeaf;
     const i64 longest =
-        std::min<i64>(most, std::min(round_bytes(d), shared_room(d)) / kThreads / d.loaded);
+        std::min<i64>(math::kMaxLeaf / (spills ? 2 : 1),
+                      std::min(round_bytes(d), shared_room(d)) / kThreads / d.loaded);
     d.tree = d.tree.with_leaf(std::max<i64>(d.tree.leaf(), floor_pow2(longest)));
   }
   // A short leaf costs only as much as it is long, so short runs can share their kernels.

@@ -15,11 +15,26 @@ struct Operand {
 template <class... Operands>
 struct List {};
 
+/// An e4m3 as a map takes it, beside its value. Neighbours in a word share their conversion.
+struct WidenedE4m3 : e4m3 {
+  f32 value;
+
+  TENFOLD_INLINE WidenedE4m3(e4m3 x) : e4m3(x), value(x.widen()) {}
+  TENFOLD_INLINE WidenedE4m3(u32 word, int place) : WidenedE4m3(e4m3{byte_of<u8>(word, place)}) {
+    if constexpr (kFromSm90) {
+      const u32 pair = gpu::e4m3s_to_f16s(static_cast<u16>(word >> (place / 2 * 16)));
+      value = gpu::widen_f16(static_cast<u16>(pair >> (place % 2 * 16)));
+    }
+  }
+};
+
 /// Element `i` of those that fill some registers.
 template <class T>
-TENFOLD_INLINE T element_of(const u32* words, int i) {
+TENFOLD_INLINE auto element_of(const u32* words, int i) {
   constexpr int kSize = sizeof(T);
-  if constexpr (kSize == 1 && !kSame<T, b8>) {
+  if constexpr (kSame<T, e4m3>) {
+    return WidenedE4m3(words[i / 4], i % 4);
+  } else if constexpr (kSize == 1 && !kSame<T, b8>) {
     return bit_cast<T>(byte_of<If<kSame<T, i8>, i8, u8>>(words[i / 4], i % 4));
   } else if constexpr (kSize < 4) {
     return bit_cast<T>(static_cast<Bits<T>>(words[i * kSize / 4] >> (i * kSize % 4 * 8)));
@@ -181,7 +196,7 @@ struct Pack<P, O, kCount> {
     }
   }
 
-  [[nodiscard]] TENFOLD_INLINE T get(int i) const { return element_of<T>(words, i); }
+  [[nodiscard]] TENFOLD_INLINE auto get(int i) const { return element_of<T>(words, i); }
 
  private:
   TENFOLD_INLINE static int misalignment(i64 address) {

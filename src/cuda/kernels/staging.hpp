@@ -131,7 +131,7 @@ struct Stage {
 
   /// One of `kCount` consecutive elements that are all read.
   template <int kCount>
-  [[nodiscard]] TENFOLD_INLINE T get(const Call& call, u32 step) const {
+  [[nodiscard]] TENFOLD_INLINE auto get(const Call& call, u32 step) const {
     const Offset at = origin + step * run_stride(call);
     // Gathered elements start on a word, and on a whole vector where a tile is one line.
     constexpr u32 kTogether = lesser<u32>(P::kSplits ? 16 : 4, kCount * sizeof(T));
