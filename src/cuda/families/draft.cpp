@@ -28,7 +28,7 @@ Draft::Draft(const Request& request, const Phase& phase, const Layout& layout, c
   loaded = std::max(loaded, size);
   large = forced.streams || layout.count * layout.outputs >= tuning::kStreamBytes / loaded;
   sizeable = large || layout.count * layout.outputs >= tuning::kSizeableBytes / loaded;
-  brief = layout.count * layout.outputs <= tuning::kMostMiddlingBytes / loaded;
+  brief = !forced.streams && layout.count * layout.outputs <= tuning::kMostMiddlingBytes / loaded;
   caching.assign(phase.operands.size(), Caching::usual);
   alignments.assign(phase.operands.size() + phase.targets.size(), 1);
   fit_registers();
