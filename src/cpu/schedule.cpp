@@ -98,7 +98,7 @@ TreeRules rules_for(const Layout& layout, const ReducerInfo& reducer, const Redu
           .line_bytes = static_cast<int>(lanes * reducer.value_size),
           .line_alignment = lanes == 1 ? 1 : 16,
           .long_run = folds ? 2 * kLineBytes : 0,
-          .lopsided = 0,
+          .leading_run = 2 * kLineBytes,
           .short_run = kLineBytes,
           .min_steps = dear_merges ? 8 : 4,
           .max_fold = folds ? static_cast<int>(kMaxLanes / 2) : 1,

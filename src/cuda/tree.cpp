@@ -64,7 +64,7 @@ Tree make_tree(const ReducerInfo& reducer, const Layout& layout) {
            .line_bytes = kLineBytes,
            .line_alignment = vector * size,
            .long_run = flat ? 0 : kLongRun,
-           .lopsided = kLopsided,
+           .leading_run = kLeadingRun,
            .short_run = std::min(kShortRun * size, kShortRunBytes),
            .min_steps = std::max(4, kFoldedBytes / size) + 1,
            .max_fold = flat ? 1 : kernels::kThreads,

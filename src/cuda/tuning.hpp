@@ -59,7 +59,7 @@ inline constexpr int kMostLeafBytes = 512;
 /// The registers that loads and states may take, beyond which columns and long rows spill.
 inline constexpr int kColumnRegisters = 100;
 inline constexpr int kRowRegisters = 64;
-/// The former with the next batch in flight during a fold, which is worth up to 10 points.
+/// The former for large states, with the next batch in flight. That is worth up to 16 points.
 inline constexpr int kAheadRegisters = 88;
 /// The batch up to which a block loads a whole row at once. With more, a loop is as fast.
 inline constexpr int kMostBatchAtOnce = 2;

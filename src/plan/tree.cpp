@@ -27,8 +27,8 @@ i64 count_lanes(const Axis& axis, i64 outer_steps, i64 width, const TreeRules& r
 
 bool needs_no_line(const Layout& layout, const TreeRules& rules) {
   const i64 run = layout.axes.back().extent;
-  return run * rules.element_size >= rules.long_run ||
-         (rules.lopsided != 0 && run * run / rules.lopsided >= layout.count);
+  const i64 bytes = run * rules.element_size;
+  return bytes >= rules.long_run || (bytes >= rules.leading_run && run * run >= layout.count);
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ struct TreeRules {
   int line_bytes;      ///< A shorter line grows, if it can, by taking in outer axes.
   int line_alignment;  ///< Folding goes on, if it can, until a line's bytes are a multiple of this.
   int long_run;        ///< An innermost reduced axis of this many bytes needs no line.
-  int lopsided;        ///< Nor does one this many times as long as the others together, unless 0.
+  int leading_run;     ///< Nor does one of this many, if it is as long as the other reduced axes
+                       ///< together.
   int short_run;       ///< A reduced axis of at most this many bytes is never folded.
   int min_steps;       ///< That folding leaves each position; regrouping must not outweigh them.
   int max_fold;        ///< Positions that folding may make a line.

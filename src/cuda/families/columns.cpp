@@ -132,9 +132,11 @@ int leaves_in_batch(const Draft& d) {
 
 /// Whether a second batch fits the registers of a kernel that would have no more blocks without it.
 bool can_load_ahead(const Draft& d) {
+  const int most =
+      d.state > tuning::kSmallState ? tuning::kAheadRegisters : tuning::kColumnRegisters;
   return !d.brief && d.blocks_per_sm <= tuning::kBlocksPerSm && d.phase.width() == 1 &&
          d.phase.operands.size() <= tuning::kLightOperands &&
-         registers_for(d, d.vector, 2 * d.batch) <= tuning::kAheadRegisters;
+         registers_for(d, d.vector, 2 * d.batch) <= most;
 }
 
 }  // namespace

@@ -88,18 +88,27 @@ i64 search_slices(Draft& d) {
   return std::get<i64>(best);
 }
 
-void schedule_long_rows(Draft& d) {
+/// Whether a block can load a whole row at once. Without a loop, more blocks are then resident: up
+/// to 11 points, unless a reducer that does much work would leave several of their warps idle.
+bool fits_one_block(const Draft& d) {
+  const i64 leaves = d.tree.leaves();
+  const bool idles = 2 * leaves > kThreads && 8 * leaves <= 7 * ceil_pow2(leaves);
+  return d.sizeable && d.is_free() &&
+         leaves <= kThreads * std::min(d.batch, tuning::kMostBatchAtOnce) &&
+         (d.brief || !idles || !suits_one_warp(d));
+}
+
+void schedule_rows_at_once(Draft& d) {
+  d.kernel = {"rows", "reduce_rows_at_once"};
   d.vector = 1;
-  // Without a loop, more blocks are resident: up to 19 points.
-  const i64 batch = ceil_div(d.tree.leaves(), kThreads);
-  if (d.sizeable && d.is_free() && batch <= std::min(d.batch, tuning::kMostBatchAtOnce)) {
-    d.kernel = {"rows", "reduce_rows_at_once"};
-    d.batch = static_cast<int>(batch);
-    slice_rows(d, batch * kWarp);
-    d.may_split = false;
-    return;
-  }
+  d.batch = static_cast<int>(ceil_div(d.tree.leaves(), kThreads));
+  slice_rows(d, i64{d.batch} * kWarp);
+  d.may_split = false;
+}
+
+void schedule_long_rows(Draft& d) {
   d.kernel = {"rows", "reduce_long_rows"};
+  d.vector = 1;
   if (d.is_plain_sum()) {
     d.batch = std::min(d.batch, 2);
     d.reside(tuning::kLightBlocksPerSm);
@@ -122,7 +131,8 @@ void schedule_rows(Draft& d) {
   d.stream(Caching::streamed);
   const bool crowded = d.batch > 1 || d.state > tuning::kRowState || d.phase.stores();
   d.reside(d.is_heavy() && crowded ? 1 : tuning::kBlocksPerSm);
-  d.tree.leaves() <= i64{d.batch} * kWarp ? schedule_short_rows(d) : schedule_long_rows(d);
+  if (d.tree.leaves() <= i64{d.batch} * kWarp) return schedule_short_rows(d);
+  fits_one_block(d) ? schedule_rows_at_once(d) : schedule_long_rows(d);
 }
 
 }  // namespace tenfold::cuda

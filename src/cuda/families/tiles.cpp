@@ -197,24 +197,31 @@ bool prefers_rounds(const Draft& d) {
   const Tree& tree = d.tree;
   if (d.reducer->state_size > tuning::kLightState) return false;
   const int vector = column_vector(d);
-  bool shifts = false;
-  for (int i = 0; i < std::ssize(d.phase.operands); ++i)
-    shifts |= d.access_along_line(i, vector) == Access::shifted;
-  const bool in_words = vector * d.size >= 4;
-  const bool narrow = tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1;
-
+  const int vector_bytes = vector * d.size;
   if (d.sizeable && tree.width() > kThreads) {
     const i64 depth = tree.run().extent * d.loaded;
     if (depth * kThreads < round_bytes(d) / 2) return false;
-    if (depth <= tuning::kShallowBytes && d.size > 1 && in_words) return false;
+    if (depth <= tuning::kShallowBytes && d.size > 1 && vector_bytes >= 4) return false;
   }
+  bool shifts = false;
+  for (int i = 0; i < std::ssize(d.phase.operands); ++i)
+    shifts |= d.access_along_line(i, vector) == Access::shifted;
+  const bool narrow = tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1;
+  const bool large_states = d.state > tuning::kSmallState;
   // Their states are many times the bytes of a vector.
   if (d.size == 1 && is_integral(d.phase.operands[0].dtype))
-    return narrow || shifts || d.state > tuning::kSmallState;
-  if (d.is_middling()) return false;
-  if (!in_words || (shifts && (narrow || d.size < 4))) return true;
-  const bool many_lines = volume(tree.lines()) >= d.card.sm_count;
-  return narrow && (!d.sizeable || (many_lines && d.state <= tuning::kSmallState));
+    return narrow || shifts || large_states;
+  // Columns take narrower pieces, which leave less to merge at the end.
+  if (d.is_middling())
+    return d.size == 2 && (large_states ? d.phase.operands.size() > 1 : narrow && shifts);
+  if (shifts && narrow) return true;
+  if (d.size < 4 && (shifts || large_states || vector < d.vector)) return true;
+  if (large_states) return false;
+  if (!narrow) return vector_bytes < kVectorBytes / 2 && d.phase.operands.size() > 1;
+  // A narrow line must fill the threads with whole vectors, and be shared by several blocks.
+  const i64 across = ceil_div(tree.width(), vector);
+  return !d.sizeable || vector_bytes < kVectorBytes || 8 * across < 7 * ceil_pow2(across) ||
+         volume(tree.lines()) >= d.card.sm_count;
 }
 
 int resident_tiles(const Draft& d) {
