@@ -134,7 +134,7 @@ inline constexpr int kPieceBytes = 256;
 inline constexpr int kShallowBytes = 512;
 inline constexpr int kWidePieceBytes = 2048;
 /// A tile of one leaf is worth a block if it holds this much of each position.
-inline constexpr int kLeastLeafBytes = 48;
+inline constexpr int kLeastPositionBytes = 48;
 /// Rows with gaps between them are worth a bulk copy each from this length on: 4 points at 256.
 inline constexpr int kBulkRowBytes = 192;
 /// Narrower lines with gaps between them would leave most of a block's threads idle.
@@ -230,9 +230,11 @@ inline constexpr int kDenseOutputBytes = 96;
 /// The same where its neighbours are too far apart to meet in the L2 cache.
 inline constexpr int kSparseOutputBytes = 512;
 inline constexpr int kFarBytes = 512 << 10;
+/// Outputs with at most this much input for each byte are written a warp's worth at a time.
+inline constexpr int kHeavyOutputRatio = 6;
 /// What a thread then loads at most, where that takes a load for each element.
 inline constexpr int kTransposedThreadBytes = 24;
-/// The least that a tile then reads of each row.
+/// The least that a tile then reads of each row, where the run is one leaf.
 inline constexpr int kTransposedPieceBytes = 64;
 /// The most that it keeps of its positions' offsets in the targets.
 inline constexpr int kTransposedOffsetBytes = 4 << 10;

@@ -255,6 +255,18 @@ def test_a_few_rows_of_a_wide_line_are_not_cut_into_tiny_blocks():
     assert 3 * 10**6 * 17 * 2 / blocks_of("sum", "float16", (3, 10**6, 17), (0, 2)) > 8192
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_short_kept_and_reduced_axes_in_turn_are_not_cut_into_tiny_blocks(dtype):
+    for outer, inner in [(2, 8), (3, 49), (5, 12), (8, 3), (8, 17), (16, 7)]:
+        shape = (2**27 // (outer * 7 * inner), outer, 7, inner)
+        assert 2**27 * np.dtype(dtype).itemsize / blocks_of("sum", dtype, shape, (1, 3)) > 7000
+
+
+def test_misaligned_columns_with_large_states_spill_nothing():
+    x = np.empty((291, 255, 16, 224), np.float16)[:, 1:-1, :, 1:-1]
+    assert spills(_plans.plan(x, "std", (0, 2), "sm_90").compile(SOURCE), "sm_90") == {0}
+
+
 @pytest.mark.parametrize(
     ("op", "dtype", "shape", "axis"),
     [("any", "bool", (197, 127745), 1), ("sum", "float32", (98, 64000), 0)],

@@ -1,6 +1,7 @@
 """Any view, in every family and split, against the reference and with equal bits."""
 
 import ctypes
+import math
 import mmap
 
 import numpy as np
@@ -9,6 +10,7 @@ from devices import Device, forced
 from reference import FLOATS, draw, misaligned, random_view, run, same_bits, spread
 
 import tenfold
+from tenfold import _plans
 
 # One of each way that a schedule can go: (shape, axes).
 LAYOUTS = [
@@ -100,6 +102,101 @@ def test_the_grids_of_middling_inputs(seed, op, dtype):
         assert same_bits(getattr(device, op)(x, 1), got)
 
 
+def source_of(op, x, axes, **options):
+    """Of its kernel as a large input."""
+    with forced(streams=True):
+        return _plans.plan(x, op, axes, "sm_90", **options).compile(0).decode()
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "length"),
+    [
+        ("sum", "float16", 2500),
+        ("sum", "complex64", 1023),
+        ("var", "float32", 1342),
+        ("argmax", "bfloat16", 8190),
+        ("max", "float64", 1001),
+    ],
+)
+def test_a_row_that_one_block_loads_at_once(device, op, dtype, length):
+    x = spread(np.random.default_rng(length), (7, length + 600), dtype)[:, 1 : length + 1]
+    assert "reduce_rows_at_once" in source_of(op, x, 1)
+    in_every_family(device, op, x, (1,))
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "shape"),
+    [
+        ("var", "float32", (1100, 200)),
+        ("logsumexp", "float32", (3, 333, 136)),
+        ("argmin", "int32", (5, 67, 260)),
+        ("max", "float16", (700, 256)),
+    ],
+)
+def test_columns_that_load_their_next_batch_during_a_fold(device, op, dtype, shape):
+    x = misaligned(draw(np.random.default_rng(len(op)), shape, dtype), 0)
+    assert "kLoadsAhead = true" in source_of(op, x, x.ndim - 2)
+    in_every_family(device, op, x, (x.ndim - 2,))
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "run", "width"),
+    [
+        ("sum", "float32", 511, 3),
+        ("sum", "float32", 513, 3),
+        ("sum", "float16", 767, 3),
+        ("logsumexp", "float16", 318, 7),
+        ("argmax", "uint8", 1021, 5),
+        ("var", "float16", 1025, 3),
+    ],
+)
+def test_runs_whose_last_step_ends_within_a_vector(device, op, dtype, width, run):
+    rng = np.random.default_rng(run)
+    x = (draw if op == "argmax" else spread)(rng, (9, run + 2, width), dtype, op)[:, 1:-1]
+    keep = (rng.random((9, run + 2, width)) < 0.8)[:, 1:-1]
+    assert "reduce_columns" in source_of(op, x, (0, 1))
+    in_every_family(device, op, x, (0, 1))
+    if op == "sum":
+        in_every_family(device, op, x, (0, 1), where=keep)
+
+
+@pytest.mark.parametrize("turn", range(5))
+def test_an_innermost_axis_as_long_as_the_other_reduced_ones(device, turn):
+    outer, inner = [(2, 2), (3, 49), (8, 17), (5, 12), (16, 24)][turn]
+    rng = np.random.default_rng(turn)
+    for op, dtype, options in kinds(device, turn):
+        x = (draw if "int" in dtype else spread)(rng, (60, outer, 7, inner), dtype, op)
+        in_every_family(device, op, x, (1, 3), **options)
+
+
+@pytest.mark.parametrize(
+    ("family", "shape", "axis"),
+    [("rows", (1024, 64), 1), ("tiles", (1024, 33), 1), ("columns", (3, 1024), 0)],
+)
+def test_every_float8_in_every_byte_of_a_word(device, family, shape, axis):
+    rng = np.random.default_rng(4)
+    codes = np.zeros(shape, np.uint8)
+    lines = np.moveaxis(codes, axis, 1)
+    places = rng.integers(0, shape[axis] // 4 or 1, 1024) * 4 + np.arange(1024) // 256
+    lines[np.arange(1024), places % shape[axis]] = (np.arange(1024) + np.arange(1024) // 256) % 256
+    x = codes.view("float8_e4m3fn")
+    with forced(family, streams=True):
+        got = device.sum(x, axis=axis, dtype="float32")
+    np.testing.assert_array_equal(got, x.astype(np.float32).sum(axis))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_any_byte_but_zero_counts_once(device, axis):
+    rng = np.random.default_rng(5)
+    codes = rng.choice(np.array([0, 0, 1, 2, 128, 255], np.uint8), (300, 197))
+    keep = rng.random(codes.shape) < 0.8
+    for schedule in ({}, {"family": "columns"}):
+        with forced(**schedule):
+            assert same_bits(device.sum(codes.view(bool), axis), (codes != 0).sum(axis))
+            got = device.count_nonzero(codes.view(bool), axis, where=keep)
+        assert same_bits(got, ((codes != 0) & keep).sum(axis))
+
+
 def test_a_slab_that_fills_a_large_tile(device):
     x = spread(np.random.default_rng(3), (3, 4096, 5), "float16")
     in_every_family(device, "var", x, (1,), dtype="float64")
@@ -184,6 +281,18 @@ def test_masked_pairs_of_outputs_in_another_order(device, shape, order, axes, op
     keep = (rng.random(shape) < 0.9).transpose(order)
     initial = {"initial": 0} if op == "minmax" else {}
     in_every_family(device, op, x, axes, where=keep, **initial)
+
+
+def test_outputs_in_another_order_may_be_undecided_or_stay_states(device):
+    x = draw(np.random.default_rng(6), (300, 3, 70), "float32")
+    x[::7, :, ::5] = np.array([2.0**60, 1, -(2.0**60)])[:, None]
+    view = x.transpose(2, 1, 0)
+    want = np.apply_along_axis(math.fsum, 1, view).astype(np.float32)
+    assert "kFinishesFirst = true" in source_of("sum", view, 1, mode="exact")
+    with forced(streams=True):
+        assert same_bits(device.sum(view, axis=1, mode="exact"), want)
+        accumulator = tenfold.Accumulator("var", 1).update(device.put(view))
+    np.testing.assert_allclose(device.get(accumulator.result()), view.var(1, np.float64), 1e-5)
 
 
 @pytest.mark.parametrize("length", [17, 33, 100, 257, 1025])

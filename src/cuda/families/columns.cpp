@@ -108,7 +108,7 @@ i64 usual_grid(Draft& d) {
 /// which is worth a kernel of its own to a large input.
 i64 fitted_leaf(const Draft& d) {
   const i64 run = d.tree.run().extent;
-  const i64 fitted = d.sizeable ? run : round_up(run, std::max(d.tree.leaf() / 4, 4));
+  const i64 fitted = d.sizeable || run == 1 ? run : round_up(run, std::max(d.tree.leaf() / 4, 4));
   return std::min<i64>(d.tree.leaf(), fitted);
 }
 
@@ -135,7 +135,7 @@ bool can_load_ahead(const Draft& d) {
   const int most =
       d.state > tuning::kSmallState ? tuning::kAheadRegisters : tuning::kColumnRegisters;
   return !d.brief && d.blocks_per_sm <= tuning::kBlocksPerSm && d.phase.width() == 1 &&
-         d.phase.operands.size() <= tuning::kLightOperands &&
+         d.phase.operands.size() <= (d.batch == 1 ? tuning::kLightOperands : 1) &&
          registers_for(d, d.vector, 2 * d.batch) <= most;
 }
 
@@ -147,7 +147,7 @@ int column_vector(const Draft& d) {
   // A thread would wait for each load that spills before it starts the next.
   while (can_halve() && !d.is_heavy() && registers_for(d, vector, 1) > tuning::kColumnRegisters)
     vector /= 2;
-  if (d.sizeable && can_halve()) {
+  if (d.sizeable && !d.adds_words() && can_halve()) {
     const bool aligns = d.access_along_line(0, vector) == Access::shifted &&
                         d.access_along_line(0, vector / 2) == Access::aligned;
     const bool merges_long =

@@ -69,6 +69,8 @@ bool Draft::only_adds() const {
   return reducer->adds && phase.operands.size() == 1 && std::ranges::all_of(phase.map, is_cast);
 }
 
+bool Draft::adds_words() const { return only_adds() && size == 4 && state == 4; }
+
 bool Draft::is_gated() const {
   const int keep = phase.channels[0].keep;
   return keep >= 0 && phase.map[keep].kind == Instruction::Kind::operand &&

@@ -59,7 +59,9 @@ struct Draft : Schedule {
   [[nodiscard]] bool is_reused(int operand) const;
   /// Whether it adds up one operand as it is, so that zero bytes would change nothing.
   [[nodiscard]] bool only_adds() const;
-  /// The same in f32 from aligned vectors: the kernels that need the fewest registers.
+  /// The same for float32, which any family keeps up with. It is not worth kernels of more shapes.
+  [[nodiscard]] bool adds_words() const;
+  /// Whether it adds in f32 from aligned vectors: the kernels that need the fewest registers.
   [[nodiscard]] bool is_plain_sum() const;
   [[nodiscard]] bool is_gated() const;
   /// Whether the schedule may choose its own splits.

@@ -93,7 +93,7 @@ i64 search_slices(Draft& d) {
 bool fits_one_block(const Draft& d) {
   const i64 leaves = d.tree.leaves();
   const bool idles = 2 * leaves > kThreads && 8 * leaves <= 7 * ceil_pow2(leaves);
-  return d.sizeable && d.is_free() &&
+  return d.sizeable && d.is_free() && !d.adds_words() &&
          leaves <= kThreads * std::min(d.batch, tuning::kMostBatchAtOnce) &&
          (d.brief || !idles || !suits_one_warp(d));
 }
@@ -125,6 +125,9 @@ void schedule_long_rows(Draft& d) {
 
 void schedule_rows(Draft& d) {
   d.tree = d.tree.without_line();
+  // The short runs of small inputs share their kernels.
+  if (!d.sizeable && !d.tree.outer_steps().empty() && d.tree.leaves_per_run() == 1)
+    d.tree = d.tree.with_leaf(std::max(d.tree.leaf(), tree_rules::kRowLeafBytes / d.loaded));
   d.describe_tree();
   d.batch = leaves_per_lane(d);
   d.choose_access(d.tree.leaf(), true);

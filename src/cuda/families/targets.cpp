@@ -36,8 +36,9 @@ void follow_targets(Draft& d) {
   if (whole_rows && fastest()->extent * behind > apart) return;
 
   // The line is what remains after the last axis that moves inward among the lines.
-  const i64 wanted = std::max(
-      kWarp / 2, 2 * kSectorBytes / std::max<int>(2, static_cast<int>(target_stride(*fastest()))));
+  const i64 result = std::max<i64>(2, target_stride(*fastest()));
+  const i64 wanted = std::max<i64>(behind <= kHeavyOutputRatio * result ? kWarp : kWarp / 2,
+                                   2 * kSectorBytes / result);
   i64 width = d.tree.line().empty() ? kept.back().extent : d.tree.width();
   Axes moved;
   while (volume(moved) < wanted && fastest() + 1 != kept.end()) {
@@ -82,11 +83,12 @@ void schedule_transposed(Draft& d) {
                                             tree_rules::kStateBytes / (d.vector * parcel)),
                               1, kMaxBatch));
 
-  if (d.one_leaf && !d.is_heavy() && d.card.architecture < 100) d.reside(kLightBlocksPerSm);
+  if (d.one_leaf && !d.is_heavy() && d.card.architecture < 100) d.reside(kStagingBlocksPerSm);
 
   const i64 offsets = std::ssize(d.phase.targets) * i64{sizeof(i64)};
   const i64 vectors = ceil_div(tree.width(), d.vector);
-  const i64 least = ceil_div(kTransposedPieceBytes, d.vector * std::max<i64>(stride, d.size));
+  const i64 least = ceil_div(d.one_leaf ? kTransposedPieceBytes : kPieceBytes,
+                             d.vector * std::max<i64>(stride, d.size));
   const i64 most = std::clamp<i64>(kTransposedOffsetBytes / (offsets * d.vector), 1, kThreads);
   const i64 wanted = std::min(most, std::max<i64>(least, kThreads * d.batch / d.transposed_lines));
   g.across = std::min(floor_pow2(wanted), vectors);

@@ -32,12 +32,19 @@ i64 sliced_tile_bytes(const Draft& d) { return std::min(round_bytes(d) * 5 / 4, 
 bool holds_slabs(const Draft& d, i64 bytes) {
   return fills_slab(d, 0) && slab_length(d.tree) <= bytes && slab_bytes(d) <= bytes;
 }
+/// Whether a tile with one position for each thread would hold too little to be worth a block.
+bool is_shallow(const Draft& d) {
+  return d.sizeable && d.tree.run().extent * d.loaded < tuning::kLeastPositionBytes;
+}
 /// Whether each line is one output, and a tile holds one for most of its threads.
 bool has_short_outputs(const Draft& d) {
   const Tree& tree = d.tree;
+  // Positions that are deep enough for a thread each are a better way than three threads in four
+  // idle.
+  const int lines = d.sizeable && !is_shallow(d) ? kThreads / 2 : kThreads / 4;
   return tree.within_line(false).empty() && tree.ragged() == 0 &&
          tree.width() <= kernels::kMaxOwnPositions && d.layout.outputs >= kThreads &&
-         holds_slabs(d, short_tile_bytes(d) / (kThreads / 4));
+         holds_slabs(d, short_tile_bytes(d) / lines);
 }
 /// Whether a thread can take whole runs, and a tile hold enough of them to keep its threads busy.
 bool has_short_runs(const Draft& d) {
@@ -212,16 +219,13 @@ bool prefers_rounds(const Draft& d) {
   if (d.size == 1 && is_integral(d.phase.operands[0].dtype))
     return narrow || shifts || large_states;
   // Columns take narrower pieces, which leave less to merge at the end.
-  if (d.is_middling())
+  if (d.is_middling() && !d.adds_words())
     return d.size == 2 && (large_states ? d.phase.operands.size() > 1 : narrow && shifts);
-  if (shifts && narrow) return true;
+  // A tile converts each float8 alone.
+  if (d.size == 1 || (shifts && narrow)) return shifts;
   if (d.size < 4 && (shifts || large_states || vector < d.vector)) return true;
-  if (large_states) return false;
-  if (!narrow) return vector_bytes < kVectorBytes / 2 && d.phase.operands.size() > 1;
-  // A narrow line must fill the threads with whole vectors, and be shared by several blocks.
-  const i64 across = ceil_div(tree.width(), vector);
-  return !d.sizeable || vector_bytes < kVectorBytes || 8 * across < 7 * ceil_pow2(across) ||
-         volume(tree.lines()) >= d.card.sm_count;
+  if (large_states || (d.size == 8 && d.reducer->scans)) return false;
+  return narrow || (vector < d.vector && vector_bytes == 4 && d.phase.operands.size() > 1);
 }
 
 int resident_tiles(const Draft& d) {
@@ -264,9 +268,8 @@ bool prefers_tiles(const Draft& d) {
   if (!holds && !suffices) return false;
   if (has_short_runs(d) || d.vector * d.size < 4) return true;
   if (!holds || !can_slice_slabs(d)) return prefers_rounds(d);
-  // A wide or shallow slab of one leaf leaves a block too little to load.
-  const bool shallow = d.sizeable && tree.run().extent * d.loaded < tuning::kLeastLeafBytes;
-  return tree.run().extent > math::kMaxLeaf || (2 * tree.width() < kThreads && !shallow);
+  // A wide slab of one leaf leaves a block too little to load.
+  return tree.run().extent > math::kMaxLeaf || (2 * tree.width() < kThreads && !is_shallow(d));
 }
 
 void schedule_tiles(Draft& d) {

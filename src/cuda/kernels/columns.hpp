@@ -13,12 +13,17 @@ struct ColumnLeaf {
   using Call = typename P::Call;
   using Row = Packs<P, P::kVector, Slots::kPositionStride>;
 
+  /// Whether a run's last step may end within a vector. Only a line that takes in a reduced axis
+  /// is ragged, and a vector that is aligned divides what it has of that step.
+  static constexpr bool kUneven = P::kRegroups && P::kVector > 1 && !Row::kAligned;
+
   Row rows[P::kLeaf];
   Cursor<P> cursor;
   int count;  ///< Rows.
   int width;  ///< Positions in each row but the last.
   int last_width;
-  int filled;  ///< Rows that are loaded as vectors.
+  bool full;     ///< It has all its rows, and so have its neighbours along the line.
+  bool vectors;  ///< They serve unless they would leave the view, or show a functor too much.
 
   template <class Step>
   TENFOLD_INLINE void for_each_row(const Call& call, Step step) {
@@ -29,24 +34,22 @@ struct ColumnLeaf {
       at.move_along_run(call, 1);
     }
   }
-  /// Vectors serve unless they would leave the view, or their positions differ in length. Positions
-  /// past the line's end are never delivered, so a pure map may run on them.
+  /// Positions past the line's end are never delivered, so a pure map may run on them.
   TENFOLD_INLINE void fetch(const Call& call) {
     Cursor<P> last = cursor;
     last.move_along_run(call, count - 1);
-    const bool even = (P::kPure || width == P::kVector) && (last_width == 0 || last_width == width);
     const bool clipped = Row::reaches_out(call, cursor) || Row::reaches_out(call, last);
-    filled = !even || clipped ? 0 : last_width == 0 ? count - 1 : count;
-    const auto fetch_all = [&](int steps) TENFOLD_LAMBDA {
-      for_each_row(call, [&](auto& row, const Cursor<P>& at, int i) TENFOLD_LAMBDA {
-        row.fetch(call, at, P::kVector == 1 ? 1 : width, i < steps, false);
-      });
-    };
+    vectors = steps_at(0) > 0 && (P::kPure || width == P::kVector) && !clipped;
     // The loads of a full leaf need no predicates, which would be half of their instructions.
-    if (filled == P::kLeaf) {
-      fetch_all(P::kLeaf);
-    } else if (filled > 0) {
-      fetch_all(filled);
+    if (vectors && full) {
+      for_each_row(call, [&](auto& row, const Cursor<P>& at, int /*i*/) TENFOLD_LAMBDA {
+        row.fetch(call, at, P::kVector == 1 ? 1 : width, true, false);
+      });
+    } else if (vectors) {
+      for_each_row(call, [&](auto& row, const Cursor<P>& at, int i) TENFOLD_LAMBDA {
+        const int positions = kUneven && i == count - 1 ? last_width : width;
+        row.fetch(call, at, P::kVector == 1 ? 1 : positions, i < steps_at(0), false);
+      });
     }
   }
   /// Neighbouring threads, counted by `x`, share out the rows.
@@ -61,28 +64,32 @@ struct ColumnLeaf {
     }
   }
   TENFOLD_INLINE typename Columns<P>::State fold(const Call& call) {
-    if (filled <= 0) return fold_one_by_one(call);
+    if (!vectors) return fold_one_by_one(call);
     for_each_row(call, [&](auto& row, const Cursor<P>& at, int /*i*/)
                            TENFOLD_LAMBDA { row.settle(call, at, false); });
     typename Columns<P>::State states;
-    const auto fold_all = [&](int steps) TENFOLD_LAMBDA {
+    const auto fold_all = [&](bool whole) TENFOLD_LAMBDA {
       TENFOLD_UNROLL
       for (int i = 0; i < P::kVector; ++i) {
-        states[i] = fold_slots<P>(call, steps, cursor.index(),
-                                  [&](int row) TENFOLD_LAMBDA { return rows[row].map(call, i); });
+        states[i] =
+            fold_slots<P>(call, whole ? P::kLeaf : steps_at(kUneven ? i : 0), cursor.index(),
+                          [&](int row) TENFOLD_LAMBDA { return rows[row].map(call, i); });
       }
     };
-    filled == P::kLeaf ? fold_all(P::kLeaf) : fold_all(filled);
+    full ? fold_all(true) : fold_all(false);
     return states;
   }
 
  private:
+  [[nodiscard]] TENFOLD_INLINE int steps_at(int position) const {
+    return count - (position < last_width ? 0 : 1);
+  }
   TENFOLD_INLINE typename Columns<P>::State fold_one_by_one(const Call& call) const {
     auto states = Columns<P>::identity();
     if constexpr (P::kVector == 1 && !Row::kShifts) return states;
     TENFOLD_NO_UNROLL
-    for (int i = 0; i < width && count - (i < last_width ? 0 : 1) > 0; ++i) {
-      const int steps = count - (i < last_width ? 0 : 1);
+    for (int i = 0; i < width && steps_at(i) > 0; ++i) {
+      const int steps = steps_at(i);
       const StateOf<P> state =
           fold_slots<P>(call, steps, cursor.index(), [&](int row) TENFOLD_LAMBDA {
             Cursor<P> at = cursor;
@@ -125,6 +132,7 @@ TENFOLD_INLINE void reduce_columns(const typename P::Call& call) {
     leaf.count = within_slice < slice.second ? place.count : 0;
     leaf.width = width;
     leaf.last_width = place.later == 0 ? last_width : width;
+    leaf.full = leaf.count == P::kLeaf && (place.later != 0 || g.ragged == 0);
   };
   if (!kOneBatch && ColumnLeaf<P>::Row::leads(g)) {
     constexpr u32 kLeafBytes = kThreads * P::kLeaf * ColumnLeaf<P>::Row::kBytes;

@@ -229,6 +229,9 @@ struct Packs<P, kCount, kAlong, List<O...>> : Pack<P, O, kCount>... {
   using Call = typename P::Call;
   static constexpr int kBytes = kCount * (sizeof(typename O::Type) + ...);
   static constexpr bool kShifts = ((O::kAccess == Access::shifted) || ...);
+  /// Whether some pack is one aligned load.
+  static constexpr bool kAligned =
+      ((O::kAccess == Access::aligned && kCount * sizeof(typename O::Type) <= 16) || ...);
   /// Neighbouring packs that one prefetch brings.
   static constexpr int kPrefetched = larger(1, kPrefetchBytes / (kCount * P::kElementSize));
 

@@ -64,6 +64,7 @@ TENFOLD_INLINE void reduce_transposed(const typename P::Call& call) {
       const int count = P::kOneLeaf ? P::kLeaf : leaf.cursor.move_to_leaf(call, index).count;
       leaf.count = P::kPure || line < lines ? count : 0;
       leaf.width = leaf.last_width = own;
+      leaf.full = leaf.count == P::kLeaf;
       leaf.fetch(call);
     }
     typename A::State states;
