@@ -264,6 +264,7 @@ inline constexpr int kLightStateOnSm100 = 8;
 inline constexpr int kPartialBytes = 256;
 /// A lane's partial results are adjacent in the row family, so more would be slow to load.
 inline constexpr int kPartials = 8;
+/// For states of less than a vector. Wider ones would spill.
 inline constexpr int kTilePartials = 32;
 
 inline constexpr std::size_t kMaxWorkspace = 8 << 20;

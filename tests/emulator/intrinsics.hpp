@@ -122,10 +122,6 @@ inline u32 log2_of(u32 power) { return 31 - __builtin_clz(power); }
 inline u32 low_bits(int bits) { return bits >= 32 ? ~0U : (1U << larger(bits, 0)) - 1; }
 inline u32 load_fresh(const u32* word) { return *word; }
 inline u64 load_fresh(const u64* word) { return *word; }
-template <int kWords>
-void refresh(Aligned<u32, kWords>& chunk, const Aligned<u32, kWords>* address, bool wanted) {
-  if (wanted) load_words<kWords, Caching::usual>(chunk.items, reinterpret_cast<i64>(address), true);
-}
 inline void post(u64* word, u64 value) {
   if (*word != 0) std::abort();
   *word = value;
@@ -154,6 +150,10 @@ template <int kWords, Caching kCaching>
 void load_words(u32* words, i64 address, bool wanted) {
   if (wanted && address % (4 * kWords) != 0) std::abort();
   for (int i = 0; i < kWords; ++i) words[i] = wanted ? global<u32>(address)[i] : 0xffc0dead;
+}
+template <int kWords>
+void refresh(Aligned<u32, kWords>& chunk, const Aligned<u32, kWords>* address, bool wanted) {
+  if (wanted) load_words<kWords, Caching::usual>(chunk.items, reinterpret_cast<i64>(address), true);
 }
 
 inline u32 kept(u32 value) { return value; }

@@ -225,7 +225,8 @@ void Draft::split(i64 items, i64 slice, i64 unit, i64 across, i64 down) {
   const int bytes = vector * state;
   may_split = true;
   // Each level of merging costs about 2 us at the very end, so a thread takes all that fit.
-  const int most = family == Family::tiles ? tuning::kTilePartials : tuning::kPartials;
+  const int most =
+      family == Family::tiles && bytes < kVectorBytes ? tuning::kTilePartials : tuning::kPartials;
   const int room =
       blocks_per_sm > tuning::kLightBlocksPerSm ? tuning::kPartialBytes / 2 : tuning::kPartialBytes;
   partials = static_cast<int>(std::clamp<i64>(floor_pow2(room / bytes), 2, most));

@@ -187,10 +187,8 @@ TENFOLD_INLINE void reduce_deep_tiles(const typename P::Call& call) {
     barrier();
     seat.template collect<A>(state);
   }
-  // It is found again, so that it takes no registers during the rounds.
-  const Tile<P> same(g, kept(block_index()));
-  if (merge_splits<P, A>(call, state, seat.team, same.index, same.split))
-    regroup<P>(call, seat.team, state, same);
+  if (merge_splits<P, A>(call, state, seat.team, tile.index, tile.split))
+    regroup<P>(call, seat.team, state, tile);
 }
 
 }  // namespace tenfold::kernels
