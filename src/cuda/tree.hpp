@@ -22,7 +22,7 @@ inline constexpr int kColumnLeaf = 8;
 inline constexpr int kLineBytes = 128;
 /// Shorter inner runs waste too many of the row family's lanes on their ragged ends.
 inline constexpr int kLongRun = 256;
-/// From here on that costs less than to regroup a line whose positions have few steps each.
+/// From this many bytes on, that costs less than regrouping positions that have few steps each.
 inline constexpr int kLeadingRun = 8;
 /// Up to this many elements and bytes, a tile holds enough outputs for a thread to take each.
 inline constexpr int kShortRun = 512;

@@ -59,7 +59,8 @@ inline constexpr int kMostLeafBytes = 512;
 /// The registers that loads and states may take, beyond which columns and long rows spill.
 inline constexpr int kColumnRegisters = 100;
 inline constexpr int kRowRegisters = 64;
-/// The former for large states, with the next batch in flight. That is worth up to 16 points.
+/// Those for columns of large states that load their next batch ahead, which is worth up to 11
+/// points.
 inline constexpr int kAheadRegisters = 88;
 /// The batch up to which a block loads a whole row at once. With more, a loop is as fast.
 inline constexpr int kMostBatchAtOnce = 2;
@@ -100,7 +101,8 @@ inline constexpr int kMostColumnThreads = 64;
 // fitted to every grid of 138 drawn cases of 24 MiB, timed alone.
 inline constexpr int kLeastMiddlingBytes = 8 << 20;
 inline constexpr int kMostMiddlingBytes = 64 << 20;
-/// The states of a thread's columns. Its merges at the end would outweigh wider loads.
+/// The most states that a thread of their columns holds. Its merges at the end would outweigh wider
+/// loads.
 inline constexpr int kBriefStateBytes = 64;
 inline constexpr double kWaveCost = 1;
 /// A batch of loads that a thread waits for.
@@ -129,9 +131,10 @@ inline constexpr int kRoundsPerSm = 6;
 inline constexpr int kDeepTileBlockBytes = 128 << 10;
 /// Contiguous bytes of each row in a round. Wider pieces would leave more partial results.
 inline constexpr int kPieceBytes = 256;
-/// Down each position of a wide line, up to which columns are faster, and else the widest pieces: a
-/// block's start would outweigh its rounds. They gain up to 30 and 16 points.
+/// With so little down each position, a block's start would outweigh its rounds. A wide line then
+/// goes to the column family, which gains up to 30 points.
 inline constexpr int kShallowBytes = 512;
+/// With up to this much, it takes the widest pieces: up to 16 points.
 inline constexpr int kWidePieceBytes = 2048;
 /// A tile of one leaf is worth a block if it holds this much of each position.
 inline constexpr int kLeastPositionBytes = 48;

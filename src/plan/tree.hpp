@@ -23,8 +23,7 @@ struct TreeRules {
   int line_bytes;      ///< A shorter line grows, if it can, by taking in outer axes.
   int line_alignment;  ///< Folding goes on, if it can, until a line's bytes are a multiple of this.
   int long_run;        ///< An innermost reduced axis of this many bytes needs no line.
-  int leading_run;     ///< Nor does one of this many, if it is as long as the other reduced axes
-                       ///< together.
+  int leading_run;     ///< Nor does one of this many that is as long as the others together.
   int short_run;       ///< A reduced axis of at most this many bytes is never folded.
   int min_steps;       ///< That folding leaves each position; regrouping must not outweigh them.
   int max_fold;        ///< Positions that folding may make a line.

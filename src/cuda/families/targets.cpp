@@ -6,6 +6,17 @@
 #include "cuda/families/draft.hpp"
 
 namespace tenfold::cuda {
+namespace {
+
+/// At least the size of what the reducer's `finish` gives for one output.
+int result_bytes(const Draft& d) {
+  const auto [first, second] = d.reducer->results;
+  const bool is_pair = d.reducer->result_count == 2;
+  return d.phase.width() *
+         (is_pair ? 2 * std::max(info(first).size, info(second).size) : info(first).size);
+}
+
+}  // namespace
 
 Axes columns_of(std::span<const Axis> axes, std::ptrdiff_t first, std::ptrdiff_t count) {
   Axes part;
@@ -69,10 +80,7 @@ void schedule_transposed(Draft& d) {
   d.kernel = {"transposed", "reduce_transposed"};
   d.one_leaf = tree.leaves() == 1 && tree.run().extent == tree.leaf();
   const i64 stride = std::abs(tree.position_stride(0));
-  const auto [first, second] = d.reducer->results;
-  const int results = d.phase.width() * (d.reducer->result_count == 1
-                                             ? info(first).size
-                                             : 2 * std::max(info(first).size, info(second).size));
+  const int results = result_bytes(d);
   d.finishes_first = results <= d.state && d.phase.find(Target::Role::prior) < 0 &&
                      d.phase.find(Target::Role::states) < 0;
   const int parcel = d.finishes_first ? results : d.state;
@@ -83,7 +91,9 @@ void schedule_transposed(Draft& d) {
                                             tree_rules::kStateBytes / (d.vector * parcel)),
                               1, kMaxBatch));
 
-  if (d.one_leaf && !d.is_heavy() && d.card.architecture < 100) d.reside(kStagingBlocksPerSm);
+  const bool slim = d.batch * tree.leaf() * held <= 4 * kRowRegisters;
+  if (d.one_leaf && !d.is_heavy() && d.card.architecture < 100)
+    d.reside(slim ? kStagingBlocksPerSm : kLightBlocksPerSm);
 
   const i64 offsets = std::ssize(d.phase.targets) * i64{sizeof(i64)};
   const i64 vectors = ceil_div(tree.width(), d.vector);
@@ -94,7 +104,7 @@ void schedule_transposed(Draft& d) {
   g.across = std::min(floor_pow2(wanted), vectors);
   while (g.across >= 2 * least && 8 * round_up(vectors, g.across) > 9 * vectors) g.across /= 2;
   g.down = kThreads / g.across;
-  // Their stores then fill whole sectors.
+  // So many lines fill whole sectors of the targets.
   if (g.down > kWarp / 2) g.down -= g.down % (kWarp / 2);
   d.cut_lines(i64{g.across} * d.vector, i64{g.down} * d.batch, volume(tree.lines()));
   const i64 side_by_side = ceil_pow2(std::min<i64>(g.lines_per_tile, d.transposed_lines));

@@ -39,8 +39,7 @@ bool is_shallow(const Draft& d) {
 /// Whether each line is one output, and a tile holds one for most of its threads.
 bool has_short_outputs(const Draft& d) {
   const Tree& tree = d.tree;
-  // Positions that are deep enough for a thread each are a better way than three threads in four
-  // idle.
+  // Where its positions are deep enough for a thread each, fewer threads may idle.
   const int lines = d.sizeable && !is_shallow(d) ? kThreads / 2 : kThreads / 4;
   return tree.within_line(false).empty() && tree.ragged() == 0 &&
          tree.width() <= kernels::kMaxOwnPositions && d.layout.outputs >= kThreads &&
@@ -215,7 +214,7 @@ bool prefers_rounds(const Draft& d) {
     shifts |= d.access_along_line(i, vector) == Access::shifted;
   const bool narrow = tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1;
   const bool large_states = d.state > tuning::kSmallState;
-  // Their states are many times the bytes of a vector.
+  // A vector of small integers has states of many times its size.
   if (d.size == 1 && is_integral(d.phase.operands[0].dtype))
     return narrow || shifts || large_states;
   // Columns take narrower pieces, which leave less to merge at the end.
