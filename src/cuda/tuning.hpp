@@ -62,6 +62,8 @@ inline constexpr int kRowRegisters = 64;
 /// Those for columns of large states that load their next batch ahead, which is worth up to 11
 /// points.
 inline constexpr int kAheadRegisters = 88;
+/// A second batch of more rows than this loses 3 points.
+inline constexpr int kMostRowsAhead = 16;
 /// The batch up to which a block loads a whole row at once. With more, a loop is as fast.
 inline constexpr int kMostBatchAtOnce = 2;
 /// Enough work to pay for a block's final merge, and little enough to even out the last wave.

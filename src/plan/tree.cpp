@@ -25,10 +25,19 @@ i64 count_lanes(const Axis& axis, i64 outer_steps, i64 width, const TreeRules& r
   return lanes;
 }
 
+/// Whether the innermost of several reduced axes is better taken as a run than as a line.
 bool needs_no_line(const Layout& layout, const TreeRules& rules) {
-  const i64 run = layout.axes.back().extent;
-  const i64 bytes = run * rules.element_size;
-  return bytes >= rules.long_run || (bytes >= rules.leading_run && run * run >= layout.count);
+  const Axis& run = layout.axes.back();
+  const i64 bytes = run.extent * rules.element_size;
+  if (bytes >= rules.long_run) return true;
+  // A line loads an operand that varies only along it once, where a run would for every leaf.
+  for (std::size_t i = 0; i < run.strides.size(); ++i) {
+    const auto stays = [&](const Axis& axis) { return axis.reduced && axis.strides[i] == 0; };
+    if (run.strides[i] != 0 && std::ranges::any_of(layout.axes, stays)) return false;
+  }
+  // A line that is a whole output needs no regrouping among threads, and so gives way later.
+  const int lead = layout.axes.end()[-2].reduced ? 2 : 1;
+  return bytes >= rules.leading_run && run.extent * run.extent / lead >= layout.count;
 }
 
 }  // namespace

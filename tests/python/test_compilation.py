@@ -262,6 +262,12 @@ def test_short_kept_and_reduced_axes_in_turn_are_not_cut_into_tiny_blocks(dtype)
         assert 2**27 * np.dtype(dtype).itemsize / blocks_of("sum", dtype, shape, (1, 3)) > 7000
 
 
+@pytest.mark.parametrize("shape", [(7,), (7, 1)])
+def test_small_pools_with_weights_along_one_axis_stay_in_tiles(shape):
+    x, weights = np.empty((100_000, 7, 7), np.float32), np.empty(shape, np.float32)
+    assert "tiles;" in _plans.explain(x, "mean", (1, 2), architecture="sm_90", weights=weights)
+
+
 def test_misaligned_columns_with_large_states_spill_nothing():
     x = np.empty((291, 255, 16, 224), np.float16)[:, 1:-1, :, 1:-1]
     assert spills(_plans.plan(x, "std", (0, 2), "sm_90").compile(SOURCE), "sm_90") == {0}

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import mmap
+import re
 
 import numpy as np
 import pytest
@@ -127,7 +128,7 @@ def test_a_row_that_one_block_loads_at_once(device, op, dtype, length):
 @pytest.mark.parametrize(
     ("op", "dtype", "shape"),
     [
-        ("var", "float32", (1100, 200)),
+        ("var", "float64", (1100, 200)),
         ("logsumexp", "float32", (3, 333, 136)),
         ("argmin", "int32", (5, 67, 260)),
         ("max", "float16", (700, 256)),
@@ -158,6 +159,16 @@ def test_runs_whose_last_step_ends_within_a_vector(device, op, dtype, width, run
     in_every_family(device, op, x, (0, 1))
     if op == "sum":
         in_every_family(device, op, x, (0, 1), where=keep)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "shape"),
+    [("max_with_index", "int32", (3, 49, 301)), ("max", "float64", (203, 131))],
+)
+def test_narrow_vectors_take_long_leaves_where_order_is_free(device, op, dtype, shape):
+    x = draw(np.random.default_rng(7), shape, dtype)
+    assert re.search("kLeaf = (16|32)", source_of(op, x, x.ndim - 2))
+    in_every_family(device, op, x, (x.ndim - 2,))
 
 
 @pytest.mark.parametrize("turn", range(5))

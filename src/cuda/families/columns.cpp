@@ -134,8 +134,10 @@ int leaves_in_batch(const Draft& d) {
 bool can_load_ahead(const Draft& d) {
   const int most =
       d.state > tuning::kSmallState ? tuning::kAheadRegisters : tuning::kColumnRegisters;
+  // A second operand of single loads would spill.
+  const std::size_t operands = d.batch == 1 && d.vector > 1 ? tuning::kLightOperands : 1;
   return !d.brief && d.blocks_per_sm <= tuning::kBlocksPerSm && d.phase.width() == 1 &&
-         d.phase.operands.size() <= (d.batch == 1 ? tuning::kLightOperands : 1) &&
+         d.phase.operands.size() <= operands && d.tree.leaf() * d.batch <= tuning::kMostRowsAhead &&
          registers_for(d, d.vector, 2 * d.batch) <= most;
 }
 
@@ -162,6 +164,13 @@ int column_vector(const Draft& d) {
 void schedule_columns(Draft& d) {
   d.vector = column_vector(d);
   d.tree = d.tree.with_leaf(fitted_leaf(d));
+  d.batch = leaves_in_batch(d);
+  // Where order is free, a batch may be one long leaf, which is located and merged only once.
+  const int rows = d.tree.leaf() * d.batch;
+  if (!d.reducer->ordered && d.transposed_lines == 0 && rows <= d.tree.run().extent) {
+    d.tree = d.tree.with_leaf(rows);
+    d.batch = 1;
+  }
   d.describe_tree();
   const bool newest = d.card.architecture >= 100;
   const bool crowded = newest && (d.size < 4 || d.state > tuning::kLightStateOnSm100);
@@ -170,7 +179,6 @@ void schedule_columns(Draft& d) {
   const Tree& tree = d.tree;
   const kernels::Geometry& g = d.geometry;
   const i64 leaves = tree.leaves();
-  d.batch = leaves_in_batch(d);
   d.choose_access(d.vector, false);
   if (d.is_plain_sum() && d.size == 4 && tree.leaf() <= tree_rules::kColumnLeaf && !newest)
     d.reside(tuning::kLightBlocksPerSm);

@@ -89,13 +89,15 @@ i64 search_slices(Draft& d) {
 }
 
 /// Whether a block can load a whole row at once. Without a loop, more blocks are then resident: up
-/// to 11 points, unless a reducer that does much work would leave several of their warps idle.
+/// to 11 points, unless several of their warps would be idle in hard work, or mostly be merging.
 bool fits_one_block(const Draft& d) {
   const i64 leaves = d.tree.leaves();
-  const bool idles = 2 * leaves > kThreads && 8 * leaves <= 7 * ceil_pow2(leaves);
-  return d.sizeable && d.is_free() && !d.adds_words() &&
-         leaves <= kThreads * std::min(d.batch, tuning::kMostBatchAtOnce) &&
-         (d.brief || !idles || !suits_one_warp(d));
+  if (!d.sizeable || !d.is_free() || d.adds_words() ||
+      leaves > i64{kThreads} * std::min(d.batch, tuning::kMostBatchAtOnce))
+    return false;
+  if (d.brief || 2 * leaves <= kThreads) return true;
+  const bool idles = 8 * leaves <= 7 * ceil_pow2(leaves) && suits_one_warp(d);
+  return !idles && 2 * d.state <= ceil_div(leaves, kThreads) * d.tree.leaf() * d.size;
 }
 
 void schedule_rows_at_once(Draft& d) {
