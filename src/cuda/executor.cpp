@@ -35,6 +35,7 @@ Executor::Executor(const Request& request, const Program& program, std::span<con
   const std::size_t done = std::min(fused[0].size(), fused[1].size());
   const i64 fed_bytes =
       done == 0 ? program.fed_bytes : std::max(aligned.fed_bytes, other.fed_bytes);
+  // The partial results that follow move in whole vectors.
   fed_room_ = fed_bytes == 0 ? 0 : (ceil_div(fed_bytes, kFedAlignment) + 1) * kFedAlignment;
   if (done != 0) {
     launches_.emplace_back(std::move(fused));

@@ -61,9 +61,7 @@ struct Sum<T> : Sum<u8> {
 
   TENFOLD_INLINE static T neutral() { return {}; }
   TENFOLD_INLINE static Leaf start(const Arguments& /*arguments*/) { return 0; }
-  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) {
-    leaf = kOnGpu ? gpu::add_if(leaf, 1, is_true(x)) : leaf + lesser<u8>(bits(x), 1);
-  }
+  TENFOLD_INLINE static void add(Leaf& leaf, T x, int /*slot*/) { leaf += lesser<u8>(bits(x), 1); }
   TENFOLD_INLINE static void add_if(Leaf& leaf, T x, int /*slot*/, bool keep)
     requires(kOnGpu)
   {

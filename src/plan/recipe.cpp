@@ -27,11 +27,12 @@ bool is_on_gpu(const Needs& needs) { return needs.request.device.kind == Device:
 bool has_narrow_lanes(const Needs& needs) {
   return !is_on_gpu(needs) && !is_saved(needs) && !needs.request.problem.ordering;
 }
-/// Whether a reducer should take elements as they are, where a step of the map would cost a pass.
-/// Groups keep to plain sums, which may go to bins.
-bool avoids_maps(const Needs& needs) {
-  return has_narrow_lanes(needs) && !needs.request.problem.grouping;
+/// Whether the reducer is ours to choose. Groups keep to plain sums, which may go to bins.
+bool may_take_as_stored(const Needs& needs) {
+  return !is_saved(needs) && !needs.request.problem.ordering && !needs.request.problem.grouping;
 }
+/// Whether a reducer should take elements as they are, where a step of the map would cost a pass.
+bool avoids_maps(const Needs& needs) { return !is_on_gpu(needs) && may_take_as_stored(needs); }
 bool skips_counting(const Needs& needs) {
   return needs.operation.gives(Result::truth) && avoids_maps(needs);
 }
@@ -48,9 +49,7 @@ DType float_type(bool complex, bool wide) {
 }
 
 Recipe integer_sum(const Needs& needs, DType element) {
-  const Problem& problem = needs.request.problem;
-  const bool as_stored = !is_saved(needs) && !problem.ordering && !problem.grouping;
-  return {"Sum", as_stored ? element : as_number(element), total_type(element)};
+  return {"Sum", may_take_as_stored(needs) ? element : as_number(element), total_type(element)};
 }
 
 /// The narrowest type that holds a product of two integers, up to 64 bits.

@@ -150,8 +150,8 @@ int column_vector(const Draft& d) {
   while (can_halve() && !d.is_heavy() && registers_for(d, vector, 1) > tuning::kColumnRegisters)
     vector /= 2;
   if (d.sizeable && !d.adds_words() && can_halve()) {
-    const bool aligns = d.access_along_line(0, vector) == Access::shifted &&
-                        d.access_along_line(0, vector / 2) == Access::aligned;
+    const bool aligns = d.pack_access(0, vector, false) == Access::shifted &&
+                        d.pack_access(0, vector / 2, false) == Access::aligned;
     const bool merges_long =
         d.brief && d.tree.leaves() > 1 && vector * d.state > tuning::kBriefStateBytes;
     if (aligns || merges_long) vector /= 2;

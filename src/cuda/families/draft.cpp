@@ -148,16 +148,15 @@ Access Draft::access_of(int operand, int count, i64 stride, i64 starts) const {
                                             : misaligned;
 }
 
-Access Draft::access_along_line(int operand, int count) const {
-  const auto [stride, starts] = walk_of(operand, false);
+Access Draft::pack_access(int operand, int count, bool along_run) const {
+  const auto [stride, starts] = walk_of(operand, along_run);
   return access_of(operand, count, stride, starts);
 }
 
 int Draft::pack_registers(int count, bool along_run) const {
   int total = 0;
   for (int i = 0; i < std::ssize(phase.operands); ++i) {
-    const auto [stride, starts] = walk_of(i, along_run);
-    const Access how = access_of(i, count, stride, starts);
+    const Access how = pack_access(i, count, along_run);
     const int bytes = info(phase.operands[i].dtype).size;
     const int words = count * bytes / 4;
     if (how == Access::aligned) total += words;

@@ -51,15 +51,15 @@ struct Draft : Schedule {
   [[nodiscard]] int held() const;
   /// The registers that `count` consecutive elements of every operand take while in flight.
   [[nodiscard]] int pack_registers(int count, bool along_run) const;
-  /// How an operand would be read in packs of `count` positions.
-  [[nodiscard]] Access access_along_line(int operand, int count) const;
+  /// How an operand would be read in packs of `count` elements along the run or the line.
+  [[nodiscard]] Access pack_access(int operand, int count, bool along_run) const;
   /// Whether the reducer does much work for each byte, on rows long enough for that to tell.
   [[nodiscard]] bool is_laborious() const;
   /// Whether an operand is broadcast along some axis, so that its elements are read again.
   [[nodiscard]] bool is_reused(int operand) const;
   /// Whether it adds up one operand as it is, so that zero bytes would change nothing.
   [[nodiscard]] bool only_adds() const;
-  /// The same for float32, which any family keeps up with. It is not worth kernels of more shapes.
+  /// The same for float32, which gains too little from the rarer shapes to be worth their kernels.
   [[nodiscard]] bool adds_words() const;
   /// Whether it adds in f32 from aligned vectors: the kernels that need the fewest registers.
   [[nodiscard]] bool is_plain_sum() const;

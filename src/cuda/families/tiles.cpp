@@ -211,7 +211,7 @@ bool prefers_rounds(const Draft& d) {
   }
   bool shifts = false;
   for (int i = 0; i < std::ssize(d.phase.operands); ++i)
-    shifts |= d.access_along_line(i, vector) == Access::shifted;
+    shifts |= d.pack_access(i, vector, false) == Access::shifted;
   const bool narrow = tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1;
   const bool large_states = d.state > tuning::kSmallState;
   // A vector of small integers has states of many times its size.
