@@ -59,6 +59,8 @@ inline constexpr int kMostLeafBytes = 512;
 /// The registers that loads and states may take, beyond which columns and long rows spill.
 inline constexpr int kColumnRegisters = 100;
 inline constexpr int kRowRegisters = 64;
+/// Those for columns that load a whole run at once, which leave room for a third block.
+inline constexpr int kAtOnceRegisters = 80;
 /// Those for columns of large states that load their next batch ahead, which is worth up to 11
 /// points.
 inline constexpr int kAheadRegisters = 88;
@@ -131,7 +133,8 @@ inline constexpr int kTilesPerSm = 8;
 inline constexpr int kRoundsPerSm = 6;
 /// Four rounds. Two measure 1 point worse, and eight the same.
 inline constexpr int kDeepTileBlockBytes = 128 << 10;
-/// Contiguous bytes of each row in a round. Wider pieces would leave more partial results.
+/// Contiguous bytes of each row in a round. Wider pieces would leave more partial results, but
+/// with a second operand, twice as many gain up to 9 points.
 inline constexpr int kPieceBytes = 256;
 /// With so little down each position, a block's start would outweigh its rounds. A wide line then
 /// goes to the column family, which gains up to 30 points.
@@ -142,6 +145,8 @@ inline constexpr int kWidePieceBytes = 2048;
 inline constexpr int kLeastPositionBytes = 48;
 /// Rows with gaps between them are worth a bulk copy each from this length on: 4 points at 256.
 inline constexpr int kBulkRowBytes = 192;
+/// With so many rounds, a block's stack of states reaches local memory.
+inline constexpr int kStackedRounds = 4;
 /// Narrower lines with gaps between them would leave most of a block's threads idle.
 inline constexpr int kMinTileWidth = 96;
 /// The grid of exact sums, which an idle repair pass must get through quickly.

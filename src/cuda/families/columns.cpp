@@ -130,6 +130,19 @@ int leaves_in_batch(const Draft& d) {
   return batch;
 }
 
+/// Makes a run of a few batches one batch, if it fits. Its loads then have one latency, and a
+/// kernel without a loop has more blocks resident: up to 16 points.
+void load_at_once(Draft& d) {
+  const auto leaves = static_cast<int>(std::min<i64>(d.tree.leaves(), 2 * tuning::kMaxBatch + 1));
+  if (!d.large || !d.is_free() || leaves <= d.batch || leaves > 2 * tuning::kMaxBatch) return;
+  const bool halves = d.vector > 1 && d.vector * d.size == kVectorBytes && d.tree.group() == 1 &&
+                      registers_for(d, d.vector, leaves) > tuning::kAtOnceRegisters;
+  const int vector = halves ? d.vector / 2 : d.vector;
+  if (registers_for(d, vector, leaves) > tuning::kAtOnceRegisters) return;
+  d.vector = vector;
+  d.batch = static_cast<int>(ceil_pow2(leaves));
+}
+
 /// Whether a second batch fits the registers of a kernel that would have no more blocks without it.
 bool can_load_ahead(const Draft& d) {
   const int most =
@@ -165,6 +178,7 @@ void schedule_columns(Draft& d) {
   d.vector = column_vector(d);
   d.tree = d.tree.with_leaf(fitted_leaf(d));
   d.batch = leaves_in_batch(d);
+  if (d.transposed_lines == 0) load_at_once(d);
   // Where order is free, a batch may be one long leaf, which is located and merged only once.
   const int rows = d.tree.leaf() * d.batch;
   if (!d.reducer->ordered && d.transposed_lines == 0 && rows <= d.tree.run().extent) {

@@ -147,18 +147,25 @@ void place_stages(Draft& d, i64 rows) {
 }
 
 /// Threads that copy rows which straddle sectors read 1.6 times as many from the L2 cache, so the
-/// copy engine takes those. It measures 2 points worse on the others, and 5 on short tiles.
+/// copy engine takes those. It measures 2 points worse on the others, and 5 on short tiles. But its
+/// copies leave that cache first, which saves a stack of large states from going to memory.
 void choose_bulk_copies(Draft& d) {
   if (d.card.architecture < 90 || !d.large) return;
+  const kernels::Geometry& g = d.geometry;
+  const i64 rounds = std::min<i64>(g.slice, ceil_div(d.tree.leaves(), g.down)) / d.batch;
+  const bool stacks =
+      d.reducer->ordered && d.state > tuning::kSmallState && rounds >= tuning::kStackedRounds;
+  // A warp waits for each row's copy to start, which it cannot afford with much work for each byte.
+  const bool is_busy = d.size == 1 || d.loaded > d.size;
   for (int i = 0; i < std::ssize(d.stages); ++i) {
     const Schedule::Stage& stage = d.stages[i];
     const bool gaps = stage.pitch != stage.row_stride;
     if (d.access[i] != Access::staged || d.is_reused(i) ||
-        (gaps && stage.bytes < tuning::kBulkRowBytes))
+        (gaps && (is_busy || stage.bytes < tuning::kBulkRowBytes)))
       continue;
-    i64 starts = stage.row_stride * d.geometry.down * d.batch * d.tree.leaf();
+    i64 starts = stage.row_stride * g.down * d.batch * d.tree.leaf();
     for (const Axis& axis : d.tree.lines()) starts |= axis.strides[i];
-    if (d.aligned && !gaps && starts % kSectorBytes == 0) {
+    if (d.aligned && !gaps && !stacks && starts % kSectorBytes == 0) {
       d.alignments[i] = kSectorBytes;
     } else {
       d.access[i] = Access::bulk;

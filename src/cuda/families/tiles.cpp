@@ -13,10 +13,10 @@ i64 leaves_in(const Draft& d, i64 bytes) {
 }
 i64 slice_leaves(const Draft& d) { return leaves_in(d, tuning::kSliceBytes); }
 
-/// What the operands may take of shared memory, beside the states that slices exchange.
-i64 shared_room(const Draft& d, i64 total = tuning::kMaxShared) {
+/// What the operands may take of shared memory, beside the states that `threads` exchange.
+i64 shared_room(const Draft& d, i64 total = tuning::kMaxShared, i64 threads = kThreads) {
   const auto margins = static_cast<i64>(3 * kVectorBytes * d.phase.operands.size());
-  return total - d.functor_shared - i64{kThreads} * d.state - margins;
+  return total - d.functor_shared - threads * d.state - margins;
 }
 /// Bytes of input in a tile. Its rows' padding may take it further.
 i64 short_tile_bytes(const Draft& d) {
@@ -27,7 +27,9 @@ i64 round_bytes(const Draft& d) {
   return knob(Knob::round_bytes, floor_pow2(d.card.shared_per_sm / tuning::kRoundsPerSm));
 }
 /// The most that a tile may take where its size follows from that of its slices.
-i64 sliced_tile_bytes(const Draft& d) { return std::min(round_bytes(d) * 5 / 4, shared_room(d)); }
+i64 sliced_tile_bytes(const Draft& d, i64 threads = kThreads) {
+  return std::min(round_bytes(d) * 5 / 4, shared_room(d, tuning::kMaxShared, threads));
+}
 
 bool holds_slabs(const Draft& d, i64 bytes) {
   return fills_slab(d, 0) && slab_length(d.tree) <= bytes && slab_bytes(d) <= bytes;
@@ -157,26 +159,27 @@ void schedule_deep_tiles(Draft& d) {
   const i64 slices =
       std::min<i64>(ceil_pow2(ceil_div(leaves, per_slice)), kernels::kMaxStagedSlices);
   // Narrow pieces leave fewer partial results, and more slices to merge them.
-  const i64 narrow =
-      d.sizeable && tree.run().extent * d.size <= tuning::kWidePieceBytes
-          ? kThreads
-          : std::max<i64>(kWarp, knob(Knob::piece_bytes, tuning::kPieceBytes) / d.size);
+  const bool is_paired = !d.brief && d.loaded > d.size && d.state <= tuning::kSmallState;
+  const i64 piece_bytes = knob(Knob::piece_bytes, (is_paired ? 2 : 1) * tuning::kPieceBytes);
+  const i64 narrow = d.sizeable && tree.run().extent * d.size <= tuning::kWidePieceBytes
+                         ? kThreads
+                         : std::max<i64>(kWarp, piece_bytes / d.size);
   const i64 most = std::min<i64>(std::max(narrow, kThreads / slices), kThreads);
   const bool whole = tree.width() <= std::min<i64>(2 * most, kThreads);
   d.cut_lines(whole ? tree.width() : even_piece(d, tree.group() > 1 ? kThreads : most), 1,
               volume(tree.lines()));
   g.down = std::min(slices, floor_pow2(kThreads / g.piece));
-  const i64 rows = sliced_tile_bytes(d) / choose_stages(d, false, g.piece);
+  const i64 rows = sliced_tile_bytes(d, i64{g.piece} * g.down) / choose_stages(d, false, g.piece);
   while (g.down > 1 && i64{g.down} * tree.leaf() > rows) g.down /= 2;
   per_slice = std::min(2 * per_slice, floor_pow2(rows / (i64{g.down} * tree.leaf())));
   d.batch = static_cast<int>(per_slice);
   reserve_exchange(d);
   place_stages(d, std::min(tree.run().extent, g.down * per_slice * tree.leaf()));
-  choose_bulk_copies(d);
   const i64 per_block = d.leaves_per_block(
       static_cast<i64>(g.tiles), box_bytes(d, tree.leaf(), g.across), tuning::kDeepTileBlockBytes);
   const i64 usual = std::max(per_slice, std::min(per_block, ceil_pow2(leaves)) / g.down);
   d.split(leaves, d.is_middling() ? d.slice_for(1, per_slice) : usual, per_slice, g.across, g.down);
+  choose_bulk_copies(d);
   d.plan_regrouping();
 }
 
@@ -216,7 +219,7 @@ bool prefers_rounds(const Draft& d) {
   const bool large_states = d.state > tuning::kSmallState;
   // A vector of small integers has states of many times its size.
   if (d.size == 1 && is_integral(d.phase.operands[0].dtype))
-    return narrow || shifts || large_states;
+    return shifts || large_states || (narrow && !d.is_middling());
   // Columns take narrower pieces, which leave less to merge at the end.
   if (d.is_middling() && !d.adds_words())
     return d.size == 2 && (large_states ? d.phase.operands.size() > 1 : narrow && shifts);

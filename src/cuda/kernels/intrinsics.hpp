@@ -243,6 +243,7 @@ TENFOLD_INLINE void await_mail(u32 box, u32 bytes, u32 uses) {
 }
 
 /// Starts a copy of `kBytes` aligned bytes to shared memory. A miss fetches its whole cache line.
+/// It takes no cache policy: with one, NVRTC 13.0 makes an illegal instruction of it.
 template <int kBytes>
 TENFOLD_INLINE void start_copy(u32 to, i64 address) {
 #if __CUDA_ARCH__ >= 800

@@ -21,62 +21,74 @@ TENFOLD_INLINE void for_each_staged(const typename P::Call& call, Stages<P> plac
   }
 }
 
+/// Whether a leaf's elements can be read again in each pass, and so need no registers.
 template <class P>
-TENFOLD_INLINE StateOf<P> fold_full_leaf(const typename P::Call& call, const Stages<P>& place,
-                                         i64 index) {
-  return fold_slots<P>(call, P::kLeaf, index, [&](int slot) TENFOLD_LAMBDA {
-    return place.template map<P::kLeaf>(call, slot);
-  });
+constexpr bool can_reread() {
+  using R = typename P::Reducer;
+  return P::kWidth == 1 && (P::kPure || !(R::kScans || Sketches<R>));
 }
 
-/// The state of fewer elements than a leaf holds, but at least one. It costs as much as it is long.
-template <class P>
-TENFOLD_INLINE StateOf<P> fold_short_leaf(const typename P::Call& call, const Stages<P>& place,
-                                          i64 index, int count) {
+/// The state of `count` elements, from 1 to 2 * kSome - 1. It costs as much as they are many.
+template <class P, int kSome>
+TENFOLD_INLINE StateOf<P> fold_rereading(const typename P::Call& call, const Stages<P>& place,
+                                         i64 index, int count) {
   using R = typename P::Reducer;
-  constexpr int kHalf = P::kLeaf / 2;
-  if constexpr (((R::kScans || Sketches<R>) && !P::kPure) || P::kWidth > 1) {
-    return fold_slots<P>(call, count, index, [&](int slot) TENFOLD_LAMBDA {
-      return place.template map<1>(call, lesser(slot, count - 1));
+  typename R::Leaf leaf = R::start(call.arguments);
+  if constexpr (R::kScansOne) {
+    auto x = place.template map<1>(call, 0);
+    TENFOLD_NO_UNROLL
+    for (int slot = 1; !P::kGated && !x.keep[0] && slot < count; ++slot)
+      x = place.template map<1>(call, slot);
+    R::scan(leaf, x.keep[0] ? x.values[0] : typename R::Value{});
+  } else if constexpr (R::kScans) {
+    for_each_staged<P, kSome>(call, place, count, [&](const auto& x, int /*slot*/) TENFOLD_LAMBDA {
+      if (P::kGated || x.keep[0]) R::scan(leaf, x.values[0]);
     });
-  } else {
-    typename R::Leaf leaf = R::start(call.arguments);
-    if constexpr (R::kScansOne && (P::kGated || !P::kMasked)) {
-      R::scan(leaf, place.template map<1>(call, 0).values[0]);
-    } else if constexpr (R::kScansOne) {
-      typename R::Value first{};
-      bool found = false;
-      for_each_staged<P, kHalf>(call, place, count,
-                                [&](const auto& x, int /*slot*/) TENFOLD_LAMBDA {
-                                  first = x.keep[0] && !found ? x.values[0] : first;
-                                  found |= x.keep[0];
-                                });
-      R::scan(leaf, first);
-    } else if constexpr (R::kScans) {
-      for_each_staged<P, kHalf>(call, place, count,
-                                [&](const auto& x, int /*slot*/) TENFOLD_LAMBDA {
-                                  if (P::kGated || x.keep[0]) R::scan(leaf, x.values[0]);
-                                });
-    }
-    bool settled = false;
-    if constexpr (Sketches<R>) {
-      for_each_staged<P, kHalf>(call, place, count,
-                                [&](const auto& x, int /*slot*/) TENFOLD_LAMBDA {
-                                  R::sketch(leaf, x.values[0], P::kGated || x.keep[0]);
-                                });
-      settled = R::is_settled(leaf);
-    }
-    if (!settled) {
-      for_each_staged<P, kHalf>(call, place, count, [&](const auto& x, int slot) TENFOLD_LAMBDA {
-        add_if<R>(leaf, x.values[0], slot, P::kGated || x.keep[0]);
-      });
-    }
-    const bool open = !P::kGated || place.template map<1>(call, 0).keep[0];
-    return {{open ? R::close(leaf, index, Cursor<P>::index_step(call)) : R::identity()}};
   }
+  bool settled = false;
+  if constexpr (Sketches<R>) {
+    for_each_staged<P, kSome>(call, place, count, [&](const auto& x, int /*slot*/) TENFOLD_LAMBDA {
+      R::sketch(leaf, x.values[0], P::kGated || x.keep[0]);
+    });
+    settled = R::is_settled(leaf);
+  }
+  if (!settled) {
+    for_each_staged<P, kSome>(call, place, count, [&](const auto& x, int slot) TENFOLD_LAMBDA {
+      add_if<R>(leaf, x.values[0], slot, P::kGated || x.keep[0]);
+    });
+  }
+  const bool open = !P::kGated || place.template map<1>(call, 0).keep[0];
+  return {{open ? R::close(leaf, index, Cursor<P>::index_step(call)) : R::identity()}};
 }
 
 constexpr int levels_of(int count) { return count <= 1 ? 0 : 1 + levels_of(count / 2); }
+
+template <class P>
+TENFOLD_INLINE StateOf<P> fold_full_leaf(const typename P::Call& call, const Stages<P>& place,
+                                         i64 index) {
+  // A long leaf would spill if it were held during the search for its first kept element.
+  constexpr bool kSearches = P::Reducer::kScansOne && P::kMasked && !P::kGated;
+  if constexpr (kSearches && P::kLeaf > kMaxLeaf / 4 && can_reread<P>()) {
+    return fold_rereading<P, 1 << levels_of(P::kLeaf)>(call, place, index, P::kLeaf);
+  } else {
+    return fold_slots<P>(call, P::kLeaf, index, [&](int slot) TENFOLD_LAMBDA {
+      return place.template map<P::kLeaf>(call, slot);
+    });
+  }
+}
+
+/// The state of fewer elements than a leaf holds, but at least one.
+template <class P>
+TENFOLD_INLINE StateOf<P> fold_short_leaf(const typename P::Call& call, const Stages<P>& place,
+                                          i64 index, int count) {
+  if constexpr (can_reread<P>()) {
+    return fold_rereading<P, P::kLeaf / 2>(call, place, index, count);
+  } else {
+    return fold_slots<P>(call, count, index, [&](int slot) TENFOLD_LAMBDA {
+      return place.template map<1>(call, lesser(slot, count - 1));
+    });
+  }
+}
 
 /// The state of `steps` elements from `place` on, which are at most `kBatch` leaves.
 template <class P>

@@ -118,9 +118,10 @@ TENFOLD_INLINE typename A::State subtree(Item item, int first = 0) {
 }
 
 /// The binary tree over item(0), ..., item(count - 1), kept as a binary counter of subtrees.
-/// `count` is at most 2^kLevels, where that is given.
+/// `count` is at most 2^kLevels, where that is given. A thread for which the tree is not `wanted`
+/// only calls `item`, and keeps nothing in local memory.
 template <class A, int kLevels = -1, class Index, class Item>
-TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
+TENFOLD_INLINE typename A::State pairwise(Index count, Item item, bool wanted = true) {
   using State = typename A::State;
   State state = A::identity();
   if constexpr (kLevels == 0) {
@@ -143,6 +144,7 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
     for (Index i = 0; i < count; ++i) {
       state = item(i);
       if (kLevels > 0 && count == 1) return state;  // Common in a tile, whose runs may be short.
+      if (!wanted) continue;
       bool carries = true;
       TENFOLD_UNROLL
       for (int level = 0; level < kNear; ++level) {
@@ -160,7 +162,7 @@ TENFOLD_INLINE typename A::State pairwise(Index count, Item item) {
       if (i + 1 < count) far[level] = state;
     }
     // `state` is the last subtree. Those before it belong to the higher bits of the count.
-    const Index earlier = count & (count - 1);
+    const Index earlier = wanted ? count & (count - 1) : 0;
     TENFOLD_UNROLL
     for (int level = 0; level < kNear; ++level) {
       if (((earlier >> level) & 1) != 0) state = A::merge(near[level], state);

@@ -171,7 +171,7 @@ TENFOLD_INLINE void reduce_deep_tiles(const typename P::Call& call) {
   Stages<P> stages{};
   Stages<P>::prepare(call, tile, top, steps_of(0));
   stages.start(call, tile, top, steps_of(0), inside);
-  auto state = pairwise<A>(rounds, [&](Index round) TENFOLD_LAMBDA {
+  const auto fold_round = [&](Index round) TENFOLD_LAMBDA {
     const bool last = round + 1 == rounds;
     stages.finish(round);
     auto part = seat.fold(call, stages, last ? own_last : own, top.index());
@@ -181,7 +181,8 @@ TENFOLD_INLINE void reduce_deep_tiles(const typename P::Call& call) {
     if (!last) stages.start(call, tile, top, steps_of(round + 1), inside);
     if constexpr (A::kOrdered) seat.template collect<A>(part);
     return part;
-  });
+  };
+  auto state = pairwise<A>(rounds, fold_round, seat.team.y == 0);
   if constexpr (!A::kOrdered) {
     seat.offer(state);
     barrier();
