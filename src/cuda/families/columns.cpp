@@ -134,7 +134,9 @@ int leaves_in_batch(const Draft& d) {
 /// kernel without a loop has more blocks resident: up to 16 points.
 void load_at_once(Draft& d) {
   const auto leaves = static_cast<int>(std::min<i64>(d.tree.leaves(), 2 * tuning::kMaxBatch + 1));
-  if (!d.large || !d.is_free() || leaves <= d.batch || leaves > 2 * tuning::kMaxBatch) return;
+  if (!(d.large || d.is_middling()) || !d.is_free() || leaves <= d.batch ||
+      leaves > 2 * tuning::kMaxBatch)
+    return;
   const bool halves = d.vector > 1 && d.vector * d.size == kVectorBytes && d.tree.group() == 1 &&
                       registers_for(d, d.vector, leaves) > tuning::kAtOnceRegisters;
   const int vector = halves ? d.vector / 2 : d.vector;

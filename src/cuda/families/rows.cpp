@@ -19,6 +19,11 @@ int leaves_per_lane(const Draft& d) {
                 knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
 }
 
+/// What a leaf takes while in flight, with an address for every operand, and its state.
+i64 leaf_registers(const Draft& d) {
+  return d.pack_registers(d.tree.leaf(), true) + 2 * std::ssize(d.access) + d.state / 4;
+}
+
 void schedule_short_rows(Draft& d) {
   const i64 slots = ceil_pow2(d.tree.leaves());
   d.kernel = {"rows", "reduce_short_rows"};
@@ -95,7 +100,7 @@ bool fits_one_block(const Draft& d) {
   if (!d.sizeable || !d.is_free() || d.adds_words() ||
       leaves > i64{kThreads} * std::min(d.batch, tuning::kMostBatchAtOnce))
     return false;
-  if (d.brief || 2 * leaves <= kThreads) return true;
+  if (d.brief || (d.state > tuning::kLightState ? 4 : 2) * leaves <= kThreads) return true;
   const bool idles = 8 * leaves <= 7 * ceil_pow2(leaves) && suits_one_warp(d);
   return !idles && 2 * d.state <= ceil_div(leaves, kThreads) * d.tree.leaf() * d.size;
 }
@@ -111,15 +116,12 @@ void schedule_rows_at_once(Draft& d) {
 void schedule_long_rows(Draft& d) {
   d.kernel = {"rows", "reduce_long_rows"};
   d.vector = 1;
-  if (d.is_plain_sum()) {
-    d.batch = std::min(d.batch, 2);
-    d.reside(tuning::kLightBlocksPerSm);
-  }
-  // Each leaf has an address for every operand, and a state.
-  const i64 registers =
-      d.pack_registers(d.tree.leaf(), true) + 2 * std::ssize(d.access) + d.state / 4;
-  while (d.batch > 1 && d.blocks_per_sm > 1 && d.batch * registers > tuning::kRowRegisters)
-    d.batch /= 2;
+  const i64 registers = leaf_registers(d);
+  const bool is_light = d.is_plain_sum() || (!d.brief && !d.is_heavy() && registers <= 26);
+  if (is_light) d.reside(tuning::kLightBlocksPerSm);
+  const int most = is_light ? 44 : d.brief ? 64 : 80;
+  while (d.batch > 1 && d.blocks_per_sm > 1 && d.batch * registers > most) d.batch /= 2;
+  if (d.is_plain_sum()) d.batch = std::min(d.batch, 2);
   slice_rows(d, d.is_middling() ? search_slices(d) : usual_slice(d));
 }
 

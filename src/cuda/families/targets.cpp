@@ -37,8 +37,9 @@ void follow_targets(Draft& d) {
   const i64 apart = std::abs(fastest()->strides[0]);
   // A warp's stores go to so many places, and fill a sector at each only if those are few.
   const i64 places = std::min<i64>(volume({fastest() + 1, kept.end()}), kWarp);
+  const i64 sectors = std::min(places, target_stride(kept.back()) * kWarp / kSectorBytes);
   const bool crowds = places > target_stride(*fastest()) &&
-                      behind * kWarp < kDenseOutputBytes * places * std::ssize(d.phase.targets);
+                      behind * kWarp < kDenseOutputBytes * sectors * std::ssize(d.phase.targets);
   const bool scatters = crowds || (behind < kSparseOutputBytes && apart > kFarBytes);
   if (!scatters || fastest() + 1 == kept.end()) return;
   // Rows that fill sectors can be read in any order, as long as their neighbours come soon.

@@ -154,6 +154,9 @@ void schedule_deep_tiles(Draft& d) {
   d.describe_tree();
   d.kernel = {"tiles", "reduce_deep_tiles"};
   d.regroups = true;
+  if (!d.brief && d.size == 2 && d.blocks_per_sm == tuning::kLightBlocksPerSm &&
+      d.reducer->ordered && d.state == 32)
+    d.reside(tuning::kStagingBlocksPerSm);
   // Leaves that each thread would take of a round, were none idle. It may take twice as many.
   i64 per_slice = leaves_in(d, round_bytes(d) / kThreads);
   const i64 slices =
