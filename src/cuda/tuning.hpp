@@ -59,8 +59,13 @@ inline constexpr int kMostLeafBytes = 512;
 /// The registers that loads and states may take, beyond which columns and long rows spill.
 inline constexpr int kColumnRegisters = 100;
 inline constexpr int kRowRegisters = 64;
-/// Those for columns that load a whole run at once, which leave room for a third block.
-inline constexpr int kAtOnceRegisters = 80;
+/// The latter where the map is simple; and the same with a third block on an SM.
+inline constexpr int kSimpleRowRegisters = 80;
+inline constexpr int kLightRowRegisters = 44;
+/// Up to this many for a leaf, a third block gains more than a longer batch: 6 points on an H200.
+inline constexpr int kLightLeafRegisters = 26;
+/// Those for a batch of columns that is longer than usual. With 100, some lose 40 points.
+inline constexpr int kLongBatchRegisters = 80;
 /// Those for columns of large states that load their next batch ahead, which is worth up to 11
 /// points.
 inline constexpr int kAheadRegisters = 88;
@@ -129,6 +134,9 @@ inline constexpr int kLongestStagedRow = 4608;
 inline constexpr int kFewTiles = 128;
 /// Tiles resident on each SM. Some compute while the others load, so there is no pipeline.
 inline constexpr int kTilesPerSm = 8;
+/// The same for short runs of a large input. Where a thread then takes two outputs in place of one,
+/// it gains up to 25 points on an H200.
+inline constexpr int kLargeTilesPerSm = 6;
 /// The same for tiles staged in rounds. Rounds of half the size lose 6 points to their overhead.
 inline constexpr int kRoundsPerSm = 6;
 /// Four rounds. Two measure 1 point worse, and eight the same.
@@ -252,7 +260,8 @@ inline constexpr int kTransposedOffsetBytes = 4 << 10;
 // Blocks that a kernel's registers must allow on an SM.
 /// 128 registers each. At 80, most kernels spill.
 inline constexpr int kBlocksPerSm = 2;
-/// 80 each, for plain sums that load to registers, and for tiles with states over `kSmallState`.
+/// 80 each, for plain sums that load to registers, for rows with simple maps, and for tiles with
+/// states over `kSmallState`.
 inline constexpr int kLightBlocksPerSm = 3;
 /// 64 each, for other tiles.
 inline constexpr int kStagingBlocksPerSm = 4;
@@ -264,7 +273,7 @@ inline constexpr int kLightWidth = 2;
 inline constexpr std::size_t kLightOperands = 2;
 /// A lane of the row family that holds one leaf has room for this much.
 inline constexpr int kRowState = 64;
-/// Tiles whose maps have more steps, casts aside, keep `kBlocksPerSm`.
+/// Tiles and rows whose maps have more steps, casts aside, keep `kBlocksPerSm`.
 inline constexpr int kLightMap = 3;
 /// The compiler needs more registers from sm_100 on, so there only these states are light.
 inline constexpr int kLightStateOnSm100 = 8;

@@ -127,20 +127,25 @@ int leaves_in_batch(const Draft& d) {
                                       d.tree.leaves() == 1 ? 1 : tuning::kMaxBatch}));
   while (batch > 1 && !d.is_heavy() && registers_for(d, d.vector, batch) > tuning::kColumnRegisters)
     batch /= 2;
-  return batch;
+  // Where order is free, an operand that is one load for a whole row need not shorten the batch.
+  const bool is_alone = !d.reducer->ordered && d.is_simple() && d.phase.operands.size() == 2 &&
+                        d.pack_access(1, d.vector, false) == Access::broadcast;
+  const bool doubles = is_alone && batch < std::min<i64>(d.tree.leaves(), tuning::kMaxBatch) &&
+                       2 * leaf * batch <= column_rows(d.vector * d.size) &&
+                       registers_for(d, d.vector, 2 * batch) <= tuning::kLongBatchRegisters;
+  return doubles ? 2 * batch : batch;
 }
 
 /// Makes a run of a few batches one batch, if it fits. Its loads then have one latency, and a
 /// kernel without a loop has more blocks resident: up to 16 points.
 void load_at_once(Draft& d) {
-  const auto leaves = static_cast<int>(std::min<i64>(d.tree.leaves(), 2 * tuning::kMaxBatch + 1));
-  if (!(d.large || d.is_middling()) || !d.is_free() || leaves <= d.batch ||
-      leaves > 2 * tuning::kMaxBatch)
-    return;
+  const bool is_few = d.tree.leaves() > d.batch && d.tree.leaves() <= i64{2} * tuning::kMaxBatch;
+  if (!is_few || !d.is_free() || !(d.large || d.is_middling())) return;
+  const auto leaves = static_cast<int>(d.tree.leaves());
   const bool halves = d.vector > 1 && d.vector * d.size == kVectorBytes && d.tree.group() == 1 &&
-                      registers_for(d, d.vector, leaves) > tuning::kAtOnceRegisters;
+                      registers_for(d, d.vector, leaves) > tuning::kLongBatchRegisters;
   const int vector = halves ? d.vector / 2 : d.vector;
-  if (registers_for(d, vector, leaves) > tuning::kAtOnceRegisters) return;
+  if (registers_for(d, vector, leaves) > tuning::kLongBatchRegisters) return;
   d.vector = vector;
   d.batch = static_cast<int>(ceil_pow2(leaves));
 }
@@ -183,7 +188,8 @@ void schedule_columns(Draft& d) {
   if (d.transposed_lines == 0) load_at_once(d);
   // Where order is free, a batch may be one long leaf, which is located and merged only once.
   const int rows = d.tree.leaf() * d.batch;
-  if (!d.reducer->ordered && d.transposed_lines == 0 && rows <= d.tree.run().extent) {
+  if (!d.reducer->ordered && d.transposed_lines == 0 &&
+      rows <= std::min<i64>(d.tree.run().extent, math::kMaxLeaf)) {
     d.tree = d.tree.with_leaf(rows);
     d.batch = 1;
   }

@@ -109,6 +109,18 @@ bool Draft::is_heavy() const {
          reducer->state_size > tuning::kLightState;
 }
 
+i64 Draft::map_steps() const {
+  return std::ssize(phase.map) - std::ranges::count_if(phase.map, is_cast);
+}
+
+bool Draft::is_simple() const {
+  const auto is_opaque = [](const Instruction& step) {
+    return step.kind == Instruction::Kind::functor || kind(step.dtype) == Kind::field;
+  };
+  return card.architecture < 100 && !is_heavy() && phase.width() == 1 && !reducer->holds_weights &&
+         map_steps() <= tuning::kLightMap && std::ranges::none_of(phase.map, is_opaque);
+}
+
 void Draft::describe_tree() {
   kernels::Geometry& g = geometry;
   g.outputs = layout.outputs;

@@ -72,6 +72,10 @@ struct Draft : Schedule {
   [[nodiscard]] i64 resident_blocks() const;
   /// Whether its states, channels or operands need all of a thread's 255 registers.
   [[nodiscard]] bool is_heavy() const;
+  /// The steps of its map, casts aside.
+  [[nodiscard]] i64 map_steps() const;
+  /// Whether it needs few registers beyond those of its loads and states.
+  [[nodiscard]] bool is_simple() const;
 
   /// Sets the blocks that the registers must allow on an SM. Splits depend on it.
   void reside(int blocks);

@@ -19,11 +19,6 @@ int leaves_per_lane(const Draft& d) {
                 knob(Knob::row_batch, small ? 1 : tuning::kMaxBatch)}));
 }
 
-/// What a leaf takes while in flight, with an address for every operand, and its state.
-i64 leaf_registers(const Draft& d) {
-  return d.pack_registers(d.tree.leaf(), true) + 2 * std::ssize(d.access) + d.state / 4;
-}
-
 void schedule_short_rows(Draft& d) {
   const i64 slots = ceil_pow2(d.tree.leaves());
   d.kernel = {"rows", "reduce_short_rows"};
@@ -33,7 +28,7 @@ void schedule_short_rows(Draft& d) {
   d.geometry.slice = slots;
   // A weight takes the registers of a second leaf, so more blocks must make up for its loads.
   const bool is_weighed = d.access.size() == 2 && d.access[1] == Access::aligned && d.is_reused(1);
-  if (is_weighed && d.batch == 1 && d.state <= tuning::kSmallState)
+  if ((is_weighed && d.batch == 1 && d.state <= tuning::kSmallState) || (d.large && d.is_simple()))
     d.reside(tuning::kLightBlocksPerSm);
   d.blocks = ceil_div(d.layout.outputs, i64{kThreads} * d.batch / slots);
 }
@@ -113,15 +108,31 @@ void schedule_rows_at_once(Draft& d) {
   d.may_split = false;
 }
 
+/// Shares an SM's registers between the leaves of a batch and more blocks.
+void fit_batch(Draft& d) {
+  using namespace tuning;
+  if (d.is_plain_sum()) {
+    d.batch = std::min(d.batch, 2);
+    return d.reside(kLightBlocksPerSm);
+  }
+  // Each leaf has an address for every operand, and a state.
+  const i64 registers =
+      d.pack_registers(d.tree.leaf(), true) + 2 * std::ssize(d.access) + d.state / 4;
+  int most = d.is_simple() ? kSimpleRowRegisters : kRowRegisters;
+  // A small exact sum may share its kernel with its repair, which needs the registers.
+  if (d.is_simple() && registers <= kLightLeafRegisters && (d.large || !d.reducer->tentative)) {
+    d.reside(kLightBlocksPerSm);
+    // A leaf of many elements takes more to unpack, and a second shifted operand to clip.
+    const bool clips_twice = std::ranges::count(d.access, Access::shifted) > 1;
+    most = kLightRowRegisters - (d.tree.leaf() == math::kMaxLeaf ? 4 : 0) - (clips_twice ? 6 : 0);
+  }
+  while (d.batch > 1 && d.blocks_per_sm > 1 && d.batch * registers > most) d.batch /= 2;
+}
+
 void schedule_long_rows(Draft& d) {
   d.kernel = {"rows", "reduce_long_rows"};
   d.vector = 1;
-  const i64 registers = leaf_registers(d);
-  const bool is_light = d.is_plain_sum() || (!d.brief && !d.is_heavy() && registers <= 26);
-  if (is_light) d.reside(tuning::kLightBlocksPerSm);
-  const int most = is_light ? 44 : d.brief ? 64 : 80;
-  while (d.batch > 1 && d.blocks_per_sm > 1 && d.batch * registers > most) d.batch /= 2;
-  if (d.is_plain_sum()) d.batch = std::min(d.batch, 2);
+  fit_batch(d);
   slice_rows(d, d.is_middling() ? search_slices(d) : usual_slice(d));
 }
 

@@ -23,6 +23,10 @@ i64 short_tile_bytes(const Draft& d) {
   const i64 standard = d.card.shared_per_sm / tuning::kTilesPerSm - 2048;
   return std::min(knob(Knob::tile_bytes, standard), shared_room(d) * 3 / 4);
 }
+i64 large_tile_bytes(const Draft& d) {
+  return std::min(knob(Knob::tile_bytes, d.card.shared_per_sm / tuning::kLargeTilesPerSm),
+                  shared_room(d, tuning::kMaxShared, 0) * 4 / 5);
+}
 i64 round_bytes(const Draft& d) {
   return knob(Knob::round_bytes, floor_pow2(d.card.shared_per_sm / tuning::kRoundsPerSm));
 }
@@ -93,8 +97,9 @@ void schedule_short_tiles(Draft& d) {
   d.batch = static_cast<int>(d.sizeable ? ceil_pow2(tree.leaves()) : slice_leaves(d));
   // Small problems still reach every SM.
   const i64 fair_share = std::max<i64>(kThreads, ceil_div(d.layout.outputs, d.card.sm_count));
-  if (holds_slabs(d, short_tile_bytes(d))) {
-    const i64 fitting = short_tile_bytes(d) / choose_stages(d, true, tree.width());
+  const i64 bytes = d.brief ? short_tile_bytes(d) : large_tile_bytes(d);
+  if (holds_slabs(d, bytes)) {
+    const i64 fitting = bytes / choose_stages(d, true, tree.width());
     i64 slabs = std::min({fitting, ceil_div(fair_share, outputs), adjacent_lines(tree)});
     // Whole rounds of outputs keep every thread busy, and whole sectors are cheaper to write.
     const i64 round = slabs * outputs >= kThreads ? kThreads : kWarp;
@@ -106,8 +111,7 @@ void schedule_short_tiles(Draft& d) {
     cut_slabs(d, slabs >= 4 * unit && slabs < adjacent_lines(tree) ? slabs / unit * unit : slabs);
     place_stages(d, d.geometry.lines_per_tile);
   } else {
-    const i64 fitting =
-        std::min(short_tile_bytes(d) * kWarp / box_bytes(d, run, kWarp), fair_share);
+    const i64 fitting = std::min(bytes * kWarp / box_bytes(d, run, kWarp), fair_share);
     d.cut_lines(even_piece(d, fitting >= kThreads ? fitting / kThreads * kThreads : fitting), 1,
                 volume(tree.lines()));
     choose_stages(d, false, d.geometry.piece);
@@ -154,8 +158,8 @@ void schedule_deep_tiles(Draft& d) {
   d.describe_tree();
   d.kernel = {"tiles", "reduce_deep_tiles"};
   d.regroups = true;
-  if (!d.brief && d.size == 2 && d.blocks_per_sm == tuning::kLightBlocksPerSm &&
-      d.reducer->ordered && d.state == 32)
+  // Wide states of narrow elements wait on their own arithmetic, which a fourth block hides.
+  if (!d.brief && d.size == 2 && d.is_simple() && has_costly_merges(*d.reducer))
     d.reside(tuning::kStagingBlocksPerSm);
   // Leaves that each thread would take of a round, were none idle. It may take twice as many.
   i64 per_slice = leaves_in(d, round_bytes(d) / kThreads);
@@ -237,7 +241,7 @@ int resident_tiles(const Draft& d) {
   using namespace tuning;
   if (d.phase.width() > kLightWidth) return 1;
   const int light = d.card.architecture >= 100 ? kLightStateOnSm100 : kLightState;
-  const auto steps = std::ssize(d.phase.map) - std::ranges::count_if(d.phase.map, is_cast);
+  const i64 steps = d.map_steps();
   if (d.state > light || steps > kLightMap || d.phase.operands.size() > kLightOperands + 1 ||
       d.reducer->holds_weights)
     return kBlocksPerSm;
