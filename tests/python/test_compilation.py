@@ -275,7 +275,7 @@ def test_misaligned_columns_with_large_states_spill_nothing():
 
 @pytest.mark.parametrize(
     ("op", "dtype", "shape", "axis"),
-    [("any", "bool", (197, 127745), 1), ("sum", "float32", (98, 64000), 0)],
+    [("any", "bool", (297, 84735), 1), ("sum", "float32", (98, 64000), 0)],
 )
 def test_a_middling_input_is_not_split_for_the_sake_of_half_a_wave(op, dtype, shape, axis):
     assert "split 1," in _plans.explain(np.empty(shape, dtype), op, axis, architecture="sm_90")
@@ -293,6 +293,33 @@ def test_misaligned_masked_loads_spill_nothing(op, dtype, shape, axis):
     initial = {"initial": 0} if op == "minmax" else {}
     plan = _plans.plan(x, op, axis, "sm_90", where=keep, **initial)
     assert spills(plan.compile(SOURCE), "sm_90") == {0}
+
+
+def test_masked_variances_in_tiles_spill_nothing():
+    x, keep = np.empty((100_000, 255), np.float32), np.empty((100_000, 255), bool)
+    plan = _plans.plan(x, "std", 1, "sm_90", where=keep)
+    assert plan.kernel() == "tiles"
+    assert spills(plan.compile(SOURCE), "sm_90") == {0}
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype"), [("sum", "uint8"), ("var", "float16"), ("max", "float32")]
+)
+def test_no_tile_needs_more_shared_memory_than_every_card_gives(op, dtype):
+    initial = {"initial": 0} if op == "max" else {}
+    for rows in range(2, 150, 3):
+        for width in (1, 5, 40, 1001, 50257):
+            shape = (2**27 // (rows * width), rows, width)
+            x = np.empty(shape, dtype)
+            for mask in (None, shape, (*shape[:2], 1)):
+                keep = {"where": np.empty(mask, bool), **initial} if mask else {}
+                text = _plans.explain(x, op, 1, architecture="sm_90", **keep)
+                assert int(re.search(r"(\d+) B shared", text)[1]) <= 48 << 10, (shape, mask)
+
+
+def test_outputs_that_share_sectors_keep_the_order_of_the_input():
+    x = np.empty((15480, 2, 255, 17), np.float32).transpose(0, 2, 1, 3)
+    assert "tiles;" in _plans.explain(x, "max", 3, architecture="sm_90")
 
 
 def test_short_rows_whose_outputs_lie_apart_are_transposed():

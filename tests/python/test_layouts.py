@@ -126,6 +126,33 @@ def test_a_row_that_one_block_loads_at_once(device, op, dtype, length):
 
 
 @pytest.mark.parametrize(
+    ("op", "dtype", "rows"),
+    [("sum", "float64", 17), ("prod", "complex64", 31), ("max_with_index", "float32", 64)],
+)
+def test_columns_that_a_thread_loads_at_once(device, op, dtype, rows):
+    """The last has more rows than one leaf may."""
+    x = spread(np.random.default_rng(rows), (rows, 3, 1001), dtype, op)[:, 1]
+    assert "reduce_short_columns" in source_of(op, x, 0)
+    in_every_family(device, op, x, (0,))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2100, 24), 0), ((300, 100), 1), ((50, 23, 31), 1)])
+@pytest.mark.parametrize("share", [0.05, 0.5])
+def test_a_tile_takes_the_pivot_of_a_variance_from_what_is_kept(device, shape, axis, share):
+    rng = np.random.default_rng(7)
+    keep = rng.random(shape) < share
+    keep[(slice(None),) * axis + (-1,)] = True
+    x = np.where(keep, 1000 + rng.integers(0, 9, shape), 6e4).astype(np.float16)
+    want = x.astype(float).var(axis, where=keep)
+    got = []
+    for family in ("tiles", "general"):
+        with forced(family, streams=True):
+            got.append(device.var(x, axis=axis, where=keep, dtype="float64"))
+    np.testing.assert_allclose(got[0], want, 1e-13, 1e-13)
+    assert same_bits(*got)
+
+
+@pytest.mark.parametrize(
     ("op", "dtype", "shape"),
     [
         ("var", "float64", (1100, 200)),
