@@ -296,8 +296,8 @@ def test_misaligned_masked_loads_spill_nothing(op, dtype, shape, axis):
 
 
 def test_masked_variances_in_tiles_spill_nothing():
-    x, keep = np.empty((100_000, 255), np.float32), np.empty((100_000, 255), bool)
-    plan = _plans.plan(x, "std", 1, "sm_90", where=keep)
+    x, keep = np.empty((500_000, 24), np.float16), np.empty((500_000, 24), bool)
+    plan = _plans.plan(x, "std", 0, "sm_90", where=keep)
     assert plan.kernel() == "tiles"
     assert spills(plan.compile(SOURCE), "sm_90") == {0}
 
