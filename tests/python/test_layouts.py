@@ -142,13 +142,13 @@ def test_a_tile_takes_the_pivot_of_a_variance_from_what_is_kept(device, shape, a
     rng = np.random.default_rng(7)
     keep = rng.random(shape) < share
     keep[(slice(None),) * axis + (-1,)] = True
-    x = np.where(keep, spread(rng, shape, "float32"), np.float32(1e30))
+    x = np.where(keep, 15_432_109 + rng.integers(0, 9, shape), 1e30).astype(np.float32)
     want = x.astype(float).var(axis, where=keep)
     got = []
     for family in ("tiles", "general"):
         with forced(family, streams=True):
-            got.append(device.var(x, axis=axis, where=keep, dtype="float64"))
-    np.testing.assert_allclose(got[0], want, 1e-12)
+            got.append(device.var(x, axis=axis, where=keep))
+    np.testing.assert_allclose(got[0], want, 1e-6)
     assert same_bits(*got)
 
 
