@@ -231,7 +231,7 @@ class Fuser {
   Axis line_;
 };
 
-/// A second launch would take as long as a small sum.
+/// A second launch would take as long as a small sum, and add 8% to one of 24 MiB.
 Fusion fuse_repair(const Request& request, const Program& program, std::span<const Layout> layouts,
                    const Card& card, bool aligned) {
   Draft fast(request, program.phases[0], layouts[0], card, aligned);
@@ -242,9 +242,11 @@ Fusion fuse_repair(const Request& request, const Program& program, std::span<con
     d->functor_shared = kVectorBytes;
     schedule_reduction(*d);
   }
-  const i64 elements = request.count * request.outputs;
-  if (elements > tuning::kMostRepairedAtOnce ||
-      elements * fast.geometry.splits > fast.blocks * tuning::kMostOwnRepairElements)
+  // A block repairs a range of outputs, which should hold none of another block's.
+  const kernels::Geometry& g = fast.geometry;
+  const bool interleaves = fast.transposed_lines != 0 || static_cast<i64>(g.tiles) > fast.blocks;
+  if (interleaves ||
+      request.count * request.outputs * g.splits > fast.blocks * tuning::kMostOwnRepairElements)
     return {};
   fast.shared_bytes = std::max(fast.shared_bytes, repair.shared_bytes);
   fast.reside(std::min({fast.blocks_per_sm, repair.blocks_per_sm, tuning::kBlocksPerSm}));

@@ -159,9 +159,8 @@ inline constexpr int kStackedRounds = 4;
 inline constexpr int kMinTileWidth = 96;
 /// The grid of exact sums, which an idle repair pass must get through quickly.
 inline constexpr int kDigitBlocksPerSm = 4;
-/// Up to this many elements, the fast pass's blocks repair their own outputs, if none could be left
-/// with more than the second.
-inline constexpr int kMostRepairedAtOnce = 1 << 22;
+/// The fast pass's blocks repair their own outputs, unless the input is large or one could be left
+/// with more elements than this.
 inline constexpr int kMostOwnRepairElements = 1 << 20;
 
 // Fused kernels, which hold their rows in shared memory.

@@ -322,6 +322,19 @@ def test_outputs_that_share_sectors_keep_the_order_of_the_input():
     assert "tiles;" in _plans.explain(x, "max", 3, architecture="sm_90")
 
 
+def test_blocks_repair_their_own_outputs_unless_those_interleave():
+    """A block repairs a range, so with many NaNs each would redo the outputs of many."""
+    x = np.empty((20_000, 64, 5), np.float32)
+    for view, fuses in [
+        (x, True),
+        (x.transpose(1, 0, 2), False),
+        (x[:2800].transpose(1, 0, 2), True),
+        (x[:6000].transpose(1, 0, 2), False),
+    ]:
+        text = _plans.explain(view, "sum", 2, architecture="sm_90", mode="exact")
+        assert ("fused" in text) == fuses, view.shape
+
+
 def test_short_rows_whose_outputs_lie_apart_are_transposed():
     x = np.empty((100_000, 64, 5), np.float16)
     text = _plans.explain(x.transpose(1, 0, 2), "sum", 2, architecture="sm_90")

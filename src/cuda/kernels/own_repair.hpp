@@ -11,8 +11,7 @@ TENFOLD_INLINE void clear_own_undecided() {
   barrier();
 }
 
-/// The range may take in outputs of other blocks. Whichever block writes one last writes its true
-/// value, since a block that writes an undecided one goes on to repair it.
+/// Redoes the range from the first of its undecided outputs to the last.
 template <class P>
 TENFOLD_INLINE void repair_own(const typename P::Call& call) {
   barrier();
