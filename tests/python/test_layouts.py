@@ -190,7 +190,7 @@ def test_runs_whose_last_step_ends_within_a_vector(device, op, dtype, width, run
 
 @pytest.mark.parametrize(
     ("op", "dtype", "shape"),
-    [("max_with_index", "int32", (3, 49, 301)), ("max", "float64", (203, 131))],
+    [("max_with_index", "int32", (3, 149, 301)), ("max", "float64", (203, 131))],
 )
 def test_narrow_vectors_take_long_leaves_where_order_is_free(device, op, dtype, shape):
     x = draw(np.random.default_rng(7), shape, dtype)
