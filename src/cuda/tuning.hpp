@@ -110,9 +110,11 @@ inline constexpr int kMostColumnThreads = 64;
 // fitted to every grid of 138 drawn cases of 24 MiB, timed alone.
 inline constexpr int kLeastMiddlingBytes = 8 << 20;
 inline constexpr int kMostMiddlingBytes = 64 << 20;
-/// The most states that a thread of their columns holds. Its merges at the end would outweigh wider
-/// loads.
-inline constexpr int kBriefStateBytes = 64;
+/// The most states that a thread of their columns holds, if that leaves it a word to load. Its
+/// merges at the end would outweigh wider loads: twice as many take 5% longer on an H200.
+inline constexpr int kBriefStateBytes = 32;
+/// The registers up to which their columns of one position take a third block: 9% on an H200.
+inline constexpr int kLightColumnRegisters = 56;
 inline constexpr double kWaveCost = 1;
 /// A batch of loads that a thread waits for.
 inline constexpr double kStepCost = 0.4;

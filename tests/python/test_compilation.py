@@ -282,6 +282,27 @@ def test_a_middling_input_is_not_split_for_the_sake_of_half_a_wave(op, dtype, sh
 
 
 @pytest.mark.parametrize(
+    ("op", "dtype", "shape", "axis", "shaped"),
+    [
+        ("sum", "int8", (25_000, 1000), 0, "kVector = 4;"),
+        ("prod", "float32", (1536, 4096), 0, "kLoadsAhead = true;"),
+        ("var", "float32", (1_250_000, 5), 0, "KERNEL(3"),
+        ("max", "int16", (50_000, 255), 1, "reduce_short_rows"),
+        ("sum", "int8", (1_500_000, 16), 1, "reduce_short_rows"),
+    ],
+)
+def test_middling_inputs_take_kernels_that_end_soon(op, dtype, shape, axis, shaped):
+    source = _plans.plan(np.empty(shape, dtype), op, axis, "sm_90").compile(SOURCE)
+    assert shaped in source.decode()
+    assert spills(source, "sm_90") == {0}
+
+
+def test_middling_columns_load_whole_words_however_large_their_states():
+    plan = _plans.plan(np.empty((10**6, 24), "float8_e4m3fn"), "argmax", 0, "sm_90")
+    assert b"kVector = 4;" in plan.compile(SOURCE)
+
+
+@pytest.mark.parametrize(
     ("op", "dtype", "shape", "axis"),
     [
         ("minmax", "float64", (766, 87379), 1),
@@ -295,9 +316,11 @@ def test_misaligned_masked_loads_spill_nothing(op, dtype, shape, axis):
     assert spills(plan.compile(SOURCE), "sm_90") == {0}
 
 
-def test_masked_variances_in_tiles_spill_nothing():
-    x, keep = np.empty((500_000, 24), np.float16), np.empty((500_000, 24), bool)
-    plan = _plans.plan(x, "std", 0, "sm_90", where=keep)
+@pytest.mark.parametrize(
+    ("shape", "mask"), [((500_000, 24), (500_000, 24)), ((128, 4000, 24), (128, 4000, 1))]
+)
+def test_masked_variances_in_tiles_spill_nothing(shape, mask):
+    plan = _plans.plan(np.empty(shape, np.float16), "std", 0, "sm_90", where=np.empty(mask, bool))
     assert plan.kernel() == "tiles"
     assert spills(plan.compile(SOURCE), "sm_90") == {0}
 

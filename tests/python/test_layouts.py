@@ -103,6 +103,30 @@ def test_the_grids_of_middling_inputs(seed, op, dtype):
         assert same_bits(getattr(device, op)(x, 1), got)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("op", "dtype", "shape", "axis"),
+    [
+        ("var", "float16", (300_001, 17), 0),  # A third block.
+        ("var", "float32", (500_001, 5), 0),
+        ("var", "float64", (9001, 126), 0),  # Batches loaded ahead.
+        ("mean", "float16", (5001, 1000), 0),
+        ("sum", "int8", (800_001, 12), 0),  # Narrower vectors.
+        ("argmax", "float32", (150_001, 16), 0),
+        ("max", "int16", (20_001, 255), 1),  # Rows in place of tiles.
+        ("sum", "int8", (600_001, 16), 1),
+    ],
+)
+def test_middling_inputs_agree_with_numpy_and_with_other_grids(op, dtype, shape, axis):
+    x = np.random.default_rng(shape).uniform(-100, 100, shape).astype(dtype)
+    got = getattr(Device("cuda"), op)(x, axis)
+    tolerance = 4 * np.finfo(got.dtype).eps + 1e-13 if got.dtype.kind == "f" else 0
+    expected = getattr(np, op)(x.astype(float), axis)
+    np.testing.assert_allclose(got.astype(float), expected, tolerance, tolerance)
+    with forced(splits=2):
+        assert same_bits(getattr(Device("cuda"), op)(x, axis), got)
+
+
 def source_of(op, x, axes, **options):
     """Of its kernel as a large input."""
     with forced(streams=True):

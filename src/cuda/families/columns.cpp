@@ -150,13 +150,31 @@ void load_at_once(Draft& d) {
   d.batch = static_cast<int>(ceil_pow2(leaves));
 }
 
+/// Whether a middling input's threads wait on the arithmetic of their trees, and not on memory.
+bool waits_on_trees(const Draft& d) {
+  return d.is_middling() && d.reducer->ordered && !d.reducer->tentative && !d.adds_words() &&
+         d.size < kVectorBytes;
+}
+
+int resident_columns(const Draft& d) {
+  using namespace tuning;
+  const bool newest = d.card.architecture >= 100;
+  if (d.is_heavy() || (newest && (d.size < 4 || d.state > kLightStateOnSm100))) return 1;
+  if (newest || d.transposed_lines != 0) return kBlocksPerSm;
+  const bool is_light = d.is_plain_sum() && d.size == 4 && d.tree.leaf() <= tree_rules::kColumnLeaf;
+  const bool is_narrow = waits_on_trees(d) && d.vector == 1 && d.is_simple() &&
+                         registers_for(d, 1, d.batch) <= kLightColumnRegisters;
+  return is_light || is_narrow ? kLightBlocksPerSm : kBlocksPerSm;
+}
+
 /// Whether a second batch fits the registers of a kernel that would have no more blocks without it.
 bool can_load_ahead(const Draft& d) {
+  if (d.brief && !waits_on_trees(d)) return false;
   const int most =
       d.state > tuning::kSmallState ? tuning::kAheadRegisters : tuning::kColumnRegisters;
   // A second operand of single loads would spill.
   const std::size_t operands = d.batch == 1 && d.vector > 1 ? tuning::kLightOperands : 1;
-  return !d.brief && d.blocks_per_sm <= tuning::kBlocksPerSm && d.phase.width() == 1 &&
+  return d.blocks_per_sm <= tuning::kBlocksPerSm && d.phase.width() == 1 &&
          d.phase.operands.size() <= operands && d.tree.leaf() * d.batch <= tuning::kMostRowsAhead &&
          registers_for(d, d.vector, 2 * d.batch) <= most;
 }
@@ -169,13 +187,14 @@ int column_vector(const Draft& d) {
   // A thread would wait for each load that spills before it starts the next.
   while (can_halve() && !d.is_heavy() && registers_for(d, vector, 1) > tuning::kColumnRegisters)
     vector /= 2;
-  if (d.sizeable && !d.adds_words() && can_halve()) {
-    const bool aligns = d.pack_access(0, vector, false) == Access::shifted &&
-                        d.pack_access(0, vector / 2, false) == Access::aligned;
-    const bool merges_long =
-        d.brief && d.tree.leaves() > 1 && vector * d.state > tuning::kBriefStateBytes;
-    if (aligns || merges_long) vector /= 2;
-  }
+  if (d.sizeable && !d.adds_words() && can_halve() &&
+      d.pack_access(0, vector, false) == Access::shifted &&
+      d.pack_access(0, vector / 2, false) == Access::aligned)
+    vector /= 2;
+  const bool ends_in_merges = d.sizeable && d.brief && d.tree.leaves() > 1;
+  while (ends_in_merges && can_halve() && vector * d.size > 4 &&
+         vector * d.state > tuning::kBriefStateBytes)
+    vector /= 2;
   // Vectors of a line that is only a few positions wide would be half empty, and seldom aligned.
   while (vector > 1 && d.tree.width() < 2 * vector && d.tree.width() % vector != 0) vector /= 2;
   return vector;
@@ -194,17 +213,12 @@ void schedule_columns(Draft& d) {
     d.batch = 1;
   }
   d.describe_tree();
-  const bool newest = d.card.architecture >= 100;
-  const bool crowded = newest && (d.size < 4 || d.state > tuning::kLightStateOnSm100);
-  d.reside(d.is_heavy() || crowded ? 1 : tuning::kBlocksPerSm);
+  d.choose_access(d.vector, false);
+  d.reside(resident_columns(d));
   if (d.transposed_lines != 0) return schedule_transposed(d);
   const Tree& tree = d.tree;
   const kernels::Geometry& g = d.geometry;
   const i64 leaves = tree.leaves();
-  d.choose_access(d.vector, false);
-  if (d.is_plain_sum() && d.size == 4 && tree.leaf() <= tree_rules::kColumnLeaf && !newest)
-    d.reside(tuning::kLightBlocksPerSm);
-
   const i64 slice = d.is_middling() ? search_grids(d) : usual_grid(d);
   d.choose_access(d.vector, false);  // Pieces may start within a vector.
   d.split(leaves, slice, d.batch, g.across, g.down);

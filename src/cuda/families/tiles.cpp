@@ -203,9 +203,12 @@ bool suits_registers(const Draft& d) {
   // A lane then holds one leaf, so each level of the warp's tree is a whole merge for every lane.
   if (d.state > tuning::kLightState && d.state < tuning::kRowState && tree.leaves() >= 8)
     return false;
-  if (bytes < tree_rules::kRowLeafBytes ||
+  // In so few waves, a tile's barriers cost more than shifts or single vectors do.
+  const bool is_prompt = d.is_middling() && !d.adds_words();
+  if (bytes < (is_prompt ? kVectorBytes : tree_rules::kRowLeafBytes) ||
       d.state >= tree.leaf() * d.size * (d.reducer->ordered ? 2 : 1))
     return false;
+  if (is_prompt && d.state <= 8 && percent >= 95 && !has_short_runs(d)) return true;
   return d.aligned && starts % kVectorBytes == 0 ? light || percent >= 75
                                                  : light && d.loaded == d.size && percent >= 90;
 }
@@ -216,22 +219,25 @@ bool prefers_rounds(const Draft& d) {
   if (d.reducer->state_size > tuning::kLightState) return false;
   const int vector = column_vector(d);
   const int vector_bytes = vector * d.size;
+  const bool large_states = d.state > tuning::kSmallState;
+  // Columns of these would spill.
+  const bool is_crowded = d.size == 2 && large_states && d.phase.operands.size() > 1;
   if (d.sizeable && tree.width() > kThreads) {
     const i64 depth = tree.run().extent * d.loaded;
     if (depth * kThreads < round_bytes(d) / 2) return false;
-    if (depth <= tuning::kShallowBytes && d.size > 1 && vector_bytes >= 4) return false;
+    if (depth <= tuning::kShallowBytes && d.size > 1 && vector_bytes >= 4 && !is_crowded)
+      return false;
   }
   bool shifts = false;
   for (int i = 0; i < std::ssize(d.phase.operands); ++i)
     shifts |= d.pack_access(i, vector, false) == Access::shifted;
   const bool narrow = tree.width() * d.size < 2 * tree_rules::kLineBytes || tree.group() != 1;
-  const bool large_states = d.state > tuning::kSmallState;
   // A vector of small integers has states of many times its size.
   if (d.size == 1 && is_integral(d.phase.operands[0].dtype))
     return shifts || large_states || (narrow && !d.is_middling());
   // Columns take narrower pieces, which leave less to merge at the end.
   if (d.is_middling() && !d.adds_words())
-    return d.size == 2 && (large_states ? d.phase.operands.size() > 1 : narrow && shifts);
+    return is_crowded || (d.size == 2 && !large_states && narrow && shifts);
   // A tile converts each float8 alone.
   if (d.size == 1 || (shifts && narrow)) return shifts;
   if (d.size < 4 && (shifts || large_states || vector < d.vector)) return true;
